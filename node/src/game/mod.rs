@@ -1,0 +1,157 @@
+//! The ANGEL paper's sample game: characters on a plane chase their players' pointers. It knows nothing of how its
+//! messages travel.
+
+mod pattern;
+mod update;
+
+use std::time::Duration;
+
+use rand::SeedableRng;
+use rand::rngs::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
+
+pub use self::pattern::{Character, Pattern, WORLD};
+pub use self::update::{CONDENSED, MIN_MESSAGE, Update};
+use crate::workload::Draw;
+use crate::{MAX_MESSAGE, NodeId, PerNode, derive_seed};
+
+/// When a player speaks (ANGEL, section 2.1).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sync {
+    /// At every tick.
+    #[default]
+    Time,
+    /// At the first tick after the pointer has moved.
+    Event,
+}
+
+/// The size of a player's messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Workload {
+    /// This many bytes, at least [`MIN_MESSAGE`].
+    Fixed(usize),
+    /// Drawn from Counter-Strike's client packets.
+    CounterStrike,
+}
+
+/// What all players of one game share.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Rules {
+    /// Decides every pointer's pattern, every tick's phase and every size.
+    pub seed: u64,
+    /// The time between ticks.
+    pub tick: Duration,
+    /// When players speak.
+    pub sync: Sync,
+    /// How much they say.
+    pub workload: Workload,
+}
+
+/// One player's game. Times count from the start of play.
+pub struct Game {
+    rules: Rules,
+    me: NodeId,
+    pattern: Pattern,
+    /// A person's character and when it was last steered, in place of the pattern.
+    steered: Option<(Character, Duration)>,
+    sizes: ChaCha8Rng,
+    announced: Option<crate::Point>,
+    others: PerNode<(Update, Duration)>,
+    phases: PerNode<Duration>,
+}
+
+impl Game {
+    /// The game as `me` plays it.
+    pub fn new(rules: Rules, me: NodeId) -> Self {
+        let sizes = ChaCha8Rng::seed_from_u64(derive_seed(rules.seed, "sizes", me.0.into()));
+        let (steered, announced, others, phases) = Default::default();
+        Self { rules, me, pattern: Pattern::new(rules.seed, me), steered, sizes, announced, others, phases }
+    }
+
+    /// When a player's first tick falls. Players tick out of phase, as on real machines.
+    pub fn phase(&mut self, player: NodeId) -> Duration {
+        let draw = || derive_seed(self.rules.seed, "tick", player.0.into()) % self.rules.tick.as_nanos() as u64;
+        *self.phases.slot(player).get_or_insert_with(|| Duration::from_nanos(draw()))
+    }
+
+    /// This player's own character.
+    pub fn character(&mut self, now: Duration) -> Character {
+        match self.steered {
+            Some((character, since)) => character.after(now.saturating_sub(since)),
+            None => self.pattern.at(now),
+        }
+    }
+
+    /// Puts the pointer where a person wants it.
+    pub fn steer(&mut self, now: Duration, pointer: crate::Point) {
+        self.steered = Some((Character { pointer, speed: WORLD / 3.0, ..self.character(now) }, now));
+    }
+
+    /// The message to send at a tick, if any.
+    pub fn tick(&mut self, now: Duration) -> Option<Vec<u8>> {
+        let character = self.character(now);
+        let moved = self.announced.replace(character.pointer) != Some(character.pointer);
+        if self.rules.sync == Sync::Event && !moved {
+            return None;
+        }
+        let size = match self.rules.workload {
+            Workload::Fixed(size) => size,
+            Workload::CounterStrike => Draw::new(&mut self.sizes).client_size().round() as usize,
+        };
+        let phase = self.phase(self.me);
+        let tick = (now.saturating_sub(phase).as_nanos() / self.rules.tick.as_nanos()) as u64;
+        Some(Update { sent_at: now, character }.encode(tick, size.clamp(MIN_MESSAGE, MAX_MESSAGE)))
+    }
+
+    /// Takes another player's message. Of two, the one sent later decides the view.
+    pub fn receive(&mut self, now: Duration, from: NodeId, message: &[u8]) -> Option<Update> {
+        let known = self.others.get(from).map(|(update, _)| *update);
+        let update = if message.len() == CONDENSED.into() {
+            let phase = self.phase(from);
+            Update::decode_condensed(message, now, phase, self.rules.tick, known)?
+        } else {
+            Update::decode(message)?
+        };
+        self.learn(now, from, update);
+        Some(update)
+    }
+
+    fn learn(&mut self, now: Duration, player: NodeId, update: Update) {
+        if player != self.me && self.others.get(player).is_none_or(|(known, _)| known.sent_at < update.sent_at) {
+            self.others.insert(player, (update, now));
+        }
+    }
+
+    /// Where this player believes the others to be. With no shared clock, it moves them on from when it heard.
+    pub fn view(&self, now: Duration) -> impl Iterator<Item = (NodeId, Character)> {
+        self.others
+            .iter()
+            .map(move |(id, (update, heard_at))| (id, update.character.after(now.saturating_sub(*heard_at))))
+    }
+
+    /// Drops a player who has left.
+    pub fn forget(&mut self, player: NodeId) {
+        self.others.remove(player);
+    }
+
+    /// The world as this player knows it, for a master to replicate. If not all fits, it takes turns by `turn`.
+    pub fn state(&mut self, now: Duration, turn: usize) -> Vec<u8> {
+        let own = (self.me, Update { sent_at: now, character: self.character(now) });
+        let all: Vec<_> = self.others.iter().map(|(id, (update, _))| (id, *update)).chain([own]).collect();
+        let pages: Vec<_> = all.chunks(MAX_MESSAGE / (1 + MIN_MESSAGE)).collect();
+        pages[turn % pages.len()]
+            .iter()
+            .flat_map(|(id, update)| [vec![id.0], update.encode(0, MIN_MESSAGE)].concat())
+            .collect()
+    }
+
+    /// Takes from a replicated state whatever is newer than this player's view.
+    pub fn receive_state(&mut self, now: Duration, state: &[u8]) {
+        for entry in state.chunks_exact(1 + MIN_MESSAGE) {
+            if let Some(update) = Update::decode(&entry[1..]) {
+                self.learn(now, NodeId(entry[0]), update);
+            }
+        }
+    }
+}

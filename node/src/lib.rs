@@ -1,0 +1,43 @@
+//! Middleware for real-time multiplayer games that finds better paths than the direct ones.
+//!
+//! Each player's message goes to every other player. A [`Mode`] decides which way it travels: straight there, through
+//! other players, or through a server. [`Session`] runs that on a UDP socket with tokio; [`Endpoint`] is the same
+//! protocol without I/O, for an engine with its own loop.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/chat.rs")]
+//! ```
+#![warn(missing_docs)]
+
+mod auth;
+mod config;
+mod driver;
+mod endpoint;
+mod event;
+pub mod game;
+mod id;
+mod lobby;
+pub mod player;
+pub mod policy;
+mod pose;
+mod roster;
+mod route;
+mod seed;
+mod session;
+mod stats;
+mod time;
+mod window;
+pub mod wire;
+pub mod workload;
+
+pub use config::{AngelConfig, Config, Election, Entry, Mode, Profile, Security};
+pub use driver::{Driver, Machine, Transmit};
+pub use endpoint::{Endpoint, Error, MAX_MESSAGE};
+pub use event::{Event, Message};
+pub use id::{MAX_PLAYERS, NodeId, NodeSet, PerNode};
+pub use pose::{Point, Pose};
+pub use route::{MAX_RELAYS, Path, Tree};
+pub use seed::derive_seed;
+pub use session::Session;
+pub use stats::{LinkStats, PeerStats, Rejected, Stats, Tally, Traffic};
+pub use time::Time;

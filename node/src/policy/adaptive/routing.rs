@@ -1,0 +1,165 @@
+//! A source's choice of its own tree. A path changes when another is better by more than the doubt about both.
+
+use std::time::Duration;
+
+use super::adverts::Adverts;
+use super::estimate::Rating;
+use super::link::Link;
+use crate::policy::{Context, Routes};
+use crate::time::millis;
+use crate::wire::{Frame, Onward, Routed, Seq};
+use crate::{MAX_RELAYS, NodeId, NodeSet, PerNode, Time, Tree};
+
+/// What passing through a relay costs beyond its links.
+const RELAY_MS: f64 = 0.2;
+/// Added for a relay whose uplink has filled: it is then used only as a last resort.
+const REFUSING_MS: f64 = 300.0;
+/// Standard errors by which a new path must win.
+const CONFIDENCE: f64 = 3.0;
+/// And by this much besides, doubled for each recent change of the same path.
+const MARGIN_MS: f64 = 0.1;
+const CHANGES_HALVE: Duration = Duration::from_secs(60);
+const REVIEW: Duration = Duration::from_secs(1);
+
+/// All that a node knows of the network.
+pub struct View<'a> {
+    pub now: Time,
+    pub me: NodeId,
+    pub links: &'a PerNode<Link>,
+    pub adverts: &'a Adverts,
+}
+
+#[derive(Clone, Copy)]
+pub enum Known {
+    Down,
+    Nothing,
+    /// Not answered yet, and so at least this slow.
+    AtLeast(f64),
+    Rated(Rating),
+}
+
+impl View<'_> {
+    fn end(&self, at: NodeId, peer: NodeId) -> Known {
+        let (down, rating) = if at == self.me {
+            self.links.get(peer).map_or((true, None), |link| (link.is_down(), link.rating()))
+        } else {
+            let advert = self.adverts.of(at);
+            advert.map_or((false, None), |advert| (advert.down.contains(peer), advert.ratings.get(peer).copied()))
+        };
+        if down { Known::Down } else { rating.map_or(Known::Nothing, Known::Rated) }
+    }
+
+    /// The receiving end knows the loss; the sending end's rating stands in until it has spoken.
+    pub fn link(&self, from: NodeId, to: NodeId) -> Known {
+        match (self.end(to, from), self.end(from, to)) {
+            (Known::Down, _) | (_, Known::Down) => Known::Down,
+            (Known::Rated(told), Known::Rated(own)) if from == self.me => {
+                Known::Rated(Rating::new(own.delay_ms(), told.penalty_ms(), told.doubt_ms()))
+            }
+            (Known::Rated(rating), _) | (_, Known::Rated(rating)) => Known::Rated(rating),
+            _ => {
+                let waited =
+                    self.links.get(to).filter(|_| from == self.me).and_then(|link| link.unanswered_for(self.now));
+                waited.map_or(Known::Nothing, |waited| Known::AtLeast(millis(waited) / 2.0))
+            }
+        }
+    }
+
+    fn toll_ms(&self, relay: NodeId) -> f64 {
+        match self.adverts.of(relay) {
+            _ if relay == self.me => 0.0,
+            Some(advert) if advert.refusing => REFUSING_MS,
+            _ => RELAY_MS,
+        }
+    }
+
+    /// The cost of the way through `relays` to `receiver`, and its variance. A link not yet rated counts for as little
+    /// as it could, or with `wary` for as much.
+    fn cost(&self, relays: &[NodeId], receiver: NodeId, wary: bool) -> (f64, f64) {
+        let (mut cost, mut variance, mut at) = (0.0, 0.0, self.me);
+        for &next in relays.iter().chain([&receiver]) {
+            match self.link(at, next) {
+                Known::Rated(rating) => {
+                    cost += rating.cost_ms() + self.toll_ms(at);
+                    variance += rating.doubt_ms().powi(2);
+                }
+                // A few slow or lost first probes must not pass for a slow link.
+                Known::AtLeast(delay) if !wary => cost += delay * 0.8 - 5.0,
+                Known::Nothing if !wary => {}
+                _ => return (f64::INFINITY, 0.0),
+            }
+            at = next;
+        }
+        (cost, variance)
+    }
+}
+
+#[derive(Default)]
+pub struct Router {
+    pub routes: Routes,
+    /// How often each receiver's path has changed of late, as of when.
+    changes: PerNode<(f64, Time)>,
+    review_at: Time,
+}
+
+impl Router {
+    pub fn is_due(&self, now: Time) -> bool {
+        self.review_at <= now
+    }
+
+    fn recent_changes(&self, now: Time, receiver: NodeId) -> f64 {
+        self.changes
+            .get(receiver)
+            .map_or(0.0, |&(count, at)| count * 0.5_f64.powf((now - at).div_duration_f64(CHANGES_HALVE)))
+    }
+
+    /// Improves the tree, and returns the receivers whose old path was not delivering.
+    pub fn review(&mut self, view: &View, peers: NodeSet) -> NodeSet {
+        self.review_at = view.now + REVIEW;
+        let (ideal, reached) = Tree::shortest(view.me, peers, |from, to| match view.link(from, to) {
+            Known::Rated(rating) => Some(rating.cost_ms() + rating.doubt_ms() + view.toll_ms(from)),
+            _ => None,
+        });
+        let mut order: Vec<_> = reached.iter().collect();
+        order.sort_by_cached_key(|&receiver| ideal.path_to(receiver).len());
+        let (mut tree, mut rescued) = (self.routes.tree().clone(), NodeSet::default());
+        for receiver in order {
+            let relay = ideal.relay_of(receiver);
+            let offered: crate::Path =
+                relay.into_iter().flat_map(|relay| tree.path_to(relay).into_iter().chain([relay])).collect();
+            if relay == tree.relay_of(receiver) || offered.contains(&receiver) || offered.len() > MAX_RELAYS {
+                continue;
+            }
+            let (old, old_variance) = view.cost(&tree.path_to(receiver), receiver, false);
+            let (new, new_variance) = view.cost(&offered, receiver, true);
+            let changes = self.recent_changes(view.now, receiver);
+            if old - new > MARGIN_MS * changes.exp2() + CONFIDENCE * (old_variance + new_variance).sqrt() {
+                if view.cost(&tree.path_to(receiver), receiver, true).0.is_infinite() {
+                    rescued.insert(receiver);
+                }
+                tree.reattach(receiver, relay);
+                self.changes.insert(receiver, (changes + 1.0, view.now));
+            }
+        }
+        // Where nothing is known to work, the direct link at least needs nobody else.
+        for stranded in peers - reached {
+            if tree.relay_of(stranded).is_some() && view.cost(&tree.path_to(stranded), stranded, false).0.is_infinite()
+            {
+                tree.reattach(stranded, None);
+            }
+        }
+        if tree != *self.routes.tree() {
+            self.routes = Routes::new(tree);
+        }
+        rescued
+    }
+
+    /// Sends a message once more to each of `receivers`, along its path.
+    pub fn send_again(&self, cx: &mut Context, receivers: NodeSet, seq: Seq, payload: &[u8]) {
+        for receiver in receivers {
+            let hops: Vec<_> = self.routes.tree().path_to(receiver).into_iter().chain([receiver]).collect();
+            let chain: Vec<u8> = (1..hops.len()).flat_map(|i| [hops[i].0, (hops.len() - 1 - i) as u8]).collect();
+            cx.send(hops[0], Frame::Message(Routed { onward: Onward::new(&chain), ..Routed::direct(seq, payload) }));
+        }
+    }
+}

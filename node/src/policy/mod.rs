@@ -1,0 +1,190 @@
+//! Routing policies: what decides which way messages go.
+//!
+//! The [`Endpoint`](crate::Endpoint) does the rest for any policy. It keeps the roster, checks authentication, answers
+//! probes, passes messages on along the routes that they carry, and delivers each once.
+
+mod adaptive;
+mod angel;
+mod courier;
+mod p2p;
+mod prober;
+pub mod server;
+
+use std::collections::VecDeque;
+
+use rand::rngs::ChaCha8Rng;
+use serde::Serialize;
+
+use crate::route::Branch;
+use crate::wire::{self, Frame, Malformed, Onward, Routed, Seq};
+use crate::{Config, Event, LinkStats, Mode, NodeId, NodeSet, Path, Pose, Rejected, Tally, Time, Traffic, Tree};
+
+const MAX_UNREAD: usize = 1 << 16;
+
+/// The policy that `config` asks for.
+pub fn for_mode(config: &Config) -> Box<dyn Policy> {
+    match config.mode {
+        Mode::P2p => Box::new(p2p::P2p),
+        Mode::Angel => Box::new(angel::Angel::new(config.angel.clone())),
+        Mode::Adaptive => Box::new(adaptive::Adaptive::new(config.deadline)),
+        Mode::Server | Mode::ServerLocation | Mode::ServerAdaptive => Box::new(server::ServerMode::new(config)),
+    }
+}
+
+/// One node's share of a routing scheme. Only `send` is required.
+#[allow(unused_variables)]
+pub trait Policy: Send {
+    /// Sends one of this node's own messages.
+    fn send(&mut self, cx: &mut Context, seq: Seq, payload: &[u8]);
+
+    /// The game has begun, and links may be measured.
+    fn start(&mut self, cx: &mut Context) {}
+
+    /// Sees each frame from a member. `fresh` is false for a message that was delivered before.
+    fn on_frame(&mut self, cx: &mut Context, sender: NodeId, frame: Frame, fresh: bool) -> Result<(), Malformed> {
+        Ok(())
+    }
+
+    /// Does what is due.
+    fn on_timeout(&mut self, cx: &mut Context) {}
+
+    /// When `on_timeout` is next needed.
+    fn next_deadline(&self) -> Option<Time> {
+        None
+    }
+
+    /// A member came or went; whatever was known under its number no longer holds.
+    fn on_member_change(&mut self, cx: &mut Context, member: NodeId) {}
+
+    /// Sees each datagram as it leaves, and may put up to [`wire::MAX_NOTE`] bytes on it.
+    fn note_for(&mut self, now: Time, peer: NodeId, datagram: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// Takes the note that rode on the frame last seen.
+    fn on_note(&mut self, cx: &mut Context, sender: NodeId, note: &[u8]) -> Result<(), Malformed> {
+        Err(Malformed)
+    }
+
+    /// Takes the game's state, to replicate.
+    fn set_state(&mut self, state: &[u8]) {}
+
+    /// Takes a character's pose.
+    fn set_pose(&mut self, player: NodeId, pose: Pose) {}
+
+    /// The direct link to `peer`, if measured.
+    fn link(&self, peer: NodeId) -> Option<LinkStats> {
+        None
+    }
+
+    /// The relays that this node's messages take to `peer`.
+    fn route(&self, peer: NodeId) -> Path {
+        Path::new()
+    }
+
+    /// The masters, the root first.
+    fn masters(&self) -> Vec<NodeId> {
+        Vec::new()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Outbox {
+    pub datagrams: VecDeque<(NodeId, Vec<u8>)>,
+    pub events: VecDeque<Event>,
+    pub traffic: Traffic,
+    pub rejected: Rejected,
+}
+
+impl Outbox {
+    pub fn emit(&mut self, event: Event) {
+        if self.events.len() < MAX_UNREAD {
+            self.events.push_back(event);
+        } else {
+            self.rejected.unread += 1;
+        }
+    }
+}
+
+/// What a policy may know and do during one call.
+pub struct Context<'a> {
+    /// The time on this node's clock.
+    pub now: Time,
+    /// This node.
+    pub me: NodeId,
+    /// The other members.
+    pub peers: NodeSet,
+    /// This node's generator.
+    pub rng: &'a mut ChaCha8Rng,
+    outbox: &'a mut Outbox,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(now: Time, me: NodeId, peers: NodeSet, rng: &'a mut ChaCha8Rng, outbox: &'a mut Outbox) -> Self {
+        Self { now, me, peers, rng, outbox }
+    }
+
+    /// Sends a frame straight to a member; to anyone else, nothing is sent.
+    pub fn send(&mut self, to: NodeId, frame: Frame) {
+        if !self.peers.contains(to) {
+            return;
+        }
+        let (datagram, traffic) = (frame.encode(), &mut self.outbox.traffic);
+        *match frame {
+            Frame::Bare(_) | Frame::Message(_) | Frame::Upload { .. } | Frame::Snapshot(_) => &mut traffic.game,
+            Frame::Probe(_) | Frame::Echo(_) => &mut traffic.probes,
+            Frame::Control(_) | Frame::Passed(_) => &mut traffic.control,
+            Frame::Lobby(_) => &mut traffic.lobby,
+        } += Tally::of(1, datagram.len());
+        self.outbox.datagrams.push_back((to, datagram));
+    }
+
+    /// Sends one of the policy's own messages straight to a member.
+    pub fn send_control(&mut self, to: NodeId, message: &impl Serialize) {
+        self.send(to, Frame::Control(&wire::pack(message)));
+    }
+
+    /// Sends a message to every peer along a tree, and counts what plain P2P would have sent for it.
+    pub fn multicast(&mut self, routes: &mut Routes, seq: Seq, payload: &[u8]) {
+        if routes.reaching != self.peers {
+            (routes.reaching, routes.branches) = (self.peers, routes.tree.branches(self.peers));
+        }
+        for Branch { first_hop, onward } in &routes.branches {
+            self.send(
+                *first_hop,
+                Frame::Message(Routed { onward: Onward::new(onward), ..Routed::direct(seq, payload) }),
+            );
+        }
+        self.count_baseline(Tally::of(self.peers.len(), payload.len()));
+    }
+
+    /// Counts what the mode's baseline would have sent.
+    pub fn count_baseline(&mut self, sent: Tally) {
+        self.outbox.traffic.baseline += sent;
+    }
+
+    /// Tells the game something.
+    pub fn emit(&mut self, event: Event) {
+        self.outbox.emit(event);
+    }
+}
+
+/// A source's tree, kept ready for [`Context::multicast`].
+#[derive(Default)]
+pub struct Routes {
+    tree: Tree,
+    reaching: NodeSet,
+    branches: Vec<Branch>,
+}
+
+impl Routes {
+    /// Routes along `tree`.
+    pub fn new(tree: Tree) -> Self {
+        Self { tree, ..Self::default() }
+    }
+
+    /// The tree.
+    pub fn tree(&self) -> &Tree {
+        &self.tree
+    }
+}

@@ -1,0 +1,140 @@
+//! The client-server modes: a server relays, and some pairs of players talk directly beside it.
+//!
+//! A message to the server names the players that got it directly, so a hand-over neither loses nor doubles one.
+
+mod client;
+mod config;
+mod direct;
+mod locate;
+mod matching;
+mod planner;
+mod relay;
+pub mod rules;
+
+use serde::{Deserialize, Serialize};
+
+use self::client::Client;
+pub use self::config::{Procedure, ServerConfig, Snapshots};
+use self::planner::Planner;
+use self::relay::Relay;
+pub use self::rules::Precedence;
+use super::prober::Measure;
+use super::{Context, Policy};
+use crate::wire::{self, Frame, Malformed, Seq};
+use crate::{Config, LinkStats, Mode, NodeId, NodeSet, Path, PerNode, Pose, Time};
+
+#[derive(Serialize, Deserialize)]
+enum Control {
+    Survey(Survey),
+    SurveyTaken(u32),
+    Plan(Plan),
+    PlanTaken(u32),
+    Link(direct::Talk),
+}
+
+/// A player's round trips to the server and to those it was asked to ping.
+#[derive(Clone, Serialize, Deserialize)]
+struct Survey {
+    serial: u32,
+    degree: u8,
+    links: PerNode<Measure>,
+}
+
+/// What the server tells one player.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Plan {
+    serial: u32,
+    /// Players to measure the direct path to.
+    ping: NodeSet,
+    /// Players to talk to directly, because the way through the server is too slow.
+    critical: NodeSet,
+    /// Each player's position and delay to the server, in tenths of a ms.
+    map: PerNode<(Option<[i32; 2]>, u32)>,
+}
+
+/// A member is the server or a player by its number, which it learns only on joining.
+pub(super) struct ServerMode {
+    server: NodeId,
+    is_server: bool,
+    relay: Relay,
+    planner: Planner,
+    client: Client,
+    poses: PerNode<Pose>,
+}
+
+impl ServerMode {
+    pub fn new(config: &Config) -> Self {
+        let settings = ServerConfig { limit: config.server.limit.or(Some(config.deadline)), ..config.server.clone() };
+        Self {
+            server: settings.server,
+            is_server: false,
+            relay: Relay::new(&settings),
+            planner: Planner::new(config.mode == Mode::ServerAdaptive, settings.clone()),
+            client: Client::new(config.mode, settings),
+            poses: PerNode::default(),
+        }
+    }
+}
+
+impl Policy for ServerMode {
+    fn send(&mut self, cx: &mut Context, seq: Seq, payload: &[u8]) {
+        if cx.me == self.server {
+            cx.peers.iter().for_each(|player| cx.send(player, Frame::Message(wire::Routed::direct(seq, payload))));
+        } else {
+            self.client.send(cx, seq, payload);
+        }
+    }
+
+    fn start(&mut self, cx: &mut Context) {
+        self.is_server = cx.me == self.server;
+        if self.is_server { self.relay.start(cx) } else { self.client.start(cx) }
+    }
+
+    fn on_frame(&mut self, cx: &mut Context, sender: NodeId, frame: Frame, fresh: bool) -> Result<(), Malformed> {
+        match frame {
+            Frame::Control(body) if self.is_server => self.planner.on_control(cx, sender, wire::unpack(body)?),
+            Frame::Control(body) => self.client.on_control(cx, sender, wire::unpack(body)?, &self.poses),
+            Frame::Message(message) if self.is_server && fresh => {
+                self.relay.accept(cx, sender, message.seq, &[], message.payload);
+            }
+            Frame::Upload { seq, except, payload } if self.is_server && fresh => {
+                self.relay.accept(cx, sender, seq, except, payload);
+            }
+            Frame::Message(_) if sender != self.server && !self.is_server => self.client.on_direct(cx, sender),
+            Frame::Echo(serial) => self.client.on_echo(cx, sender, serial),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn on_timeout(&mut self, cx: &mut Context) {
+        if self.is_server {
+            self.relay.poll(cx, &self.poses);
+            self.planner.poll(cx);
+        } else {
+            self.client.poll(cx, &self.poses);
+        }
+    }
+
+    fn next_deadline(&self) -> Option<Time> {
+        Time::earliest([self.relay.next_deadline(), self.planner.next_deadline(), self.client.next_deadline()])
+    }
+
+    fn on_member_change(&mut self, cx: &mut Context, member: NodeId) {
+        self.poses.remove(member);
+        if self.is_server { self.planner.forget(cx, member) } else { self.client.forget(cx, member) }
+    }
+
+    fn set_pose(&mut self, player: NodeId, pose: Pose) {
+        self.poses.insert(player, pose);
+    }
+
+    fn link(&self, peer: NodeId) -> Option<LinkStats> {
+        self.client.measured(peer).map(Measure::stats)
+    }
+
+    fn route(&self, peer: NodeId) -> Path {
+        let direct = self.is_server || peer == self.server || self.client.linked().contains(peer);
+        if direct { Path::new() } else { [self.server][..].into() }
+    }
+}

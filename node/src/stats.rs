@@ -1,0 +1,101 @@
+use std::ops::AddAssign;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{NodeId, Path};
+
+/// Datagrams and their UDP payload bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    /// How many datagrams.
+    pub packets: u64,
+    /// Their size in all.
+    pub bytes: u64,
+}
+
+impl Tally {
+    /// `packets` datagrams of `size` bytes each.
+    pub fn of(packets: usize, size: usize) -> Self {
+        Self { packets: packets as u64, bytes: (packets * size) as u64 }
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.packets += other.packets;
+        self.bytes += other.bytes;
+    }
+}
+
+/// What a node has sent, by purpose.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traffic {
+    /// Game messages, its own and those it relayed or repaired, with their headers and routes.
+    pub game: Tally,
+    /// Probes, echoes, and the bytes of measuring that rode on game messages.
+    pub probes: Tally,
+    /// Reports, orders, elections, replicated state and link negotiation.
+    pub control: Tally,
+    /// Joining and leaving.
+    pub lobby: Tally,
+    /// What the mode's baseline would have sent for the same messages.
+    pub baseline: Tally,
+}
+
+impl Traffic {
+    /// Bytes that authentication adds to each datagram, beyond those tallied here.
+    pub const AUTHENTICATION: usize = crate::auth::TRAILER;
+}
+
+/// Datagrams that were dropped on arrival, by cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rejected {
+    /// Not a valid frame.
+    pub malformed: u64,
+    /// From an address that is not a member's.
+    pub foreign: u64,
+    /// Not sealed with the game's key for this receiver.
+    pub forged: u64,
+    /// A sealed datagram seen before.
+    pub replayed: u64,
+    /// A message already delivered.
+    pub duplicate: u64,
+    /// Events dropped because the game left too many unread.
+    pub unread: u64,
+}
+
+/// The direct link to a peer, as last measured.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LinkStats {
+    /// The mean round trip, if any probe came back.
+    pub rtt: Option<Duration>,
+    /// The standard deviation of round trips.
+    pub jitter: Duration,
+    /// The share of round trips lost, from 0 to 1.
+    pub loss: f64,
+}
+
+/// One peer's link and route.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PeerStats {
+    /// The peer.
+    pub id: NodeId,
+    /// The direct link, in modes that measure it.
+    pub link: Option<LinkStats>,
+    /// The relays that this node's messages take to the peer.
+    pub route: Path,
+}
+
+/// A node's view of its game.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stats {
+    /// Every other member.
+    pub peers: Vec<PeerStats>,
+    /// ANGEL's masters, the root first.
+    pub masters: Vec<NodeId>,
+    /// What it sent.
+    pub traffic: Traffic,
+    /// What it dropped.
+    pub rejected: Rejected,
+}
