@@ -33,7 +33,7 @@ pub trait Machine {
 pub struct Driver {
     socket: UdpSocket,
     alarm: alarm::Alarm,
-    origin: Instant,
+    origin: (Instant, Time),
     buffer: Vec<u8>,
     /// Kept while the socket is full, so that dropping `step` loses nothing.
     unsent: Option<Transmit>,
@@ -46,7 +46,7 @@ impl Driver {
         let socket = UdpSocket::bind(address).await?;
         socket.set_broadcast(true)?;
         let (alarm, buffer) = (alarm::Alarm::new()?, vec![0; 1 << 16]);
-        Ok(Self { socket, alarm, origin: Instant::now(), buffer, unsent: None, refused: 0 })
+        Ok(Self { socket, alarm, origin: (Instant::now(), Time::ZERO), buffer, unsent: None, refused: 0 })
     }
 
     /// The socket, to read its address or set options.
@@ -56,7 +56,12 @@ impl Driver {
 
     /// The time on this driver's clock.
     pub fn now(&self) -> Time {
-        Time::ZERO + self.origin.elapsed()
+        self.origin.1 + self.origin.0.elapsed()
+    }
+
+    /// Puts the clock forward, to agree with another. Do it before any machine has seen the time.
+    pub fn shift_clock(&mut self, by: Duration) {
+        self.origin.1 += by;
     }
 
     /// How many datagrams the system would not send, as when a peer's network is unreachable.
@@ -96,7 +101,7 @@ impl Driver {
                     Err(error) if error.kind() == io::ErrorKind::ConnectionReset => {}
                     Err(error) => return Err(error),
                 },
-                rang = self.alarm.ring_at(deadline.map(|at| self.origin + (at - Time::ZERO))) => rang?,
+                rang = self.alarm.ring_at(deadline.map(|at| self.origin.0 + (at - self.origin.1))) => rang?,
             }
         }
     }

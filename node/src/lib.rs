@@ -41,3 +41,4 @@ pub use seed::derive_seed;
 pub use session::Session;
 pub use stats::{LinkStats, PeerStats, Rejected, Stats, Tally, Traffic};
 pub use time::Time;
+pub use window::Window;

@@ -72,6 +72,7 @@ pub struct Player {
     zero: Option<Time>,
     started: bool,
     tick_at: Option<Time>,
+    silent_at: Option<Time>,
     replay_at: Duration,
     traffic_at_end: Option<Traffic>,
     records: VecDeque<Record>,
@@ -84,14 +85,33 @@ impl Player {
         let endpoint =
             Endpoint::seeded(&part.config, part.entry.clone(), now, part.seed, policy::for_mode(&part.config))?;
         let truth = part.players.iter().map(|id| (id, Pattern::new(part.rules.seed, id))).collect();
-        let (ready, zero, started, tick_at, replay_at, traffic_at_end, records) = Default::default();
+        let (ready, zero, started, tick_at, silent_at, replay_at, traffic_at_end, records) = Default::default();
         let game = Game::new(part.rules, me);
-        Ok(Self { part, me, endpoint, game, truth, ready, zero, started, tick_at, replay_at, traffic_at_end, records })
+        Ok(Self {
+            part,
+            me,
+            endpoint,
+            game,
+            truth,
+            ready,
+            zero,
+            started,
+            tick_at,
+            silent_at,
+            replay_at,
+            traffic_at_end,
+            records,
+        })
     }
 
     /// Sets the start of play. For a node that has started again it lies in the past.
     pub fn start_at(&mut self, zero: Time) {
         (self.zero, self.tick_at) = (Some(zero), Some(zero));
+    }
+
+    /// Makes it do nothing from a time on, as a killed process would. Its driver is woken then.
+    pub fn fall_silent_at(&mut self, time: Option<Time>) {
+        self.silent_at = time;
     }
 
     /// The next thing recorded.
@@ -195,11 +215,16 @@ impl Player {
 
 impl Machine for Player {
     fn handle_datagram(&mut self, now: Time, from: SocketAddr, datagram: &[u8]) {
-        self.endpoint.handle_datagram(now, from, datagram);
-        self.take_events(now);
+        if self.silent_at.is_none_or(|at| now < at) {
+            self.endpoint.handle_datagram(now, from, datagram);
+            self.take_events(now);
+        }
     }
 
     fn handle_timeout(&mut self, now: Time) {
+        if self.silent_at.is_some_and(|at| at <= now) {
+            return;
+        }
         if let Some((_, zero)) = self.tick_at.zip(self.zero).filter(|(due, _)| *due <= now) {
             self.tick(now, zero);
         }
@@ -212,6 +237,6 @@ impl Machine for Player {
     }
 
     fn next_deadline(&self) -> Option<Time> {
-        Time::earliest([self.tick_at, self.endpoint.next_deadline()])
+        Time::earliest([self.tick_at, self.silent_at, self.endpoint.next_deadline()])
     }
 }

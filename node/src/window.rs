@@ -13,7 +13,7 @@ const SILENCE: Duration = Duration::from_secs(10);
 
 /// Accepts each counter value once. Values more than 4,032 behind the highest are refused.
 #[derive(Clone)]
-pub(crate) struct Window {
+pub struct Window {
     highest: u64,
     seen: Box<[u64; WORDS as usize]>,
 }
@@ -25,6 +25,7 @@ impl Default for Window {
 }
 
 impl Window {
+    /// Whether `value` is new.
     pub fn accept(&mut self, value: u64) -> bool {
         if value > self.highest {
             for word in (self.highest / 64 + 1..=value / 64).take(WORDS as usize) {

@@ -1,0 +1,77 @@
+//! The hosts' addresses and names inside a trial. They are the same in every trial and on every back end.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use crate::network::Host;
+
+const NETWORK: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 0);
+const NETWORK_V6: Ipv6Addr = Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, 0);
+pub const PREFIX: u8 = 16;
+pub const PREFIX_V6: u8 = 64;
+pub const BROADCAST: Ipv4Addr = Ipv4Addr::new(10, 77, 255, 255);
+/// Nobody has the gateway's addresses. Routing through them leaves each host with one neighbour, not one for each peer.
+pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 77, 255, 254);
+pub const GATEWAY_V6: Ipv6Addr = Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, 0xfffe);
+/// Every host and the gateway share it, so that a frame passes from one host to another unchanged.
+pub const MAC: [u8; 6] = [0x02, 0, 0, 0, 0, 0x77];
+pub const GAME_PORT: u16 = 47_700;
+/// IPv4's and UDP's.
+pub const HEADERS: usize = 28;
+
+pub fn v4(host: Host) -> Ipv4Addr {
+    Ipv4Addr::from_bits(NETWORK.to_bits() + host as u32 + 1)
+}
+
+pub fn v6(host: Host) -> Ipv6Addr {
+    Ipv6Addr::from_bits(NETWORK_V6.to_bits() + host as u128 + 1)
+}
+
+pub fn game(host: Host) -> SocketAddr {
+    (v4(host), GAME_PORT).into()
+}
+
+pub enum Destination {
+    Host(Host),
+    Everyone,
+    Nobody,
+}
+
+pub fn destination(address: IpAddr, hosts: usize) -> Destination {
+    let number = match address {
+        _ if address.is_multicast() => return Destination::Everyone,
+        IpAddr::V4(v4) if v4.is_broadcast() || v4 == BROADCAST => return Destination::Everyone,
+        IpAddr::V4(v4) => u128::from(v4.to_bits().wrapping_sub(NETWORK.to_bits())),
+        IpAddr::V6(v6) => v6.to_bits().wrapping_sub(NETWORK_V6.to_bits()),
+    };
+    if (1..=hosts as u128).contains(&number) { Destination::Host(number as usize - 1) } else { Destination::Nobody }
+}
+
+/// A form of any text that is safe as a file's name and as a host's.
+pub fn slug(name: &str) -> String {
+    let kept = name.chars().map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' });
+    let slug: String = kept
+        .scan(0, |bytes, c| {
+            Some(c).filter(|c| {
+                *bytes += c.len_utf8();
+                *bytes <= 56
+            })
+        })
+        .collect();
+    match slug.trim_matches('-') {
+        "" => "x".into(),
+        slug => slug.into(),
+    }
+}
+
+/// Each host's slug, made unique. A resolver would take one of only digits for an address, so it gets a letter.
+pub fn slugs(names: &[String]) -> Vec<String> {
+    let mut taken = BTreeSet::from(["localhost".to_owned()]);
+    let unique = |name: &String| {
+        let slug = slug(name);
+        let slug = if slug.bytes().all(|byte| byte.is_ascii_digit()) { format!("h{slug}") } else { slug };
+        let mut forms = [slug.clone()].into_iter().chain((2..).map(|number| format!("{slug}-{number}")));
+        forms.find(|form| taken.insert(form.to_lowercase())).expect("the forms never run out")
+    };
+    names.iter().map(unique).collect()
+}

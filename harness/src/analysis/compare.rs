@@ -1,0 +1,226 @@
+//! The regression gate. A metric passes when a worsening that matters is ruled out, and regresses when a worsening is
+//! sure and not small. Anything else, and anything missing, is inconclusive.
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::stats::{Difference, holm};
+use super::{Group, Summary, Verdict};
+use crate::metrics;
+use crate::scenario::Better;
+use crate::store::Manifest;
+
+/// The chance that a comparison of two unchanged set-ups reports any regression.
+const FALSE_ALARMS: f64 = 0.01;
+/// Of the baseline's mean, for a user's metric without `matters`.
+const USERS_MATTERS: f64 = 0.05;
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub name: String,
+    pub verdict: Verdict,
+    /// How the two set-ups differ.
+    pub differences: Vec<String>,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Row {
+    pub combination: String,
+    pub metric: String,
+    pub verdict: Verdict,
+    pub reason: String,
+    pub change: Option<Change>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Change {
+    pub base: f64,
+    pub new: f64,
+    /// The 95% interval of `new - base`.
+    pub low: f64,
+    pub high: f64,
+    pub effect_size: Option<f64>,
+    pub matters: f64,
+    /// Of so great a worsening by chance, allowing for all the tests made.
+    pub p_adjusted: f64,
+    pub paired: bool,
+    #[serde(skip)]
+    worsening: f64,
+    #[serde(skip)]
+    at_most: f64,
+}
+
+pub fn compare(base: (&Manifest, &Summary), new: (&Manifest, &Summary)) -> Result<Comparison> {
+    ensure!(
+        base.0.backend == new.0.backend,
+        "the runs used different back ends ({} and {})",
+        base.0.backend,
+        new.0.backend
+    );
+    let modes = |manifest: &Manifest| {
+        manifest
+            .combinations
+            .iter()
+            .filter_map(|it| it.mode.map(|mode| mode.name()))
+            .collect::<std::collections::BTreeSet<_>>()
+    };
+    ensure!(
+        modes(base.0) == modes(new.0),
+        "the runs have different modes ({:?} and {:?})",
+        modes(base.0),
+        modes(new.0)
+    );
+    // Hosts picked at random differ with the seed, and are alike if they are as many.
+    let hosts =
+        |manifest: &Manifest| match manifest.scenario.pointer("/matrix/pick").is_some_and(|pick| pick.is_number()) {
+            true => vec![format!("{} at random", manifest.hosts.len())],
+            false => manifest.hosts.iter().cloned().collect::<std::collections::BTreeSet<_>>().into_iter().collect(),
+        };
+    ensure!(
+        hosts(base.0) == hosts(new.0),
+        "the runs have different hosts ({} and {})",
+        hosts(base.0).join(", "),
+        hosts(new.0).join(", ")
+    );
+
+    let (mut rows, users) = (Vec::new(), base.1.users_metrics());
+    let note = |group: &Group, metric: &str, verdict, reason: String| Row {
+        combination: group.label.clone(),
+        metric: metric.into(),
+        verdict,
+        reason,
+        change: None,
+    };
+    let by_label: std::collections::BTreeMap<_, _> =
+        new.1.combinations.iter().map(|group| (&group.label, group)).collect();
+    for old in &base.1.combinations {
+        let Some(&now) = by_label.get(&old.label) else {
+            rows.push(note(old, "trials", Verdict::Inconclusive, "the new run lacks this combination".into()));
+            continue;
+        };
+        if let Some((side, group)) = [("new", now), ("base", old)].into_iter().find(|(_, group)| {
+            group.valid < group.planned && group.failed == 0 || group.failed > 0 && std::ptr::eq(*group, old)
+        }) {
+            rows.push(note(
+                old,
+                "trials",
+                Verdict::Inconclusive,
+                format!("only {} of the {side} run's {} trials are valid", group.valid, group.planned),
+            ));
+        }
+        let ours = metrics::ALL
+            .iter()
+            .filter(|metric| metric.matters.is_some() && old.mode.is_some())
+            .map(|metric| metric.name);
+        let asked = now.combination.expect.keys().chain(old.combination.expect.keys()).map(String::as_str);
+        let mut judged: Vec<_> = ours.chain(users.iter().copied()).chain(asked).collect();
+        let mut seen = std::collections::BTreeSet::new();
+        judged.retain(|&metric| seen.insert(metric));
+        let before = rows.len();
+        for metric in judged {
+            match judge(old, now, metric, users.contains(&metric)) {
+                Ok(change) => rows.extend(
+                    change
+                        .map(|change| Row { change: Some(change), ..note(old, metric, Verdict::Pass, String::new()) }),
+                ),
+                Err((verdict, reason)) => rows.push(note(old, metric, verdict, reason)),
+            }
+        }
+        if rows.len() == before {
+            rows.push(note(old, "metrics", Verdict::Inconclusive, "the base run has no figures to compare".into()));
+        }
+    }
+    for now in new.1.combinations.iter().filter(|group| group.failed > 0) {
+        rows.push(note(now, "trials", Verdict::Fail, format!("{} of {} trials failed", now.failed, now.planned)));
+    }
+    for check in new.1.expectations.iter().filter(|check| check.verdict != Verdict::Pass) {
+        let (combination, metric) = (check.combination.clone(), format!("expect {}", check.metric));
+        rows.push(Row { combination, metric, verdict: check.verdict, reason: check.detail.clone(), change: None });
+    }
+    decide(&mut rows);
+    Ok(Comparison {
+        name: new.1.name.clone(),
+        verdict: Verdict::worst(rows.iter().map(|row| row.verdict)),
+        differences: base.0.differences(new.0),
+        rows,
+    })
+}
+
+/// `Ok(None)` where there is nothing to judge.
+fn judge(old: &Group, now: &Group, metric: &str, is_users: bool) -> Result<Option<Change>, (Verdict, String)> {
+    let samples =
+        |group: &Group| -> (Vec<u64>, Vec<f64>) { group.samples.get(metric).into_iter().flatten().copied().unzip() };
+    let ((old_seeds, before), (seeds, after)) = (samples(old), samples(now));
+    // A figure that the baseline itself seldom has, such as convergence on a healthy network, is noise.
+    if before.is_empty() || (!is_users && before.len() * 2 < old.valid) || now.valid == 0 {
+        return Ok(None);
+    }
+    let [had, has] = [(before.len(), old.valid), (after.len(), now.valid)].map(|(some, all)| some as f64 / all as f64);
+    let pooled = (before.len() + after.len()) as f64 / (old.valid + now.valid) as f64;
+    let clearly_fewer =
+        had - has > 2.33 * (pooled * (1.0 - pooled) * (1.0 / old.valid as f64 + 1.0 / now.valid as f64)).sqrt();
+    if has < had && (had == 1.0 || has == 0.0 || clearly_fewer) {
+        let verdict = if !is_users && (clearly_fewer || (had == 1.0 && has == 0.0)) {
+            Verdict::Fail
+        } else {
+            Verdict::Inconclusive
+        };
+        return Err((
+            verdict,
+            format!(
+                "{} of {} trials have this figure, against {} of {}",
+                after.len(),
+                now.valid,
+                before.len(),
+                old.valid
+            ),
+        ));
+    }
+    let paired = old_seeds == seeds;
+    let difference = Difference::of(&before, &after, paired)
+        .ok_or((Verdict::Inconclusive, "each run needs at least two trials".into()))?;
+    let base = old.mean(metric).unwrap_or_default();
+    let expected =
+        now.combination.expect.get(metric).or(old.combination.expect.get(metric)).cloned().unwrap_or_default();
+    let usual = metrics::find(metric).filter(|_| !is_users).and_then(|metric| metric.matters);
+    let (amount, share) = usual.unwrap_or((1e-9, USERS_MATTERS));
+    let implied = match (expected.min, expected.max) {
+        (Some(_), None) => Some(Better::Higher),
+        (None, Some(_)) => Some(Better::Lower),
+        _ => usual.map(|_| Better::Lower),
+    };
+    // Where nobody has said which way is better, a change either way counts.
+    let (worsening, sides) = match expected.better.or(implied) {
+        Some(Better::Lower) => (difference.value, 1.0),
+        Some(Better::Higher) => (-difference.value, 1.0),
+        None => (difference.value.abs(), 2.0),
+    };
+    Ok(Some(Change {
+        base,
+        new: base + difference.value,
+        low: difference.value - difference.margin(0.975),
+        high: difference.value + difference.margin(0.975),
+        effect_size: difference.effect_size,
+        matters: expected.matters.unwrap_or(amount.max(share * base.abs())),
+        p_adjusted: difference.chance_of(worsening) * sides,
+        paired,
+        worsening,
+        at_most: worsening + difference.margin(0.95),
+    }))
+}
+
+fn decide(rows: &mut [Row]) {
+    let adjusted = holm(&rows.iter().filter_map(|row| Some(row.change.as_ref()?.p_adjusted)).collect::<Vec<_>>());
+    let tested =
+        rows.iter_mut().filter_map(|Row { verdict, reason, change, .. }| Some((verdict, reason, change.as_mut()?)));
+    for ((verdict, reason, change), chance) in tested.zip(adjusted) {
+        change.p_adjusted = chance;
+        let (found, why) = match () {
+            () if change.at_most < change.matters => (Verdict::Pass, "no worsening that matters"),
+            () if chance < FALSE_ALARMS && change.worsening >= change.matters / 2.0 => (Verdict::Fail, "worse"),
+            () => (Verdict::Inconclusive, "too uncertain; add repeats"),
+        };
+        (*verdict, *reason) = (found, why.into());
+    }
+}

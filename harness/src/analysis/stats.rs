@@ -1,0 +1,131 @@
+//! Intervals and tests. Trials are the samples.
+
+use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::statistics::Statistics;
+
+fn student(freedom: f64) -> StudentsT {
+    StudentsT::new(0.0, 1.0, freedom.max(1.0)).expect("the degrees of freedom are positive")
+}
+
+/// A mean with its 95% interval, which one trial alone does not have.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Estimate {
+    pub n: usize,
+    pub mean: f64,
+    pub sd: Option<f64>,
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+}
+
+impl Estimate {
+    pub fn of(values: &[f64]) -> Option<Self> {
+        let (n, mean) = (values.len(), values.mean());
+        let sd = (n > 1).then(|| values.std_dev());
+        let half =
+            sd.map(
+                |sd| if sd == 0.0 { 0.0 } else { student(n as f64 - 1.0).inverse_cdf(0.975) * sd / (n as f64).sqrt() },
+            );
+        (n > 0).then(|| Self { n, mean, sd, low: half.map(|half| mean - half), high: half.map(|half| mean + half) })
+    }
+
+    pub fn half_width(&self) -> Option<f64> {
+        self.high.map(|high| high - self.mean)
+    }
+
+    /// As `40.2 ± 0.3`.
+    pub fn show(&self) -> String {
+        let places = places_for(self.mean);
+        match self.half_width() {
+            Some(half) => format!("{:.places$} ± {half:.places$}", self.mean + 0.0),
+            None => round(self.mean),
+        }
+    }
+}
+
+fn places_for(value: f64) -> usize {
+    match value.abs() {
+        0.0 | 1000.0.. => 0,
+        10.0.. => 1,
+        0.1.. => 2,
+        small => (2.0 - small.log10()).min(9.0) as usize,
+    }
+}
+
+/// To three figures or so.
+pub fn round(value: f64) -> String {
+    format!("{:.*}", places_for(value), value + 0.0)
+}
+
+/// The mean of `new` less that of `base`.
+#[derive(Clone, Copy, Debug)]
+pub struct Difference {
+    pub value: f64,
+    error: f64,
+    freedom: f64,
+    /// Cohen's d, where the trials vary at all.
+    pub effect_size: Option<f64>,
+}
+
+impl Difference {
+    /// Trials on the same seeds are paired; otherwise it is Welch's test. Each side needs two.
+    pub fn of(base: &[f64], new: &[f64], paired: bool) -> Option<Self> {
+        if base.len() < 2 || new.len() < 2 {
+            return None;
+        }
+        let value = new.mean() - base.mean();
+        let (error, freedom) = if paired {
+            let changes: Vec<_> = base.iter().zip(new).map(|(base, new)| new - base).collect();
+            ((changes.as_slice().variance() / base.len() as f64).sqrt(), base.len() as f64 - 1.0)
+        } else {
+            let parts = [base, new].map(|side| (side.variance() / side.len() as f64, side.len() as f64 - 1.0));
+            let variance = parts[0].0 + parts[1].0;
+            (variance.sqrt(), variance.powi(2) / parts.iter().map(|(part, freedom)| part * part / freedom).sum::<f64>())
+        };
+        let spread = ((base.variance() + new.variance()) / 2.0).sqrt();
+        Some(Self { value, error, freedom, effect_size: (spread > 1e-9 * base.mean().abs()).then(|| value / spread) })
+    }
+
+    /// How far the true difference may lie from `value` on one side, with this confidence.
+    pub fn margin(&self, confidence: f64) -> f64 {
+        if self.error > 0.0 { student(self.freedom).inverse_cdf(confidence) * self.error } else { 0.0 }
+    }
+
+    /// The chance of a difference at least `size` in one given direction, were there none.
+    pub fn chance_of(&self, size: f64) -> f64 {
+        if self.error > 0.0 { student(self.freedom).sf(size / self.error) } else { f64::from(size <= 0.0) }
+    }
+}
+
+/// Holm's adjustment for making all these tests at once.
+pub fn holm(chances: &[f64]) -> Vec<f64> {
+    let mut order: Vec<_> = (0..chances.len()).collect();
+    order.sort_by(|&a, &b| chances[a].total_cmp(&chances[b]));
+    let (mut adjusted, mut floor) = (vec![1.0; chances.len()], 0.0_f64);
+    for (rank, index) in order.into_iter().enumerate() {
+        floor = floor.max(chances[index] * (chances.len() - rank) as f64).min(1.0);
+        adjusted[index] = floor;
+    }
+    adjusted
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The expected values are SciPy's: `t.interval`, `ttest_ind(equal_var=False)` and `ttest_rel`.
+    #[test]
+    fn agrees_with_scipy() {
+        let (base, new) = ([10.0, 12.0, 9.5, 11.0, 10.5], [12.5, 13.0, 11.0, 15.0, 12.0]);
+        let near = |got: f64, expected: f64| assert!((got - expected).abs() < 1e-5, "{got} is not {expected}");
+        near(Estimate::of(&base).unwrap().high.unwrap(), 11.794194);
+        let [welch, paired] = [false, true].map(|paired| Difference::of(&base, &new, paired).unwrap());
+        near(welch.chance_of(welch.value), 0.016630);
+        near(paired.chance_of(paired.value), 0.008525);
+    }
+
+    #[test]
+    fn holm_steps_down() {
+        assert_eq!(holm(&[0.25, 0.0625, 0.1875]), [0.375, 0.1875, 0.375]);
+    }
+}

@@ -1,0 +1,78 @@
+//! What the back ends with real sockets share: the sandbox, the hosts, and the processes on them.
+//!
+//! Each trial has a worker process. It enters namespaces of its own and becomes their PID 1, so that when it ends, for
+//! whatever reason, the kernel removes every process, interface and namespace of the trial.
+
+mod hosts;
+mod netlink;
+pub mod node;
+mod nodes;
+mod output;
+mod programs;
+mod reported;
+pub mod sandbox;
+pub mod supervisor;
+pub mod worker;
+
+use std::io::{self, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use laglab_node::Time;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::hosts::{Hosts, Offloads, hub_interface, hub_interface_name, hub_side_of};
+pub use self::worker::launch;
+use crate::network::{Ledger, Usage};
+use crate::samples::Samples;
+
+/// What joins the hosts.
+pub trait Engine {
+    /// Sets time zero, on the shared clock.
+    fn start(&mut self, zero: Time);
+    /// The longest that a packet has needed so far.
+    fn longest_transit(&self) -> Duration;
+    fn finish(self: Box<Self>) -> Result<Carried>;
+}
+
+/// An engine's account of a trial.
+pub struct Carried {
+    pub ledger: Ledger,
+    pub links: Vec<(String, Usage)>,
+    pub lateness_ms: Samples,
+    pub note: Option<String>,
+}
+
+/// The folder for one host's output, made if need be.
+pub fn host_folder(trial_folder: &Path, slug: &str) -> Result<PathBuf> {
+    let folder = trial_folder.join("hosts").join(slug);
+    std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    Ok(folder)
+}
+
+/// This program again, in one of its inner roles.
+fn myself(role: &str) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("laglab").arg(role).process_group(0);
+    command
+}
+
+/// Sends a value to another of our processes.
+fn put(pipe: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    let mut bytes = postcard::to_extend(value, vec![0; 8]).map_err(io::Error::other)?;
+    let length = bytes.len() as u64 - 8;
+    bytes[..8].copy_from_slice(&length.to_le_bytes());
+    pipe.write_all(&bytes)?;
+    pipe.flush()
+}
+
+fn get<T: DeserializeOwned>(pipe: &mut impl Read) -> io::Result<T> {
+    let (mut length, mut bytes) = ([0; 8], Vec::new());
+    pipe.read_exact(&mut length)?;
+    pipe.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
+    postcard::from_bytes(&bytes).map_err(io::Error::other)
+}

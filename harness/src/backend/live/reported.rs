@@ -1,0 +1,80 @@
+//! Reads the metrics that users' programs append as JSON lines.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use crate::metrics;
+use crate::outcome::Outcome;
+use crate::samples::Samples;
+use crate::store::KEY_COLUMNS;
+
+const MAX_BYTES: u64 = 256 << 20;
+const MAX_LINE: u64 = 1 << 20;
+const MAX_METRICS: usize = 200;
+const MAX_NAME: usize = 100;
+
+/// Adds one file's samples. A program that was `cut_off` may have left half a line at the end.
+pub fn read(path: &Path, cut_off: bool, samples: &mut BTreeMap<String, Samples>) -> Result<(), String> {
+    let Ok(file) = File::open(path) else { return Ok(()) };
+    if file.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
+        return Err(format!("wrote metrics over the limit of {} MiB", MAX_BYTES >> 20));
+    }
+    let (mut reader, mut line) = (BufReader::new(encoding_rs_io::DecodeReaderBytes::new(file)), Vec::new());
+    for number in 1.. {
+        line.clear();
+        let flaw = |why: String| format!("wrote a bad line {number} to $LAGLAB_METRICS: {why}");
+        if reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut line).map_err(|error| flaw(error.to_string()))? == 0 {
+            break;
+        }
+        match serde_json::from_slice(&line) {
+            Ok(entries) => add(entries, samples).map_err(flaw)?,
+            Err(_)
+                if line.trim_ascii().is_empty()
+                    || (cut_off && !line.ends_with(b"\n") && (line.len() as u64) < MAX_LINE) => {}
+            Err(_) => {
+                let text: String = String::from_utf8_lossy(line.trim_ascii()).chars().take(60).collect();
+                return Err(flaw(format!(r#"{text:?} is not one JSON object, such as {{"rollbacks": 3}}"#)));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn add(entries: Map<String, Value>, samples: &mut BTreeMap<String, Samples>) -> Result<(), String> {
+    for (name, value) in entries.into_iter().filter(|(_, value)| !value.is_null()) {
+        let number = value.as_f64().or(value.as_bool().map(f64::from)).filter(|number| number.abs() < 1e100);
+        let number = number.ok_or_else(|| format!("`{name}` is {value}, not a number"))?;
+        if !samples.contains_key(&name) {
+            if name.is_empty() || name.len() > MAX_NAME || name.contains(char::is_control) {
+                return Err(format!("a metric's name has 1 to {MAX_NAME} printable bytes"));
+            } else if samples.len() == MAX_METRICS {
+                return Err(format!("a trial has at most {MAX_METRICS} metrics"));
+            }
+        }
+        samples.entry(name).or_default().add(number);
+    }
+    Ok(())
+}
+
+/// Each metric's column is the mean of its samples over all hosts. One with several samples gets percentiles too.
+pub fn summarise(samples: BTreeMap<String, Samples>, has_game: bool, outcome: &mut Outcome) -> Result<(), String> {
+    for (name, values) in &samples {
+        let ours = metrics::find(name).is_some_and(|metric| has_game || !metric.always);
+        if ours || KEY_COLUMNS.contains(&name.as_str()) {
+            return Err(format!("the metric `{name}` has the name of one of laglab's columns; rename it"));
+        }
+        outcome.figures.set(name, values.mean());
+        for (suffix, share) in [("p50", 0.5), ("p99", 0.99)] {
+            let column = format!("{name}_{suffix}");
+            if values.count() > 1 && !samples.contains_key(&column) {
+                outcome.figures.set(&column, values.quantile(share));
+            }
+        }
+    }
+    outcome.detail.reported = samples;
+    Ok(())
+}

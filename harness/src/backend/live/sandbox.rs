@@ -1,0 +1,124 @@
+//! Unnamed network, mount and PID namespaces, in which nothing touches the machine's own.
+
+use std::fs::{self, File};
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use nix::errno::Errno;
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::signal::Signal;
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::{ForkResult, Pid, getegid, geteuid};
+
+use crate::{address, sys};
+
+const NONE: Option<&str> = None;
+
+pub enum Side {
+    /// The calling process, which has only to wait for this one.
+    Outside(Pid),
+    /// PID 1 of the new namespaces. It dies with the caller.
+    Inside,
+}
+
+/// The process must have a single thread.
+pub fn enter() -> Result<Side> {
+    let (user, group) = (geteuid(), getegid());
+    let ours = CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
+    // In a user namespace root would lose its right to other users' files, so it takes one only if it must.
+    if !(user.is_root() && unshare(ours).is_ok()) {
+        unshare(CloneFlags::CLONE_NEWUSER).map_err(|errno| blocked("create a user namespace", errno))?;
+        for (file, line) in
+            [("setgroups", "deny".into()), ("uid_map", format!("0 {user} 1")), ("gid_map", format!("0 {group} 1"))]
+        {
+            fs::write(format!("/proc/self/{file}"), line)
+                .map_err(|error| blocked("become root in a user namespace", error))?;
+        }
+        unshare(ours).map_err(|errno| blocked("create network, mount and PID namespaces", errno))?;
+    }
+    let (watched, held) = std::io::pipe()?;
+    if let ForkResult::Parent { child } = sys::fork().context("cannot start a process")? {
+        std::mem::forget(held);
+        return Ok(Side::Outside(child));
+    }
+    drop(held);
+    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    // The caller may have died before that took effect.
+    if poll(&mut [PollFd::new(watched.as_fd(), PollFlags::POLLIN)], 0_u8)? > 0 {
+        std::process::exit(1);
+    }
+    Ok(Side::Inside)
+}
+
+/// A process's exit status, as a shell would give it.
+pub fn status_of(status: WaitStatus) -> Option<(Pid, i32)> {
+    match status {
+        WaitStatus::Exited(pid, code) => Some((pid, code)),
+        WaitStatus::Signaled(pid, signal, _) => Some((pid, 128 + signal as i32)),
+        _ => None,
+    }
+}
+
+pub fn wait_for(inside: Pid) -> Result<i32> {
+    loop {
+        match waitpid(inside, None).map(status_of) {
+            Ok(Some((_, status))) => return Ok(status),
+            Ok(None) | Err(Errno::EINTR) => {}
+            Err(errno) => return Err(errno).context("cannot wait for the trial's process"),
+        }
+    }
+}
+
+/// Gives the sandbox its own `/proc` and `/etc/hosts`. Returns a scratch folder in memory that ends with the sandbox.
+pub fn furnish(hosts: &[String]) -> Result<PathBuf> {
+    let attempt = |what: &str, result: nix::Result<()>| result.map_err(|errno| blocked(what, errno));
+    attempt("make mounts private", mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE))?;
+    // It is mounted only for a moment, on a folder that is sure to exist, and lives on through its descriptor.
+    attempt("mount a tmpfs", mount(Some("tmpfs"), "/proc", Some("tmpfs"), MsFlags::empty(), NONE))?;
+    let scratch = File::open("/proc")?;
+    let mut table = String::from("127.0.0.1 localhost\n::1 localhost\n");
+    for (host, name) in address::slugs(hosts).iter().enumerate() {
+        table += &format!("{} {name}\n{} {name}\n", address::v4(host), address::v6(host));
+    }
+    fs::write("/proc/names", table)?;
+    mount(Some("/proc/names"), "/etc/hosts", NONE, MsFlags::MS_BIND, NONE)
+        .context("cannot mount over /etc/hosts; the file must exist")?;
+    umount2("/proc", MntFlags::MNT_DETACH)?;
+    let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+    attempt("mount /proc", mount(Some("proc"), "/proc", Some("proc"), flags, NONE))?;
+    // These daemons would answer from the machine's own /etc/hosts.
+    for resolver in ["/run/nscd", "/run/systemd/resolve"].into_iter().filter(|folder| Path::new(folder).is_dir()) {
+        attempt("hide the machine's resolver", mount(Some("tmpfs"), resolver, Some("tmpfs"), MsFlags::empty(), NONE))?;
+    }
+    let folder = format!("/proc/1/fd/{}", scratch.as_raw_fd());
+    std::mem::forget(scratch);
+    Ok(folder.into())
+}
+
+/// Says what the kernel refused, with the likeliest cause and its remedy.
+pub fn blocked(attempt: &str, error: impl Into<std::io::Error>) -> anyhow::Error {
+    let error = error.into();
+    let setting =
+        |name: &str| fs::read_to_string(Path::new("/proc/sys").join(name)).unwrap_or_default().trim().to_owned();
+    let filtered = fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("Seccomp:\t2"));
+    let errno = error.raw_os_error().map(Errno::from_raw);
+    let advice = if errno == Some(Errno::EMFILE) {
+        "each host needs an open file. Raise the hard limit (`ulimit -Hn`)"
+    } else if errno == Some(Errno::ENOSPC) || setting("user/max_user_namespaces") == "0" {
+        "the limit on namespaces is reached or is 0. Raise it: `sudo sysctl user.max_user_namespaces=15000 user.max_net_namespaces=15000`"
+    } else if setting("kernel/apparmor_restrict_unprivileged_userns") == "1" {
+        "AppArmor restricts user namespaces, as on Ubuntu 24.04. Give laglab a profile with `userns,` (see docs/install.md), \
+         or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, or run laglab as root"
+    } else if setting("kernel/unprivileged_userns_clone") == "0" {
+        "this kernel keeps user namespaces for root. Run `sudo sysctl kernel.unprivileged_userns_clone=1`, or run laglab as root"
+    } else if filtered || Path::new("/.dockerenv").exists() || Path::new("/run/.containerenv").exists() {
+        "a container's seccomp, AppArmor or /proc rules block user namespaces, as Docker's defaults do. Start it with \
+         `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`"
+    } else {
+        "a chroot, a security module or the kernel's build forbids user namespaces. Run laglab outside it, or as root"
+    };
+    anyhow!("cannot {attempt}: {error}\n  cause and remedy: {advice}.\n  `--backend sim` needs no namespaces.")
+}

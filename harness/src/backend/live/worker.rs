@@ -1,0 +1,93 @@
+//! The process that runs one trial, and the controller's side of talking to it.
+
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::process::{Child, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use nix::poll::{PollFd, PollFlags, poll};
+use serde::{Deserialize, Serialize};
+
+use super::sandbox::{self, Side};
+use super::supervisor::Supervisor;
+use super::{get, myself, put};
+use crate::backend::{Job, blank_outcome};
+use crate::outcome::Outcome;
+
+pub const ROLE: &str = "--trial-worker";
+/// A worker that takes this much longer than its trial is stuck.
+const OVERRUN: Duration = Duration::from_secs(300);
+
+#[derive(Serialize, Deserialize)]
+enum News {
+    SetUp,
+    Done(Box<Outcome>),
+    Cannot(String),
+}
+
+/// Ends the worker, and with it the whole trial, however the controller's wait ends.
+struct Worker(Child);
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // Its PID 1 exits when this closes, and the worker itself only once all the trial's processes are gone.
+        drop(self.0.stdin.take());
+        let deadline = Instant::now() + Duration::from_secs(5);
+        while matches!(self.0.try_wait(), Ok(None)) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+pub fn launch(job: &Job, cancel: &AtomicBool, set_up: impl FnOnce()) -> Result<Option<Outcome>> {
+    let child =
+        myself(ROLE).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot start a trial's process")?;
+    let mut worker = Worker(child);
+    let mut news = worker.0.stdout.take().expect("it was piped");
+    let broken = |why: &str| {
+        let mut outcome = blank_outcome(&job.trial);
+        outcome.figures.faults.push(format!("the trial's own process {why}"));
+        Ok(Some(outcome))
+    };
+    if put(worker.0.stdin.as_mut().expect("it was piped"), job).is_err() {
+        return broken("died");
+    }
+    let patience = OVERRUN + job.trial.programs.iter().filter_map(|program| program.timeout).sum();
+    let (deadline, mut set_up) = (Instant::now() + job.trial.duration + patience, Some(set_up));
+    while !cancel.load(Ordering::Relaxed) {
+        if poll(&mut [PollFd::new(news.as_fd(), PollFlags::POLLIN)], 200_u8).unwrap_or(0) > 0 {
+            match get(&mut news) {
+                Ok(News::SetUp) => set_up.take().into_iter().for_each(|set_up| set_up()),
+                Ok(News::Done(outcome)) => return Ok(Some(*outcome)),
+                Ok(News::Cannot(why)) => return Err(anyhow!(why)),
+                Err(_) => return broken("died"),
+            }
+        } else if Instant::now() > deadline {
+            return broken("hung");
+        }
+    }
+    Ok(None)
+}
+
+pub fn main() -> Result<i32> {
+    let job: Job = get(&mut io::stdin())?;
+    let news = match sandbox::enter() {
+        Ok(Side::Outside(inside)) => return sandbox::wait_for(inside),
+        Ok(Side::Inside) => run_inside(&job).map(|outcome| News::Done(Box::new(outcome))),
+        Err(error) => Err(error),
+    };
+    put(&mut io::stdout(), &news.unwrap_or_else(|error| News::Cannot(format!("{error:#}"))))?;
+    Ok(0)
+}
+
+fn run_inside(job: &Job) -> Result<Outcome> {
+    std::thread::Builder::new().spawn(|| {
+        let _ = io::stdin().read(&mut [0]);
+        std::process::exit(1);
+    })?;
+    sandbox::furnish(&job.trial.hosts)?;
+    Supervisor::new(job)?.run_trial(|| _ = put(&mut io::stdout(), &News::SetUp))
+}

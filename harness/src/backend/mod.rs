@@ -1,0 +1,111 @@
+//! Three ways to run a trial, behind one interface.
+
+pub mod live;
+mod netem;
+mod pipe;
+pub mod sim;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use self::live::{Engine, Hosts};
+use crate::outcome::Outcome;
+use crate::trial::Trial;
+
+/// How long the players have to join, on the trial's own links.
+const JOIN_LIMIT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Backend {
+    /// Real sockets in namespaces, through laglab's own emulator
+    #[default]
+    Pipe,
+    /// Real sockets in namespaces, through the kernel's netem
+    Netem,
+    /// Virtual time; it needs no namespaces and runs no programs
+    Sim,
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Pipe => "pipe",
+            Self::Netem => "netem",
+            Self::Sim => "sim",
+        })
+    }
+}
+
+/// A trial, and how to run it.
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    pub trial: Trial,
+    pub backend: Backend,
+    /// Where hosts' output and captures go.
+    pub folder: PathBuf,
+    pub pcap: bool,
+    /// How many trials share the machine.
+    pub crowd: usize,
+}
+
+impl Backend {
+    /// Fails, naming the setting, if this back end would not honour all of the trial.
+    pub fn accept(self, trial: &Trial, pcap: bool) -> Result<()> {
+        let refused = match self {
+            Self::Pipe => None,
+            _ if pcap => Some("`--pcap`"),
+            Self::Netem => netem::refusal(trial),
+            Self::Sim => sim::refusal(trial),
+        };
+        match refused {
+            Some(what) => bail!("the {self} back end cannot honour {what}; remove it, or use `--backend pipe`"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// `set_up` is called once the heavy part of starting is over. There is no outcome if `cancel` was raised.
+pub fn run(job: &Job, cancel: &AtomicBool, set_up: impl FnOnce()) -> Result<Option<Outcome>> {
+    if job.backend == Backend::Sim {
+        set_up();
+        return sim::run(&job.trial, cancel, |_, _| {});
+    }
+    live::launch(job, cancel, set_up)
+}
+
+/// Makes the hosts and what joins them, inside a sandbox.
+pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
+    match job.backend {
+        Backend::Pipe => pipe::build(job),
+        Backend::Netem => netem::build(job),
+        Backend::Sim => bail!("the sim back end has no real hosts; use `--backend pipe`"),
+    }
+}
+
+fn not_joined(trial: &Trial, absent: impl Iterator<Item = usize>) -> String {
+    let names: Vec<_> = absent.take(10).map(|host| trial.hosts[host].as_str()).collect();
+    format!(
+        "{} had not heard of all players within {} s; joining needs links that work both ways",
+        names.join(", "),
+        JOIN_LIMIT.as_secs()
+    )
+}
+
+fn undrained() -> String {
+    format!("messages were still in flight {} s after the end", crate::meter::MAX_DRAIN.as_secs())
+}
+
+fn blank_outcome(trial: &Trial) -> Outcome {
+    let mut outcome = Outcome::default();
+    outcome.pairs.hosts = trial.hosts.clone();
+    (outcome.detail.seconds, outcome.detail.step) = (trial.duration.as_secs_f64(), trial.step().as_secs_f64());
+    outcome.detail.radio =
+        trial.layout.radio.clone().filter(|_| trial.game.as_ref().is_none_or(|game| !game.shared().replay.is_zero()));
+    outcome
+}

@@ -1,0 +1,217 @@
+//! Expands a scenario and its sweeps into combinations, each checked before anything starts.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use laglab_node::{Mode, NodeId, NodeSet};
+use serde_json::Value;
+
+use crate::backend::Backend;
+use crate::data::Files;
+use crate::scenario::{self, MAX_TRIALS, Scenario, Setting, Source};
+use crate::store::{self, Combination, Manifest, TrialId};
+use crate::trial::Trial;
+use crate::units::{millis, text_of};
+
+const INTERVAL_KEY: &str = "game.probe_interval";
+const MAX_COMBINATIONS: usize = 20_000;
+/// How much of each combination's first trial is kept for a replay.
+const REPLAY: Duration = Duration::from_secs(30);
+const REPLAYED_COMBINATIONS: usize = 2;
+
+/// What the user asked to run.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// A scenario file, a shipped scenario's name, or a result folder's `manifest.json`.
+    pub scenario: String,
+    pub settings: Vec<Setting>,
+    pub backend: Option<Backend>,
+    pub pcap: bool,
+}
+
+pub struct Plan {
+    pub manifest: Manifest,
+    /// One for each of the manifest's combinations.
+    pub scenarios: Vec<Scenario>,
+}
+
+impl Request {
+    /// The scenario with its single values set, and the keys that have several.
+    pub fn open(&self) -> Result<(Source, Arc<Files>, Vec<Setting>, Option<Manifest>)> {
+        let path = Path::new(&self.scenario);
+        let stored =
+            path.file_name().is_some_and(|name| name == store::MANIFEST).then(|| Manifest::read(path)).transpose()?;
+        let (mut source, files) = match &stored {
+            Some(manifest) => (
+                Source::from_value(self.scenario.clone(), manifest.scenario.clone()),
+                Files::new(manifest.folder.clone()),
+            ),
+            None => scenario::open(&self.scenario)?,
+        };
+        let files = Arc::new(files);
+        let written = source.typed::<scenario::Spec>().map_err(|fault| source.explain(fault))?.sweep;
+        let mut sweeps: Vec<_> = written.into_iter().map(|(key, values)| Setting { key, values: values.0 }).collect();
+        sweeps.splice(..0, stored.iter().flat_map(|manifest| manifest.sweep.clone()));
+        source.value.as_object_mut().map(|keys| keys.shift_remove("sweep"));
+        for (place, Setting { key, values }) in self.settings.iter().enumerate() {
+            let same = |other: &Setting| other.key.eq_ignore_ascii_case(key);
+            ensure!(!self.settings[..place].iter().any(same), "`{key}` is set twice on the command line; keep one");
+            ensure!(
+                !key.starts_with("game.") || source.value.get("game").is_some(),
+                "`{key}` is for the sample game, and {} has no `game`",
+                source.origin
+            );
+            sweeps.retain(|sweep| !same(sweep));
+            match values.as_slice() {
+                _ if ["game.modes", INTERVAL_KEY].contains(&key.as_str()) => source.set(key, values.clone().into())?,
+                [only] => source.set(key, only.clone())?,
+                _ => sweeps.push(Setting { key: key.clone(), values: values.clone() }),
+            }
+        }
+        for listed in sweeps.extract_if(.., |sweep| ["game.modes", INTERVAL_KEY].contains(&sweep.key.as_str())) {
+            source.set(&listed.key, listed.values.into())?;
+        }
+        Ok((source, files, sweeps, stored))
+    }
+}
+
+impl Plan {
+    pub fn new(request: &Request) -> Result<Self> {
+        let (source, files, sweep, stored) = request.open()?;
+        let backend = request.backend.or(stored.as_ref().map(|manifest| manifest.backend)).unwrap_or_default();
+        let base = Scenario::new(source, files.clone())?;
+        let intervals = match base.source.value.pointer("/game/probe_interval") {
+            Some(Value::Array(intervals)) => Some(Setting { key: INTERVAL_KEY.into(), values: intervals.clone() }),
+            _ => None,
+        };
+        let axes: Vec<_> = sweep.iter().chain(&intervals).collect();
+        let modes: Vec<_> =
+            if base.spec.game.is_some() { base.modes().into_iter().map(Some).collect() } else { vec![None] };
+        let size = axes.iter().fold(modes.len(), |size, axis| size.saturating_mul(axis.values.len()));
+        ensure!(size <= MAX_COMBINATIONS, "the sweep has {size} combinations, over the limit of {MAX_COMBINATIONS}");
+        let (mut combinations, mut scenarios, mut trials) = (Vec::<Combination>::new(), Vec::new(), 0);
+        let mut seen = std::collections::BTreeSet::new();
+        for mode in modes {
+            for choice in choices(&axes, mode) {
+                let mut source = base.source.clone();
+                axes.iter()
+                    .zip(&choice)
+                    .try_for_each(|(axis, value)| value.map_or(Ok(()), |value| source.set(&axis.key, value.clone())))?;
+                let scenario = Scenario::new(source, files.clone())?;
+                trials += scenario.repeat() as usize;
+                ensure!(trials <= MAX_TRIALS, "the run is over the limit of {MAX_TRIALS} trials");
+                let interval = scenario
+                    .spec
+                    .game
+                    .as_ref()
+                    .filter(|_| mode == Some(Mode::Angel))
+                    .map(|game| millis(game.interval()));
+                let values = sweep
+                    .iter()
+                    .zip(&choice)
+                    .filter_map(|(axis, value)| Some((axis.key.clone(), text_of((*value)?))))
+                    .collect();
+                let seeds = (1..=scenario.repeat()).map(|repeat| scenario.seed_of(repeat)).collect();
+                let combination = Combination {
+                    mode,
+                    probe_interval_ms: interval,
+                    values,
+                    seeds,
+                    expect: scenario.spec.expect.clone(),
+                };
+                ensure!(
+                    seen.insert(combination.label()),
+                    "`{}` is in the sweep twice; list each value once",
+                    combination.label()
+                );
+                combinations.push(combination);
+                scenarios.push(scenario);
+            }
+        }
+        let mut hosts = Vec::new();
+        for (combination, scenario) in combinations.iter().zip(&scenarios).rev() {
+            let trial = scenario.trial(combination.mode, combination.seeds[0])?;
+            backend.accept(&trial, request.pcap).context(base.source.origin.clone())?;
+            check_joinable(&trial).context(base.source.origin.clone())?;
+            hosts = trial.hosts;
+        }
+        let name = Path::new(&base.source.origin).file_stem().unwrap_or_default().to_string_lossy().into();
+        let manifest = Manifest {
+            format: store::FORMAT,
+            laglab: env!("CARGO_PKG_VERSION").into(),
+            kernel: std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default().trim().into(),
+            created: jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S%.3fZ").to_string(),
+            name: stored.as_ref().map_or(name, |manifest| manifest.name.clone()),
+            backend,
+            pcap: request.pcap,
+            shard: None,
+            only_trial: None,
+            folder: std::path::absolute(files.folder())?,
+            files: files.digests(),
+            hosts,
+            scenario: base.source.value,
+            sweep,
+            combinations,
+        };
+        if let Some(changed) = stored
+            .iter()
+            .flat_map(|old| &old.files)
+            .find(|(name, digest)| manifest.files.get(*name).is_some_and(|now| now != *digest))
+        {
+            bail!("{} has changed since that run, so its trials cannot be repeated", changed.0);
+        }
+        Ok(Self { manifest, scenarios })
+    }
+
+    pub fn trial(&self, id: TrialId) -> Result<Trial> {
+        let combination = &self.manifest.combinations[id.combination];
+        let mut trial =
+            self.scenarios[id.combination].trial(combination.mode, combination.seeds[id.repeat as usize - 1])?;
+        let same_mode_before = self.manifest.combinations[..id.combination]
+            .iter()
+            .rev()
+            .take_while(|other| other.mode == combination.mode);
+        if let Some(game) =
+            trial.game.as_mut().filter(|_| id.repeat == 1 && same_mode_before.count() < REPLAYED_COMBINATIONS)
+        {
+            game.parts.iter_mut().for_each(|(_, part)| part.replay = REPLAY);
+        }
+        Ok(trial)
+    }
+}
+
+/// Every choice of one value on each axis. An axis that the mode does not read has none.
+fn choices<'a>(axes: &[&'a Setting], mode: Option<Mode>) -> Vec<Vec<Option<&'a Value>>> {
+    axes.iter().fold(vec![Vec::new()], |choices, axis| {
+        let read = mode.is_none_or(|mode| scenario::reads(mode, &axis.key.to_lowercase()));
+        let values: Vec<_> = if read { axis.values.iter().map(Some).collect() } else { vec![None] };
+        choices
+            .iter()
+            .flat_map(|choice| values.iter().map(move |&value| [choice.as_slice(), &[value]].concat()))
+            .collect()
+    })
+}
+
+/// Players join through one another, over links that work both ways.
+fn check_joinable(trial: &Trial) -> Result<()> {
+    let Some(members) = trial.game.as_ref().map(|game| game.shared().members) else { return Ok(()) };
+    let works = |a: NodeId, b: NodeId| trial.layout.link(a.index(), b.index()).is_some_and(|link| link.loss < 1.0);
+    let mut frontier: Vec<_> = members.iter().take(1).collect();
+    let mut unreached = members - frontier.iter().copied().collect();
+    while let Some(at) = frontier.pop() {
+        let next: NodeSet = unreached.iter().filter(|&other| works(at, other) && works(other, at)).collect();
+        unreached = unreached - next;
+        frontier.extend(next);
+    }
+    match unreached.iter().next().zip(members.iter().next()) {
+        Some((cut_off, first)) => {
+            let [cut_off, first] = [cut_off, first].map(|id| &trial.hosts[id.index()]);
+            bail!(
+                "no chain of two-way links joins `{cut_off}` to `{first}`, so the game cannot start; add a link or `default_link`, and cut it with an event at 0s if need be"
+            )
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,88 @@
+//! `laglab run`.
+
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use super::results::Showing;
+use super::{CampaignArgs, check, interruption};
+use crate::analysis::Verdict;
+use crate::campaign::{self, Ending, Plan};
+use crate::store::{Folder, Shard};
+
+/// What a shell gives a command that Ctrl-C has ended.
+pub const INTERRUPTED: i32 = 130;
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    campaign: CampaignArgs,
+    /// The result folder. The same command with the same folder runs only what is missing [default: results/NAME-TIME]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Run only this share of the trials; `report` merges the shares
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Run only the trial with this number, as trials.csv gives it
+    #[arg(long, value_name = "N", conflicts_with = "shard", value_parser = trial_number)]
+    trial: Option<usize>,
+    #[command(flatten)]
+    showing: Showing,
+}
+
+/// Takes `00012-1` as well as `12`.
+fn trial_number(text: &str) -> Result<usize, std::num::ParseIntError> {
+    text.split('-').next().unwrap_or_default().parse()
+}
+
+impl Run {
+    pub fn execute(self) -> Result<i32> {
+        let mut plan = Plan::new(&self.campaign.request())?;
+        let spec = &plan.scenarios[0].spec;
+        ensure!(
+            spec.game.is_some() || !spec.programs.is_empty(),
+            "{}: there is nothing to run; add `game` or `programs`, or use `laglab shell`",
+            self.campaign.scenario.scenario
+        );
+        let all = plan.manifest.trials().len();
+        (plan.manifest.shard, plan.manifest.only_trial) = (self.shard, self.trial);
+        ensure!(self.trial.is_none_or(|number| (1..=all).contains(&number)), "--trial: this run has trials 1 to {all}");
+        ensure!(self.shard.is_none_or(|shard| shard.count <= all), "--shard: this run has only {all} trials to share");
+        check::notes(&plan)?.iter().for_each(|note| eprintln!("note: {note}"));
+        let out = self.out.map_or_else(|| Folder::fresh_path(&plan.manifest.name), Ok)?;
+        let (folder, ending) = run_into(&plan, &out, self.campaign.jobs.map(usize::from), &*interruption()?)?;
+        let verdict: Verdict = self.showing.report(&folder)?;
+        if ending == Ending::Interrupted {
+            eprintln!(
+                "Interrupted. The finished trials are kept; run the same command with `--out {}` for the rest.",
+                out.display()
+            );
+            return Ok(INTERRUPTED);
+        }
+        Ok(verdict as i32)
+    }
+}
+
+pub fn run_into(
+    plan: &Plan,
+    out: &std::path::Path,
+    jobs: Option<usize>,
+    interrupt: &AtomicBool,
+) -> Result<(Folder, Ending)> {
+    let folder = Folder::begin(out, &plan.manifest)?;
+    match campaign::run(plan, &folder, jobs, interrupt) {
+        Ok(ending) => Ok((folder, ending)),
+        Err(error) => {
+            folder.remove_if_unused();
+            if out.exists() {
+                eprintln!(
+                    "The finished trials are kept; once this is mended, run the same command with `--out {}` for the rest.",
+                    out.display()
+                );
+            }
+            Err(error)
+        }
+    }
+}

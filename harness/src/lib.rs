@@ -1,0 +1,21 @@
+//! The laglab testbed: scenario → trials → back end → store → analysis → report.
+//!
+//! This library exists for the binary, its tests and its fuzzers. It is not a stable interface; games use `laglab-node`.
+
+pub mod address;
+pub mod analysis;
+pub mod backend;
+pub mod campaign;
+pub mod cli;
+pub mod data;
+pub mod meter;
+pub mod metrics;
+pub mod network;
+pub mod outcome;
+pub mod report;
+pub mod samples;
+pub mod scenario;
+pub mod store;
+pub mod sys;
+pub mod trial;
+pub mod units;

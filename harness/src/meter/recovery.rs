@@ -1,0 +1,81 @@
+//! Finds when a path in use was first harmed, and when the last pair so harmed got messages over another.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use laglab_node::Time;
+
+use crate::network::{Condition, Host};
+use crate::outcome::RouteChange;
+use crate::trial::{Game, Trial};
+use crate::units::millis;
+
+/// A link is harmed when it is this much worse than the best that it has been, is cut, or ends at a killed host.
+const MORE_LOSS: f64 = 0.25;
+const MORE_DELAY: Duration = Duration::from_millis(50);
+/// How often links that change by themselves are looked at.
+const LOOK: Duration = Duration::from_millis(20);
+
+type Pair = (Host, Host);
+
+/// Both times in ms. A pair whose link heals before it moves is not waited for.
+pub fn first_harm(trial: &Trial, game: &Game, changes: &[RouteChange]) -> Option<(f64, Option<f64>)> {
+    let layout = &trial.layout;
+    let mut times: BTreeSet<_> =
+        layout.changes.iter().map(|(at, _)| *at).chain(trial.lives.iter().map(|event| event.at)).collect();
+    if layout.radio.is_some() || !layout.traces.is_empty() {
+        let look = LOOK.max(trial.duration / 50_000);
+        times.extend((1..).map(|step| look * step).take_while(|&at| at < trial.duration));
+    }
+    times.first()?;
+    let mut network = trial.still_network();
+    let players = game.shared().players;
+    let pairs: Vec<Pair> =
+        players.iter().flat_map(|a| players.without(a).iter().map(move |b| (a.index(), b.index()))).collect();
+    let mut paths: BTreeMap<Pair, Vec<Host>> =
+        pairs.iter().map(|&pair| (pair, game.server.into_iter().collect())).collect();
+    let mut best: BTreeMap<Pair, Condition> =
+        layout.pairs().filter_map(|(a, b)| Some(((a, b), network.condition(a, b)?))).collect();
+    let (mut harmed, mut waiting) = (BTreeSet::<Pair>::new(), BTreeMap::<Pair, f64>::new());
+    let (mut recovered, mut first_harm, mut changes) = (None::<(f64, f64)>, None, changes.iter().peekable());
+    for now in times.into_iter().map(Some).chain([None]) {
+        let crosses = |harmed: &BTreeSet<Pair>, (from, to): Pair, via: &[Host]| {
+            [from].iter().chain(via).zip(via.iter().chain([&to])).any(|(&a, &b)| harmed.contains(&(a, b)))
+        };
+        while let Some(change) = changes.next_if(|change| now.is_none_or(|now| change.at_ms <= millis(now))) {
+            let pair = (change.from, change.to);
+            paths.insert(pair, change.via.clone());
+            if !crosses(&harmed, pair, &change.via)
+                && let Some(since) = waiting.remove(&pair)
+            {
+                recovered = Some((recovered.map_or(since, |(first, _)| first.min(since)), change.at_ms));
+            }
+        }
+        if let Some((since, until)) = recovered.filter(|_| waiting.is_empty()) {
+            return Some((since, Some(until)));
+        }
+        let Some(now) = now else { break };
+        network.advance(Time::ZERO + now);
+        let down: Vec<_> = (0..layout.hosts)
+            .map(|host| trial.is_down(host, now.saturating_sub(Duration::from_nanos(1)), now))
+            .collect();
+        harmed.clear();
+        for (&(a, b), best) in &mut best {
+            match network.condition(a, b).filter(|_| !down[a] && !down[b]) {
+                Some(link) if link.loss < best.loss + MORE_LOSS && link.delay < best.delay + MORE_DELAY => {
+                    *best = Condition { delay: best.delay.min(link.delay), loss: best.loss.min(link.loss) };
+                }
+                _ => _ = harmed.insert((a, b)),
+            }
+        }
+        for (&pair, via) in &paths {
+            if !down[pair.0] && !down[pair.1] && crosses(&harmed, pair, via) {
+                waiting.entry(pair).or_insert(millis(now));
+                first_harm.get_or_insert(millis(now));
+            } else {
+                waiting.remove(&pair);
+            }
+        }
+    }
+    first_harm.map(|at| (at, None))
+}

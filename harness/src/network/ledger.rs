@@ -1,0 +1,116 @@
+//! What became of every packet.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Why a packet was dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Loss,
+    QueueFull,
+    Codel,
+    /// The radio ran out of retries.
+    WeakSignal,
+    Partition,
+    NoLink,
+    NoSuchHost,
+    TooBig,
+    /// netem does not say whether it was loss or a full queue.
+    Netem,
+    /// The emulator's receive ring overflowed.
+    RingFull,
+    /// The packets in flight reached the memory bound.
+    Memory,
+    /// The kernel would not take or pass on the packet.
+    Kernel,
+    /// A game node's socket overflowed.
+    SocketFull,
+}
+
+impl Cause {
+    /// Whether the scenario asked for such drops. Any other makes the trial invalid.
+    pub fn is_asked_for(self) -> bool {
+        self < Self::RingFull
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Loss => "loss",
+            Self::QueueFull => "full queue",
+            Self::Codel => "CoDel",
+            Self::WeakSignal => "weak signal",
+            Self::Partition => "partition",
+            Self::NoLink => "no link",
+            Self::NoSuchHost => "no such host",
+            Self::TooBig => "over the MTU",
+            Self::Netem => "netem's loss or queue",
+            Self::RingFull => "the emulator fell behind",
+            Self::Memory => "the emulator's memory bound",
+            Self::Kernel => "the kernel",
+            Self::SocketFull => "a node's full socket",
+        }
+    }
+}
+
+/// The whole network's packets: `offered + duplicated = delivered + dropped + in_flight`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ledger {
+    pub offered: u64,
+    pub duplicated: u64,
+    pub delivered: u64,
+    /// Of those delivered, how many had a bit flipped.
+    pub corrupted: u64,
+    pub dropped: BTreeMap<Cause, u64>,
+    pub in_flight: u64,
+}
+
+impl Ledger {
+    pub fn drop(&mut self, cause: Cause, packets: u64) {
+        if packets > 0 {
+            *self.dropped.entry(cause).or_default() += packets;
+        }
+    }
+
+    /// Packets that never reached the links.
+    pub fn turn_away(&mut self, cause: Cause, packets: u64) {
+        self.offered += packets;
+        self.drop(cause, packets);
+    }
+
+    /// Packets that crossed their links and were lost after all.
+    pub fn take_back(&mut self, cause: Cause, packets: u64) {
+        self.delivered = self.delivered.saturating_sub(packets);
+        self.drop(cause, packets);
+    }
+
+    pub fn all_dropped(&self) -> u64 {
+        self.dropped.values().sum()
+    }
+
+    pub fn balances(&self) -> bool {
+        self.offered + self.duplicated == self.delivered + self.all_dropped() + self.in_flight
+    }
+}
+
+/// One link's packets from time zero.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub packets: u64,
+    pub bytes: u64,
+    pub dropped: BTreeMap<Cause, u64>,
+    pub queued_ms: f64,
+    pub longest_queued_ms: f64,
+    /// Bytes that came out in each step of time, in a small network.
+    pub bytes_by_step: Vec<u64>,
+}
+
+impl Usage {
+    pub(super) fn waited(&mut self, wait: Duration) {
+        let ms = crate::units::millis(wait);
+        self.queued_ms += ms;
+        self.longest_queued_ms = self.longest_queued_ms.max(ms);
+    }
+}

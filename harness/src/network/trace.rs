@@ -1,0 +1,133 @@
+//! A link's recorded behaviour over time. Every trace loops. Times here are ns from its start.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::FULL_MTU;
+
+const MS: u64 = 1_000_000;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Trace {
+    /// Mahimahi's format: at each of these ms, one full-size packet's worth of bytes may leave. The last is the period.
+    Chances(Vec<u32>),
+    Table(Table),
+}
+
+/// Each row holds until the next. A column that the file lacks is empty.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Table {
+    /// The first is 0.
+    pub starts: Vec<u64>,
+    pub period: u64,
+    pub rates: Vec<f32>,
+    pub delays_ms: Vec<f32>,
+    pub losses: Vec<f32>,
+    pub mean_rate: Option<f64>,
+}
+
+/// How far a link has used up a trace's chances.
+#[derive(Default)]
+pub struct Cursor {
+    chance: u64,
+    used: u32,
+}
+
+impl Table {
+    fn row(&self, time: u64) -> usize {
+        self.starts.partition_point(|&start| start <= time % self.period) - 1
+    }
+
+    pub fn length_of(&self, row: usize) -> u64 {
+        self.starts.get(row + 1).unwrap_or(&self.period) - self.starts[row]
+    }
+}
+
+fn time_of(chances: &[u32], chance: u64) -> u64 {
+    let (count, period) = (chances.len() as u64, u64::from(chances[chances.len() - 1]));
+    (chance / count * period + u64::from(chances[(chance % count) as usize])) * MS
+}
+
+fn first_chance_from(chances: &[u32], time: u64) -> u64 {
+    let (ms, period) = (time.div_ceil(MS), u64::from(chances[chances.len() - 1]));
+    // The last chances of one lap fall at the very start of the next.
+    let lap = ms.saturating_sub(1) / period;
+    lap * chances.len() as u64 + chances.partition_point(|&at| u64::from(at) < ms - lap * period) as u64
+}
+
+impl Trace {
+    pub fn period(&self) -> Duration {
+        Duration::from_nanos(match self {
+            Self::Chances(chances) => u64::from(chances[chances.len() - 1]) * MS,
+            Self::Table(table) => table.period,
+        })
+    }
+
+    /// Bits a second, if it limits the rate.
+    pub fn mean_rate(&self) -> Option<f64> {
+        match self {
+            Self::Chances(chances) => {
+                Some(chances.len() as f64 * f64::from(FULL_MTU * 8) / self.period().as_secs_f64())
+            }
+            Self::Table(table) => table.mean_rate,
+        }
+    }
+
+    /// The longest time in which nothing can leave.
+    pub fn longest_gap(&self) -> Duration {
+        Duration::from_nanos(match self {
+            Self::Chances(chances) => {
+                u64::from(chances.windows(2).map(|pair| pair[1] - pair[0]).fold(chances[0], u32::max)) * MS
+            }
+            Self::Table(table) => {
+                let rows = table.rates.iter().enumerate();
+                let runs = rows.clone().chain(rows).scan(0, |run, (row, &rate)| {
+                    *run = if rate == 0.0 { *run + table.length_of(row) } else { 0 };
+                    Some(*run)
+                });
+                runs.max().unwrap_or(0)
+            }
+        })
+    }
+
+    /// The delay and the loss that it sets at a time.
+    pub fn state(&self, time: u64) -> (Option<Duration>, Option<f64>) {
+        let Self::Table(table) = self else { return (None, None) };
+        let row = table.row(time);
+        let delay = table.delays_ms.get(row).map(|&ms| Duration::from_secs_f64(f64::from(ms) / 1e3));
+        (delay, table.losses.get(row).map(|&loss| loss.into()))
+    }
+
+    /// When the last of `bytes` has left, if they may begin at `start`. Chances that nobody was waiting for are lost.
+    pub fn finish(&self, cursor: &mut Cursor, start: u64, bytes: u32) -> u64 {
+        match self {
+            Self::Chances(chances) => {
+                if time_of(chances, cursor.chance) < start {
+                    *cursor = Cursor { chance: first_chance_from(chances, start), used: 0 };
+                }
+                let total = cursor.used + bytes;
+                let further = total.saturating_sub(1) / FULL_MTU;
+                *cursor = Cursor { chance: cursor.chance + u64::from(further), used: total - further * FULL_MTU };
+                time_of(chances, cursor.chance)
+            }
+            Self::Table(table) => {
+                let (mut time, mut row, mut bits) = (start, table.row(start), f64::from(bytes) * 8.0);
+                // Whole laps first, so that a very slow trace takes no longer to work out.
+                let lap_bits = table.mean_rate.unwrap_or(f64::INFINITY) * table.period as f64 / 1e9;
+                let laps = (bits / lap_bits).ceil() - 1.0;
+                if laps > 0.0 {
+                    (time, bits) = (time + laps as u64 * table.period, bits - laps * lap_bits);
+                }
+                loop {
+                    let left = table.starts[row] + table.length_of(row) - time % table.period;
+                    let rate = f64::from(table.rates[row]) / 1e9;
+                    if rate > 0.0 && bits <= rate * left as f64 {
+                        return time + (bits / rate).round() as u64;
+                    }
+                    (time, row, bits) = (time + left, (row + 1) % table.starts.len(), bits - rate * left as f64);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! The tables that sum up a run.
+
+use super::figures::Featured;
+use super::table::Table;
+use crate::analysis::stats::round;
+use crate::analysis::{Group, Summary, Verdict};
+use crate::metrics;
+use crate::network::Cause;
+use crate::outcome::shortfall_pct;
+use crate::store::Stored;
+
+fn trials_cell(group: &Group) -> String {
+    let others = [
+        (group.invalid, "invalid"),
+        (group.failed, "failed"),
+        (group.planned.saturating_sub(group.valid + group.failed + group.invalid), "not run"),
+    ];
+    let others = others.into_iter().filter(|it| it.0 > 0).map(|(count, what)| format!(", {count} {what}"));
+    group.valid.to_string() + &others.collect::<String>()
+}
+
+/// A column for each of these metrics that any combination has.
+pub fn of_metrics(summary: &Summary, columns: &[(&str, &str)]) -> Table {
+    let shown = |&&(metric, _): &&(&str, &str)| summary.combinations.iter().any(|group| group.show(metric) != "-");
+    let columns: Vec<_> = columns.iter().filter(shown).collect();
+    let row = |group: &Group| {
+        [group.label.clone(), trials_cell(group)].into_iter().chain(columns.iter().map(|it| group.show(it.0))).collect()
+    };
+    Table::new(
+        ["", "valid\ntrials"].into_iter().chain(columns.iter().map(|it| it.1)),
+        summary.combinations.iter().map(row),
+    )
+}
+
+pub fn labelled(summary: &Summary, names: &[&str]) -> Table {
+    of_metrics(summary, &names.iter().map(|&name| (name, metrics::label(name))).collect::<Vec<_>>())
+}
+
+/// The figures to lead with.
+pub fn headline(summary: &Summary) -> Table {
+    let has = |metric| summary.combinations.iter().any(|group| group.metrics.contains_key(metric));
+    let mut columns = vec![
+        ("worst_pair_latency_p50_ms", "worst pair\nmedian ms"),
+        ("worst_pair_loss_pct", "worst pair\nloss %"),
+        ("latency_mean_ms", "mean\nlatency ms"),
+        if has("recovery_ms") {
+            ("recovery_ms", "recovery\nms")
+        } else if summary.combinations.iter().any(|group| group.never_converged.is_some()) {
+            ("convergence_ms", "converged\nms")
+        } else {
+            ("switch_ms", "switched\nms")
+        },
+        ("players_improved", "players\nimproved"),
+        ("overhead_payload_pct", "overhead\npayload %"),
+        ("overhead_wire_pct", "overhead\nwire %"),
+    ];
+    if summary.combinations[0].mode.is_none() {
+        columns.clear();
+    }
+    columns.extend(summary.users_metrics().into_iter().take(6).map(|name| (name, name)));
+    of_metrics(summary, &columns)
+}
+
+pub fn verdict_word(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Pass => "pass",
+        Verdict::Fail => "FAIL",
+        Verdict::Inconclusive => "inconclusive",
+    }
+}
+
+pub fn expectations(summary: &Summary) -> Table {
+    let rows = summary
+        .expectations
+        .iter()
+        .map(|it| vec![it.combination.clone(), it.metric.clone(), verdict_word(it.verdict).into(), it.detail.clone()]);
+    Table::new(["", "expected of", "verdict", "why"], rows)
+}
+
+/// Failed and invalid trials, and notes on the others.
+pub fn problems(summary: &Summary, trials: &[Stored]) -> Table {
+    let labels: std::collections::BTreeMap<_, _> =
+        summary.combinations.iter().map(|group| (group.index, group.label.as_str())).collect();
+    let mut rows = Vec::new();
+    for stored in trials {
+        let figures = &stored.figures;
+        let kinds = figures
+            .failure
+            .iter()
+            .map(|it| ("failed", it))
+            .chain(figures.faults.iter().map(|it| ("invalid", it)))
+            .chain(figures.notes.iter().map(|it| ("note", it)));
+        let label = labels.get(&stored.combination).copied().unwrap_or_default();
+        rows.extend(kinds.map(|(kind, why)| vec![stored.folder_name(), label.into(), kind.into(), why.clone()]));
+    }
+    rows.sort_by_key(|row| ["failed", "invalid", "note"].iter().position(|&kind| kind == row[2]));
+    Table::new(["trial", "combination", "state", "why"], rows)
+}
+
+fn drops(dropped: &std::collections::BTreeMap<Cause, u64>) -> String {
+    let causes: Vec<_> = dropped.iter().map(|(cause, packets)| format!("{packets} ({})", cause.describe())).collect();
+    if causes.is_empty() { "0".into() } else { causes.join(", ") }
+}
+
+/// What became of every packet, over all trials.
+pub fn packets(trials: &[Stored]) -> Table {
+    let ledgers = || trials.iter().map(|stored| &stored.figures.packets);
+    let mut dropped = std::collections::BTreeMap::new();
+    ledgers()
+        .flat_map(|ledger| &ledger.dropped)
+        .for_each(|(&cause, packets)| *dropped.entry(cause).or_default() += packets);
+    let sum = |count: fn(&crate::network::Ledger) -> u64| ledgers().map(count).sum::<u64>().to_string();
+    let row = vec![
+        sum(|it| it.offered),
+        sum(|it| it.duplicated),
+        sum(|it| it.delivered),
+        sum(|it| it.corrupted),
+        drops(&dropped),
+        sum(|it| it.in_flight),
+    ];
+    Table::new(["offered", "duplicated", "delivered", "of those, corrupted", "dropped", "in flight at the end"], [row])
+}
+
+pub fn links(featured: &Featured) -> Table {
+    let detail = &featured.details[0];
+    let row = |(name, usage): &(String, crate::network::Usage)| {
+        let figures = [
+            usage.bytes as f64 * 8e-6 / detail.seconds,
+            usage.queued_ms / usage.packets.max(1) as f64,
+            usage.longest_queued_ms,
+        ];
+        [name.clone(), usage.packets.to_string()]
+            .into_iter()
+            .chain(figures.map(round))
+            .chain([drops(&usage.dropped)])
+            .collect()
+    };
+    Table::new(
+        ["link", "packets", "Mbit/s", "mean queue delay (ms)", "highest (ms)", "dropped"],
+        detail.links.iter().map(row),
+    )
+}
+
+/// The pairs with the most to gain: the best possible path beside each mode's, in the first trial.
+pub fn paths(featured: &[Featured]) -> Table {
+    let Some(first) = featured.first().map(|it| &it.pairs) else { return Table::default() };
+    let cost = |way: &Option<crate::outcome::Way>| way.as_ref().map_or(1e9, |way| way.delay_ms + 2.0 * way.loss_pct);
+    let mut rows: Vec<_> = first.rows.iter().collect();
+    rows.sort_by(|a, b| (cost(&b.direct) - cost(&b.best)).total_cmp(&(cost(&a.direct) - cost(&a.best))));
+    let cell = |path: String, ms: f64, loss: f64| {
+        format!(
+            "{path}: {} ms{}",
+            round(ms),
+            if loss > 0.005 { format!(", {}% lost", round(loss)) } else { String::new() }
+        )
+    };
+    let row = |row: &&crate::outcome::PairRow| {
+        let way = |way: &Option<crate::outcome::Way>| {
+            way.as_ref()
+                .map_or("none".into(), |way| cell(first.path(row.from, &way.via, row.to), way.delay_ms, way.loss_pct))
+        };
+        let achieved = |it: &Featured| {
+            let own = it
+                .pairs
+                .rows
+                .iter()
+                .find(|own| (own.from, own.to) == (row.from, row.to) && it.pairs.hosts == first.hosts)?;
+            Some(cell(
+                first.path(own.from, own.final_via.as_ref()?, own.to),
+                own.latency_p50_ms?,
+                shortfall_pct(own.sent, own.delivered)?,
+            ))
+        };
+        [way(&row.direct), way(&row.best)]
+            .into_iter()
+            .chain(featured.iter().map(|it| achieved(it).unwrap_or("-".into())))
+            .collect()
+    };
+    Table::new(
+        ["direct", "best possible"].into_iter().chain(featured.iter().map(|it| it.group.label.as_str())),
+        rows.iter().take(12).map(row),
+    )
+}

@@ -1,0 +1,369 @@
+//! The `game` key: who plays the sample game, and with what settings in each mode.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use laglab_node::game::{CONDENSED, MIN_MESSAGE, Rules, Sync, Workload};
+use laglab_node::player::Part;
+use laglab_node::policy::server::{Procedure, ServerConfig, Snapshots};
+use laglab_node::{
+    AngelConfig, Config, Election, Entry, MAX_MESSAGE, MAX_PLAYERS, Mode, NodeId, NodeSet, Profile, Security,
+    derive_seed,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::hosts::{Hosts, Name, Names};
+use super::source::Fault;
+use super::spec::Many;
+use crate::address;
+use crate::network::{Host, Layout};
+use crate::trial::Game;
+use crate::units::{Rate, Span};
+
+/// The server knows positions a little late, so it relays this much beyond the area of interest.
+const INTEREST_MARGIN: f64 = 100.0;
+const MIN_INTERVAL: Duration = Duration::from_millis(10);
+
+/// Keys that only some modes read.
+const ANGEL_KEYS: [&str; 6] = ["probe_interval", "probe_timeout", "profile", "master", "power", "replicate"];
+const SERVER_KEYS: [&str; 4] = ["processing", "interest", "relay", "limit"];
+const DEGREE_KEYS: [&str; 3] = ["degree", "upload", "bandwidth_per_player"];
+const LOCATION_KEYS: [&str; 7] =
+    ["landmarks", "procedure", "weights", "importance", "virtually_close", "physically_close", "field_of_view"];
+
+/// Whether a scenario key makes any difference to a mode.
+pub fn reads(mode: Mode, key: &str) -> bool {
+    let Some(key) = key.strip_prefix("game.").and_then(|rest| rest.split('.').next()) else { return true };
+    match key {
+        _ if ANGEL_KEYS.contains(&key) => mode == Mode::Angel,
+        _ if SERVER_KEYS.contains(&key) => mode.has_server(),
+        _ if DEGREE_KEYS.contains(&key) => matches!(mode, Mode::ServerLocation | Mode::ServerAdaptive),
+        _ if LOCATION_KEYS.contains(&key) => mode == Mode::ServerLocation,
+        _ => true,
+    }
+}
+
+/// The schema of an enum that the node library defines.
+macro_rules! words {
+    ($($name:ident: $($word:literal),*;)*) => {$(
+        struct $name;
+        crate::units::written_as!($name, { "enum": [$($word),*] });
+    )*};
+}
+words! {
+    ModeName: "p2p", "angel", "adaptive", "server", "server-location", "server-adaptive";
+    ProfileName: "wired", "wireless";
+    SyncName: "time", "event";
+    ProcedureName: "time-constraint", "quality-control", "message-exchange";
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Joining {
+    Hybrid,
+    Pure,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum WorkloadName {
+    Fixed,
+    CounterStrike,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Relaying {
+    Updates,
+    Snapshots,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Weights {
+    closeness: f64,
+    latency: f64,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GameSpec {
+    /// The modes to compare (p2p and angel; with a server, server and server-location).
+    #[schemars(with = "Option<Many<ModeName>>")]
+    modes: Option<Many<Mode>>,
+    /// The time between a player's ticks (50ms).
+    tick: Option<Span>,
+    /// Bytes in a message of the fixed workload (48).
+    message_size: Option<usize>,
+    /// Fixed sizes, or Counter-Strike's (fixed).
+    workload: Option<WorkloadName>,
+    /// Whether players speak at every tick or when their pointer moves (time).
+    #[schemars(with = "Option<SyncName>")]
+    sync: Option<Sync>,
+    /// A message this late or later counts as late (100ms).
+    deadline: Option<Span>,
+    /// Through the first host, or by search packets (hybrid).
+    join: Option<Joining>,
+    /// Seals every datagram with a key (false).
+    authenticate: Option<bool>,
+    /// ANGEL's time between probes; a list sweeps it (100ms).
+    pub probe_interval: Option<Many<Span>>,
+    /// The least time that ANGEL waits for a probe (400ms).
+    probe_timeout: Option<Span>,
+    /// ANGEL's thresholds (wired).
+    #[schemars(with = "Option<ProfileName>")]
+    profile: Option<Profile>,
+    /// ANGEL's master: a host, or `elected` (elected).
+    master: Option<Name>,
+    /// Hosts from the most powerful down; the election then puts power before latency.
+    power: Option<Names>,
+    /// How often ANGEL's root sends its game state to all (never).
+    replicate: Option<Span>,
+    /// The host that relays in the server modes and never plays, or `central` for the best placed.
+    server: Option<Name>,
+    /// How long the server holds an update (2ms).
+    processing: Option<Span>,
+    /// The radius of the area of interest, in a world 1,000 wide (everyone).
+    interest: Option<f64>,
+    /// Each update at once, or one snapshot a tick (updates).
+    relay: Option<Relaying>,
+    /// The one-way time at which a pair is too slow (the deadline).
+    limit: Option<Span>,
+    /// Direct links that a player can have: a number, or [least, most] to draw from ([1, 4]).
+    degree: Option<Many<u8>>,
+    /// Gives degrees by upload over bandwidth per player: a rate, or [least, most] to draw from.
+    upload: Option<Many<Rate>>,
+    /// What one direct link takes (the game's own rate, with IP and UDP headers).
+    bandwidth_per_player: Option<Rate>,
+    /// At least three hosts that players ping (the first three players).
+    landmarks: Option<Names>,
+    /// The location paper's algorithm (message-exchange).
+    #[schemars(with = "Option<ProcedureName>")]
+    procedure: Option<Procedure>,
+    /// Of quality precedence; they sum to 1 (0.5 each).
+    weights: Option<Weights>,
+    /// The quality precedence at which a pair talks directly (0.7).
+    importance: Option<f64>,
+    /// Characters at most this far apart are close (250).
+    virtually_close: Option<f64>,
+    /// Players less than this apart, one way, are close; twice this is large (25ms).
+    physically_close: Option<Span>,
+    /// In degrees (90).
+    field_of_view: Option<f64>,
+}
+
+fn id(host: Host) -> NodeId {
+    NodeId(host as u8)
+}
+
+/// A number from 0 up to 1.
+fn unit_draw(seed: u64, purpose: &str, host: Host) -> f64 {
+    (derive_seed(seed, purpose, host as u64) >> 11) as f64 / (1_u64 << 53) as f64
+}
+
+impl GameSpec {
+    pub fn modes(&self) -> Vec<Mode> {
+        let usual = if self.server.is_some() { [Mode::Server, Mode::ServerLocation] } else { [Mode::P2p, Mode::Angel] };
+        self.modes.as_ref().map_or(usual.to_vec(), |modes| modes.0.clone())
+    }
+
+    pub fn interval(&self) -> Duration {
+        self.probe_interval.as_ref().map_or(Duration::from_millis(100), |intervals| intervals.0[0].0)
+    }
+
+    pub fn resolve(
+        &self,
+        mode: Mode,
+        hosts: &Hosts,
+        layout: &Layout,
+        seed: u64,
+        duration: Duration,
+    ) -> Result<Game, Fault> {
+        if hosts.names.len() > MAX_PLAYERS {
+            return Fault::at(
+                "game",
+                format!("the game takes at most {MAX_PLAYERS} hosts, and there are {}", hosts.names.len()),
+            );
+        }
+        let server = self.server.as_ref().map(|name| find_server(name, hosts, layout)).transpose()?;
+        if mode.has_server() && server.is_none() {
+            return Fault::at("game.modes", format!("`{mode}` needs a server; add `server: HOST` under `game`"));
+        }
+        let players: NodeSet = (0..hosts.names.len()).filter(|&host| Some(host) != server).map(id).collect();
+        if players.len() < 2 {
+            return Fault::at("game.server", "the game needs two players besides the server");
+        }
+        let server = server.filter(|_| mode.has_server());
+        let members = server.map_or(players, |server| players.with(id(server)));
+        let rules = self.rules(seed)?;
+        let mut config = Config { hold_start: true, ..Config::unauthenticated(mode) };
+        config.deadline = self.deadline.map_or(config.deadline, |span| span.0);
+        config.angel = self.angel(hosts, players)?;
+        config.server = self.server_config(hosts, server, rules)?;
+        if self.authenticate == Some(true) {
+            config.security = Security::Key(seed.to_le_bytes().into());
+        }
+        let first = match (server, config.angel.election) {
+            (Some(server), _) => id(server),
+            (None, Election::Fixed(master)) => master,
+            _ => players.iter().next().unwrap_or_default(),
+        };
+        let ranking = self.power.as_ref().map(|names| hosts.group("game.power", names)).transpose()?;
+        let doors = |me| {
+            [first]
+                .into_iter()
+                .chain(members.without(first))
+                .filter(move |&door| door != me)
+                .map(|door| address::game(door.index()))
+        };
+        let part = |me: NodeId| {
+            let mut config = Config { id: Some(me), ..config.clone() };
+            config.server.degree = self.degree(seed, me.index(), rules)?;
+            if let Some(ranking) = &ranking {
+                let place = ranking.iter().position(|&host| host == me.index());
+                config.angel.election = Election::Power(place.map_or(0, |place| u8::MAX - place as u8));
+            }
+            let entry = match self.join {
+                Some(Joining::Pure) => Entry::Search(vec![SocketAddr::from((address::BROADCAST, address::GAME_PORT))]),
+                _ if me == first => Entry::Host,
+                _ => Entry::Join(doors(me).collect()),
+            };
+            let (seed, interest) =
+                (derive_seed(seed, "node", me.0.into()), self.interest.filter(|_| mode.has_server()));
+            Ok((me, Part { config, entry, seed, rules, members, players, interest, duration, replay: Duration::ZERO }))
+        };
+        Ok(Game { mode, server, parts: members.iter().map(part).collect::<Result<_, _>>()? })
+    }
+
+    fn rules(&self, seed: u64) -> Result<Rules, Fault> {
+        let tick = self.tick.map_or(Duration::from_millis(50), |span| span.0);
+        let workload = match (self.workload, self.message_size) {
+            (Some(WorkloadName::CounterStrike), Some(_)) => {
+                return Fault::at("game.message_size", "this workload draws its own sizes; remove one of the two keys");
+            }
+            (Some(WorkloadName::CounterStrike), None) => Workload::CounterStrike,
+            (_, Some(size)) if !(MIN_MESSAGE..=MAX_MESSAGE).contains(&size) => {
+                return Fault::at("game.message_size", format!("a message has {MIN_MESSAGE} to {MAX_MESSAGE} bytes"));
+            }
+            (_, size) => Workload::Fixed(size.unwrap_or(48)),
+        };
+        if !(Duration::from_millis(1)..=Duration::from_secs(10)).contains(&tick) {
+            return Fault::at("game.tick", "a tick lasts from 1ms to 10s");
+        }
+        Ok(Rules { seed: derive_seed(seed, "game", 0), tick, sync: self.sync.unwrap_or_default(), workload })
+    }
+
+    fn angel(&self, hosts: &Hosts, players: NodeSet) -> Result<AngelConfig, Fault> {
+        let election = match &self.master {
+            Some(name) if !name.0.eq_ignore_ascii_case("elected") => {
+                Election::Fixed(id(hosts.one("game.master", &name.0)?))
+            }
+            _ => Election::Latency,
+        };
+        if matches!(election, Election::Fixed(master) if !players.contains(master) || self.power.is_some()) {
+            return Fault::at("game.master", "a fixed master is one of the players, and rules out `power`");
+        }
+        for (key, span) in [("probe_interval", Some(self.interval())), ("replicate", self.replicate.map(|span| span.0))]
+        {
+            if span.is_some_and(|span| span < MIN_INTERVAL) {
+                return Fault::at(format!("game.{key}"), "this is under the limit of 10ms");
+            }
+        }
+        Ok(AngelConfig {
+            probe_interval: self.interval(),
+            probe_timeout: self.probe_timeout.map_or(AngelConfig::default().probe_timeout, |span| span.0),
+            profile: self.profile.unwrap_or_default(),
+            election,
+            replication: self.replicate.map(|span| span.0),
+        })
+    }
+
+    fn server_config(&self, hosts: &Hosts, server: Option<Host>, rules: Rules) -> Result<ServerConfig, Fault> {
+        let usual = ServerConfig::default();
+        if let Some(Weights { closeness, latency }) = self.weights
+            && ((closeness + latency - 1.0).abs() > 1e-9 || closeness.min(latency) < 0.0)
+        {
+            let sum = crate::units::short(closeness + latency);
+            return Fault::at(
+                "game.weights",
+                format!(
+                    "the weights must be 0 or more and sum to 1, not {sum}; try `{{ closeness: 0.5, latency: 0.5 }}`"
+                ),
+            );
+        }
+        let ranges = [
+            ("interest", self.interest, 1e6),
+            ("importance", self.importance, 1e6),
+            ("virtually_close", self.virtually_close, 1e6),
+            ("field_of_view", self.field_of_view, 360.0),
+        ];
+        if let Some((key, _, most)) =
+            ranges.into_iter().find(|(_, value, most)| value.is_some_and(|value| !(0.0..=*most).contains(&value)))
+        {
+            return Fault::at(format!("game.{key}"), format!("this lies between 0 and {most}"));
+        }
+        let landmarks = self.landmarks.as_ref().map(|names| hosts.group("game.landmarks", names)).transpose()?;
+        if landmarks.as_ref().is_some_and(|landmarks| landmarks.len() < 3) {
+            return Fault::at("game.landmarks", "a position needs at least three landmarks; name more");
+        }
+        let condensed_to = (rules.workload == Workload::CounterStrike).then_some(CONDENSED);
+        Ok(ServerConfig {
+            server: id(server.unwrap_or_default()),
+            processing: self.processing.map_or(usual.processing, |span| span.0),
+            interest: self.interest.map(|radius| radius + INTEREST_MARGIN),
+            snapshots: (self.relay == Some(Relaying::Snapshots))
+                .then_some(Snapshots { period: rules.tick, condensed_to }),
+            limit: self.limit.map(|span| span.0),
+            landmarks: landmarks.into_iter().flatten().map(id).collect(),
+            procedure: self.procedure.unwrap_or_default(),
+            closeness_weight: self.weights.map_or(usual.closeness_weight, |weights| weights.closeness),
+            importance: self.importance.unwrap_or(usual.importance),
+            virtually_close: self.virtually_close.unwrap_or(usual.virtually_close),
+            physically_close: self.physically_close.map_or(usual.physically_close, |span| span.0),
+            field_of_view: self.field_of_view.map_or(usual.field_of_view, f64::to_radians),
+            ..usual
+        })
+    }
+
+    fn degree(&self, seed: u64, host: Host, rules: Rules) -> Result<u8, Fault> {
+        let draw = |key: &str, bounds: Vec<Option<f64>>, extra: f64| match bounds[..] {
+            [Some(only)] => Ok(only),
+            [Some(least), Some(most)] if least <= most => {
+                Ok(least + (most + extra - least) * unit_draw(seed, "degree", host))
+            }
+            _ => Fault::at(format!("game.{key}"), "give one value, or [least, most]"),
+        };
+        Ok(match (&self.degree, &self.upload) {
+            (Some(_), Some(_)) => return Fault::at("game.upload", "give `degree` or `upload`, not both"),
+            (_, None) if self.bandwidth_per_player.is_some() => {
+                return Fault::at("game.bandwidth_per_player", "this goes with `upload`; add it");
+            }
+            (None, Some(upload)) => {
+                let size = if let Workload::Fixed(size) = rules.workload { size } else { 45 };
+                let own = (size + laglab_node::wire::DIRECT_HEADER + address::HEADERS) as f64 * 8.0
+                    / rules.tick.as_secs_f64();
+                draw("upload", upload.0.iter().map(|rate| rate.0).collect(), 0.0)?
+                    / self.bandwidth_per_player.and_then(|rate| rate.0).unwrap_or(own)
+            }
+            (degree, None) => draw(
+                "degree",
+                degree.as_ref().map_or(&[1, 4][..], |it| &it.0).iter().map(|&it| Some(it.into())).collect(),
+                1.0,
+            )?,
+        } as u8)
+    }
+}
+
+fn find_server(name: &Name, hosts: &Hosts, layout: &Layout) -> Result<Host, Fault> {
+    hosts.one("game.server", &name.0).or_else(|unknown| {
+        let delay = |from, to| layout.link(from, to).map_or(Duration::from_secs(3600), |link| link.delay);
+        let total = |&host: &Host| {
+            (0..layout.hosts)
+                .filter(|&other| other != host)
+                .map(|other| delay(host, other) + delay(other, host))
+                .sum::<Duration>()
+        };
+        (0..layout.hosts).min_by_key(total).filter(|_| name.0.eq_ignore_ascii_case("central")).ok_or(unknown)
+    })
+}

@@ -1,0 +1,144 @@
+//! From a scenario's YAML to a [`Trial`] that a back end can run.
+
+mod game;
+mod hosts;
+mod presets;
+mod programs;
+mod radio;
+pub mod shipped;
+mod source;
+mod spec;
+mod sweep;
+mod wiring;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use laglab_node::Mode;
+
+pub use self::game::reads;
+use self::hosts::Hosts;
+use self::source::Fault;
+pub use self::source::{Source, parse_value, suggest};
+pub use self::spec::{Better, Expectation, Spec};
+pub use self::sweep::Setting;
+use self::wiring::Wiring;
+use crate::data::matrix::Matrix;
+use crate::data::{Files, read_text};
+use crate::trial::Trial;
+
+const MAX_SCENARIO_BYTES: u64 = 16 << 20;
+pub const MAX_TRIALS: usize = 1_000_000;
+
+/// Reads a file, or else the shipped scenario of that name, which `shipped:NAME` always means.
+/// Also returns the folder that its paths start from.
+pub fn open(name: &str) -> Result<(Source, Files)> {
+    let (path, short_name) = (Path::new(name), name.trim_start_matches("shipped:"));
+    if let Some(text) = shipped::text_of(short_name).filter(|_| !path.is_file()) {
+        return Ok((Source::parse(short_name.to_lowercase(), text)?, Files::new(".".into())));
+    } else if !path.exists() {
+        let advice = suggest(name, shipped::SHIPPED.iter().map(|(name, _)| *name));
+        bail!("there is no file or shipped scenario called `{name}`; {advice}");
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    Ok((Source::parse(name.to_owned(), &read_text(path, MAX_SCENARIO_BYTES)?)?, Files::new(folder.into())))
+}
+
+/// A scenario whose keys have been checked.
+#[derive(Clone)]
+pub struct Scenario {
+    pub source: Source,
+    pub spec: Spec,
+    files: Arc<Files>,
+}
+
+impl Scenario {
+    pub fn new(source: Source, files: Arc<Files>) -> Result<Self> {
+        let spec = source.typed().map_err(|fault| source.explain(fault))?;
+        let scenario = Self { source, spec, files };
+        scenario.check().map_err(|fault| scenario.source.explain(fault))?;
+        Ok(scenario)
+    }
+
+    fn check(&self) -> Result<(), Fault> {
+        if self.duration().is_zero() {
+            return Fault::at("duration", "a trial needs some time, such as `10s`");
+        } else if self.spec.measure_from.is_some_and(|from| from.0 >= self.duration()) {
+            return Fault::at("measure_from", "this is not before the trial's end; lower it, or raise `duration`");
+        } else if !(1..=MAX_TRIALS).contains(&(self.repeat() as usize)) {
+            return Fault::at("repeat", format!("repeat 1 to {MAX_TRIALS} times"));
+        }
+        let modes = self.modes();
+        if let Some((_, twice)) = modes.iter().enumerate().find(|(place, mode)| modes[..*place].contains(mode)) {
+            return Fault::at("game.modes", format!("`{twice}` is listed twice; keep one"));
+        }
+        for (metric, expectation) in &self.spec.expect {
+            let path = format!("expect.{metric}");
+            let ours = || crate::metrics::ALL.iter().map(|metric| metric.name);
+            let mode_names = || Mode::ALL.into_iter().map(Mode::name);
+            if self.spec.programs.is_empty() && !ours().any(|name| name == metric) {
+                return Fault::at(path, format!("unknown metric `{metric}`; {}", suggest(metric, ours())));
+            } else if let Some(odd) =
+                expectation.modes.iter().flatten().find(|name| !mode_names().any(|known| known == *name))
+            {
+                return Fault::at(path, format!("unknown mode `{odd}`; {}", suggest(odd, mode_names())));
+            } else if *expectation == Expectation::default() || expectation.matters.is_some_and(|change| change <= 0.0)
+            {
+                return Fault::at(path, "give `min`, `max`, `better`, or a `matters` above 0");
+            } else if expectation.min.zip(expectation.max).is_some_and(|(min, max)| min > max) {
+                return Fault::at(path, "`min` is above `max`; swap them");
+            }
+        }
+        Ok(())
+    }
+
+    pub fn duration(&self) -> Duration {
+        self.spec.duration.map_or(Duration::from_secs(10), |span| span.0)
+    }
+
+    pub fn repeat(&self) -> u32 {
+        self.spec.repeat.unwrap_or(3)
+    }
+
+    /// Repeats count from 1. Two runs with different seeds share no trial. It stays small enough for any spreadsheet.
+    pub fn seed_of(&self, repeat: u32) -> u64 {
+        laglab_node::derive_seed(self.spec.seed.unwrap_or(1), "repeat", repeat.into()) >> 24
+    }
+
+    pub fn modes(&self) -> Vec<Mode> {
+        self.spec.game.as_ref().map(|game| game.modes()).unwrap_or_default()
+    }
+
+    pub fn matrix(&self) -> Option<Arc<Matrix>> {
+        hosts::load_matrix(self.spec.matrix.as_ref()?, &self.files).ok()
+    }
+
+    /// Without a mode, the trial has no game.
+    pub fn trial(&self, mode: Option<Mode>, seed: u64) -> Result<Trial> {
+        self.resolve(mode, seed).map_err(|fault| self.source.explain(fault))
+    }
+
+    fn resolve(&self, mode: Option<Mode>, seed: u64) -> Result<Trial, Fault> {
+        let (spec, duration) = (&self.spec, self.duration());
+        let hosts = Hosts::of(spec, &self.source.value, &self.files, seed)?;
+        let Wiring { mut layout, lives, trace_names, .. } = Wiring::new(spec, &hosts, &self.files, duration)?;
+        layout.radio =
+            spec.radio.as_ref().map(|radio| radio.resolve(&hosts, &self.files, seed, duration)).transpose()?;
+        let game = spec.game.as_ref().zip(mode).map(|(game, mode)| game.resolve(mode, &hosts, &layout, seed, duration));
+        Ok(Trial {
+            game: game.transpose()?,
+            programs: programs::resolve(&spec.programs, &hosts, duration)?,
+            environment: programs::environment(&spec.vars)?,
+            hosts: hosts.names,
+            layout,
+            trace_names,
+            lives,
+            duration,
+            measure_from: spec.measure_from.map(|span| span.0).unwrap_or_default(),
+            tolerance: spec.tolerance.map_or(Duration::from_millis(2), |span| span.0),
+            seed,
+        })
+    }
+}

@@ -1,0 +1,26 @@
+//! The scenarios built into the binary.
+
+macro_rules! shipped {
+    ($($name:literal),*) => {
+        /// Each one's name and text.
+        pub const SHIPPED: &[(&str, &str)] = &[$(($name, include_str!(concat!("../../topologies/", $name, ".yaml")))),*];
+    };
+}
+
+shipped!(
+    "wired",
+    "wireless",
+    "walk",
+    "blackout",
+    "internet",
+    "scale",
+    "location",
+    "all-modes",
+    "ping",
+    "iperf3",
+    "irtt"
+);
+
+pub fn text_of(name: &str) -> Option<&'static str> {
+    SHIPPED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, text)| *text)
+}

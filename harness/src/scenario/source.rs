@@ -1,0 +1,236 @@
+//! A scenario's text as plain values, with the place that each came from. Every error about a scenario names a path
+//! such as `links[0].loss`, and is given its file and line here.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use anyhow::{Result, anyhow, bail};
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess};
+use serde_json::{Map, Value};
+use serde_yaml::Spanned;
+
+/// Maps whose keys are the user's own names, and so keep their case.
+const USERS_KEYS: [&str; 5] = ["vars", "sweep", "expect", "radio.positions", "radio.waypoints"];
+/// Keys whose values are our words, in any case.
+const KEYWORDS: [&str; 13] = [
+    "modes",
+    "profile",
+    "jitter_shape",
+    "aqm",
+    "preset",
+    "direction",
+    "sync",
+    "workload",
+    "join",
+    "procedure",
+    "relay",
+    "layout",
+    "better",
+];
+
+/// What is wrong, and at which path.
+#[derive(Debug)]
+pub struct Fault {
+    pub path: String,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn new(path: impl Into<String>, message: impl fmt::Display) -> Self {
+        Self { path: path.into(), message: format!("{message:#}") }
+    }
+
+    pub fn at<T>(path: impl Into<String>, message: impl fmt::Display) -> Result<T, Self> {
+        Err(Self::new(path, message))
+    }
+}
+
+/// Advice for a word that is not among `known`.
+pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    let likeness = |other: &&str| strsim::jaro_winkler(&word.to_lowercase(), &other.to_lowercase());
+    match known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|best| likeness(best) > 0.8) {
+        Some(best) => format!("did you mean `{best}`?"),
+        None if known.len() > 30 => format!("expected one of {}, …", known[..30].join(", ")),
+        None => format!("expected one of {}", known.join(", ")),
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// The file, or the name of a shipped scenario.
+    pub origin: String,
+    pub value: Value,
+    /// For each path, where it was written.
+    places: BTreeMap<String, String>,
+}
+
+impl Source {
+    pub fn from_value(origin: String, value: Value) -> Self {
+        Self { origin, value, places: BTreeMap::new() }
+    }
+
+    pub fn parse(origin: String, text: &str) -> Result<Self> {
+        let node = read_yaml(text).map_err(|error| {
+            let line = error.location().map_or(1, |at| at.line().max(1));
+            let message = error.without_snippet().render_with_formatter(&serde_yaml::UserMessageFormatter);
+            let advice = if message.contains("duplicate") { "; keep one of them" } else { "" };
+            anyhow!("{origin}:{line}: {message}{advice}")
+        })?;
+        let mut source = Self::from_value(origin, Value::Null);
+        source.value = source.flatten("", node).map_err(|fault| source.explain(fault))?;
+        match source.value {
+            Value::Object(_) => Ok(source),
+            Value::Null => {
+                bail!("{}:1: the scenario is empty; `laglab init wired` writes one to start from", source.origin)
+            }
+            _ => bail!("{}:1: a scenario is a list of keys, such as `hosts: [a, b]`", source.origin),
+        }
+    }
+
+    fn flatten(&mut self, path: &str, node: Node) -> Result<Value, Fault> {
+        let place = |source: &mut Self, path: &str, line| {
+            source.places.insert(path.into(), format!("{}:{line}", source.origin))
+        };
+        Ok(match node {
+            Node::Scalar(value) => value,
+            Node::List(items) => {
+                let item = |(index, item): (usize, Spanned<Node>)| {
+                    let path = format!("{path}[{index}]");
+                    place(self, &path, item.referenced.line());
+                    self.flatten(&path, item.value)
+                };
+                Value::Array(items.into_iter().enumerate().map(item).collect::<Result<_, _>>()?)
+            }
+            Node::Map(entries) => {
+                let mut map = Map::new();
+                for (key, value) in entries {
+                    let name = normal_key(path, &key.value);
+                    let inner = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
+                    place(self, &inner, key.referenced.line());
+                    let value = normal_value(&inner, self.flatten(&inner, value)?);
+                    if map.insert(name, value).is_some() {
+                        return Fault::at(inner, "this key is given twice; keep one of them");
+                    }
+                }
+                Value::Object(map)
+            }
+        })
+    }
+
+    /// Says that the value at `path` now comes from somewhere else, such as an option.
+    pub fn credit(&mut self, path: &str, place: String) {
+        self.places.retain(|known, _| !known.strip_prefix(path).is_some_and(|rest| rest.starts_with(['.', '['])));
+        self.places.insert(path.into(), place);
+    }
+
+    pub fn explain(&self, Fault { path, message }: Fault) -> anyhow::Error {
+        let mut outer =
+            std::iter::successors(Some(path.as_str()), |path| path.rfind(['.', '[']).map(|end| &path[..end]));
+        let place =
+            outer.find_map(|path| self.places.get(path)).cloned().unwrap_or_else(|| format!("{}:1", self.origin));
+        if path.is_empty() { anyhow!("{place}: {message}") } else { anyhow!("{place}: {path}: {message}") }
+    }
+
+    pub fn typed<T: DeserializeOwned>(&self) -> Result<T, Fault> {
+        if let Some(path) = find_null("", &self.value) {
+            return Fault::at(path, "this has no value; give one, or remove it");
+        }
+        serde_path_to_error::deserialize(&self.value).map_err(|error| {
+            let (path, message) = (error.path().to_string(), error.inner().to_string());
+            let mut quoted = message.split('`').skip(1).step_by(2);
+            let message = match (message.split('`').next(), quoted.next()) {
+                (Some("unknown field "), Some(word)) => format!("unknown key `{word}`; {}", suggest(word, quoted)),
+                (Some("unknown variant "), Some(word)) => format!("unknown value `{word}`; {}", suggest(word, quoted)),
+                (Some("missing field "), Some(word)) => format!("`{word}` is missing; add it"),
+                _ => message.replace("struct ", "keys of ").replace("sequence", "list"),
+            };
+            Fault::new(if path == "." { String::new() } else { path }, message)
+        })
+    }
+}
+
+fn find_null(path: &str, value: &Value) -> Option<String> {
+    match value {
+        Value::Null => Some(path.trim_start_matches('.').to_owned()),
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(index, item)| find_null(&format!("{path}[{index}]"), item))
+        }
+        Value::Object(map) => map.iter().find_map(|(key, value)| find_null(&format!("{path}.{key}"), value)),
+        _ => None,
+    }
+}
+
+pub fn normal_key(parent: &str, key: &str) -> String {
+    if USERS_KEYS.contains(&parent) { key.to_owned() } else { key.trim().to_lowercase().replace(['-', ' '], "_") }
+}
+
+pub fn normal_value(path: &str, value: Value) -> Value {
+    let is_keyword = !path.starts_with("vars.") && path.rsplit('.').next().is_some_and(|key| KEYWORDS.contains(&key));
+    match value {
+        Value::String(word) if is_keyword => word.to_lowercase().replace('_', "-").into(),
+        Value::Array(words) if is_keyword => words.into_iter().map(|word| normal_value(path, word)).collect(),
+        other => other,
+    }
+}
+
+/// One value from the command line, read as YAML.
+pub fn parse_value(text: &str) -> Value {
+    Source::parse(String::new(), &format!("value: {text}"))
+        .ok()
+        .map(|source| source.value["value"].clone())
+        .unwrap_or_else(|| text.into())
+}
+
+fn read_yaml(text: &str) -> Result<Node, serde_yaml::Error> {
+    let options = serde_yaml::options! {
+        strict_booleans: true,
+        non_finite_float_policy: serde_yaml::NonFiniteFloatPolicy::AsString,
+        budget: serde_yaml::budget! { enforce_alias_anchor_ratio: false, max_nodes: 2_000_000, max_events: 4_000_000, max_depth: 16 },
+    };
+    serde_yaml::from_str_with_options(text, options)
+}
+
+enum Node {
+    Scalar(Value),
+    List(Vec<Spanned<Node>>),
+    Map(Vec<(Spanned<String>, Node)>),
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(NodeVisitor)
+    }
+}
+
+struct NodeVisitor;
+
+macro_rules! scalars {
+    ($($method:ident: $type:ty),*) => {
+        $(fn $method<E: de::Error>(self, value: $type) -> Result<Node, E> {
+            Ok(Node::Scalar(value.into()))
+        })*
+    };
+}
+
+impl<'de> de::Visitor<'de> for NodeVisitor {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a YAML value")
+    }
+
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E: de::Error>(self) -> Result<Node, E> {
+        Ok(Node::Scalar(Value::Null))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Node::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
+        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Node::Map)
+    }
+}

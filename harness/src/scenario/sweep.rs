@@ -1,0 +1,111 @@
+//! Changes to a scenario from the command line.
+
+use anyhow::{Result, anyhow, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::source::{Source, normal_key, normal_value, parse_value};
+use crate::units::text_of;
+
+/// `KEY=V1,V2`: one value sets the key, and several sweep it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    pub key: String,
+    pub values: Vec<Value>,
+}
+
+impl std::str::FromStr for Setting {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (key, list) = text.split_once('=').ok_or("expected KEY=VALUE, as in links.a-b.loss=1%,5%")?;
+        match parse_value(&format!("[{list}]")) {
+            Value::Array(values) if !values.is_empty() => Ok(Self { key: key.trim().to_owned(), values }),
+            _ if list.trim().is_empty() => Err(format!("`{key}` has no value")),
+            _ => Ok(Self { key: key.trim().to_owned(), values: list.split(',').map(Value::from).collect() }),
+        }
+    }
+}
+
+impl Source {
+    /// Sets a dotted key. A list's entry is reached by its hosts (`links.a-b`), its host or name, or its place from 0.
+    pub fn set(&mut self, key: &str, value: Value) -> Result<()> {
+        let place = format!("--set {key}={}", text_of(&value));
+        let default_link = self.value.get("default_link").cloned();
+        let (mut at, mut path, mut made) = (&mut self.value, String::new(), None);
+        let mut parts = key.split(['.', '[', ']']).filter(|part| !part.is_empty()).peekable();
+        while let Some(part) = parts.next() {
+            if at.is_null() {
+                made.get_or_insert(path.clone());
+                *at = if ["links", "access", "bottlenecks", "events", "programs"].contains(&path.as_str()) {
+                    json!([])
+                } else {
+                    json!({})
+                };
+            }
+            at = match at {
+                Value::Object(map) => {
+                    let name = normal_key(&path, part);
+                    if path == "vars" && !map.contains_key(&name) {
+                        bail!("{place}: the scenario has no such value under `vars`; add it there first");
+                    }
+                    // Either of the two replaces the other.
+                    if let Some(other) = [("delay", "rtt"), ("rtt", "delay")]
+                        .iter()
+                        .find(|pair| pair.0 == name && parts.peek().is_none() && path != "vars")
+                    {
+                        map.shift_remove(other.1);
+                    }
+                    path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
+                    map.entry(name).or_insert(Value::Null)
+                }
+                Value::Array(entries) => {
+                    let before = entries.len();
+                    let index = find_entry(&path, entries, part, default_link.as_ref())
+                        .map_err(|why| anyhow!("{place}: {why}"))?;
+                    path = format!("{path}[{index}]");
+                    if index == before {
+                        made.get_or_insert(path.clone());
+                    }
+                    &mut entries[index]
+                }
+                _ => bail!("{place}: `{path}` is a single value, with no `{part}` in it"),
+            };
+        }
+        if path.is_empty() {
+            bail!("{place}: the key is empty");
+        }
+        *at = normal_value(&path, value);
+        self.credit(made.as_ref().unwrap_or(&path), place);
+        Ok(())
+    }
+}
+
+fn find_entry(list: &str, entries: &mut Vec<Value>, part: &str, default_link: Option<&Value>) -> Result<usize, String> {
+    let is = |text: String| text.to_lowercase() == part.to_lowercase();
+    let joins = |a: &Value, b: &Value| is(format!("{}-{}", text_of(a), text_of(b)));
+    let matches = |entry: &Value| {
+        let between = &entry["between"];
+        joins(&between[0], &between[1]) && between[2].is_null()
+            || joins(&between[1], &between[0]) && between[2].is_null()
+            || joins(&entry["from"], &entry["to"])
+            || ["name", "host"].iter().any(|&key| entry.get(key).is_some_and(|name| is(text_of(name))))
+    };
+    let found: Vec<_> = (0..entries.len()).filter(|&index| matches(&entries[index])).collect();
+    let mut added = Map::new();
+    match (&found[..], part.parse::<usize>(), part.split('-').collect::<Vec<_>>().as_slice()) {
+        (&[index], ..) => return Ok(index),
+        ([first, ..], ..) => {
+            return Err(format!("several entries of `{list}` match `{part}`; use a place, as in `{list}.{first}`"));
+        }
+        (_, Ok(index), _) if index < entries.len() => return Ok(index),
+        (_, _, [a, b]) if list == "links" => {
+            added.extend(default_link.and_then(Value::as_object).cloned().unwrap_or_default());
+            added.insert("between".into(), json!([a, b]));
+        }
+        _ if list == "access" => _ = added.insert("host".into(), part.into()),
+        _ => return Err(format!("`{list}` has no entry `{part}`; it has {}, counted from 0", entries.len())),
+    }
+    entries.push(added.into());
+    Ok(entries.len() - 1)
+}

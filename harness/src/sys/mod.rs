@@ -1,0 +1,70 @@
+//! The kernel calls that have no safe wrapper. `unsafe` is allowed here and nowhere else.
+#![allow(unsafe_code)]
+
+mod packet;
+
+use std::io;
+use std::time::Duration;
+
+use laglab_node::Time;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::time::{ClockId, clock_gettime};
+use nix::unistd::ForkResult;
+
+pub use self::packet::{Outgoing, Ring, Sender, VNET_HEADER};
+
+/// The clock that all of a trial's processes share.
+pub fn now() -> Time {
+    read_clock(ClockId::CLOCK_MONOTONIC)
+}
+
+/// The clock of packet timestamps.
+pub fn wall_clock() -> Time {
+    read_clock(ClockId::CLOCK_REALTIME)
+}
+
+fn read_clock(clock: ClockId) -> Time {
+    Time::ZERO + Duration::from(clock_gettime(clock).expect("Linux has this clock"))
+}
+
+/// Refuses unless the process has a single thread, as it must for the child to go on running ordinary code.
+pub fn fork() -> io::Result<ForkResult> {
+    if std::fs::read_dir("/proc/self/task")?.count() != 1 {
+        return Err(io::Error::other("the process has several threads"));
+    }
+    // SAFETY: no other thread exists that could hold a lock.
+    Ok(unsafe { nix::unistd::fork() }?)
+}
+
+/// Asks the scheduler to wake this thread on time and ahead of busy ones. Neither needs a privilege, and a kernel
+/// without short slices (before 6.12) ignores the second.
+pub fn wake_promptly() {
+    let _ = nix::sys::prctl::set_timerslack(1);
+    // SAFETY: all zeros is a valid `sched_attr`, and both calls are given its true size.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        let size = size_of::<libc::sched_attr>() as u32;
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0 {
+            attributes.sched_runtime = 100_000;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}
+
+/// Stops glibc handing freed packet buffers back to the kernel, only to fault them in again.
+pub fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: these only tune the allocator.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 512 << 20);
+        libc::mallopt(libc::M_TOP_PAD, 64 << 20);
+    }
+}
+
+/// Raises the open-file limit as far as is allowed, and returns it.
+pub fn raise_file_limit() -> u64 {
+    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return 1024 };
+    // Some programs close every possible descriptor, which takes minutes under a limit of a billion.
+    let wanted = hard.min(65_536).max(soft);
+    setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).map_or(soft, |()| wanted)
+}

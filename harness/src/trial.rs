@@ -1,0 +1,112 @@
+//! One trial, with nothing left to look up.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use laglab_node::player::Part;
+use laglab_node::{Entry, Mode, NodeId, PerNode, Time, derive_seed};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::address;
+use crate::network::{Host, Layout, Network};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trial {
+    pub hosts: Vec<String>,
+    pub layout: Layout,
+    pub trace_names: Vec<String>,
+    /// In order of time.
+    pub lives: Vec<LifeEvent>,
+    pub game: Option<Game>,
+    pub programs: Vec<Program>,
+    pub environment: BTreeMap<String, String>,
+    pub duration: Duration,
+    pub measure_from: Duration,
+    pub tolerance: Duration,
+    pub seed: u64,
+}
+
+impl Trial {
+    /// The step of its time series: a whole number of tenths of a second.
+    pub fn step(&self) -> Duration {
+        let pairs = self.game.as_ref().map_or(1, |_| self.hosts.len().pow(2));
+        let steps = (1_000_000 / pairs).clamp(20, 120) as u128;
+        Duration::from_millis(self.duration.as_millis().div_ceil(steps * 100).max(2) as u64 * 100)
+    }
+
+    /// Its network at time zero, to be looked at and not sent through.
+    pub fn still_network(&self) -> Network<()> {
+        let mut network = Network::new(self.layout.clone(), self.seed, Time::ZERO, self.step());
+        network.start(Time::ZERO);
+        network.advance(Time::ZERO);
+        network
+    }
+
+    /// Whether a host's process is down at any time from `from` to `until`.
+    pub fn is_down(&self, host: Host, from: Duration, until: Duration) -> bool {
+        let own = || self.lives.iter().filter(|event| event.host == host);
+        own().rfind(|event| event.at <= from).is_some_and(|event| event.what == Life::Kill)
+            || own().any(|event| from < event.at && event.at <= until)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Life {
+    Kill,
+    /// Ends the process if it runs, and starts it again.
+    Restart,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LifeEvent {
+    pub at: Duration,
+    pub host: Host,
+    pub what: Life,
+}
+
+/// A member's number is its host's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Game {
+    pub mode: Mode,
+    pub server: Option<Host>,
+    pub parts: PerNode<Part>,
+}
+
+impl Game {
+    /// Any member's part, for what all share.
+    pub fn shared(&self) -> &Part {
+        self.parts.iter().next().expect("a game has members").1
+    }
+
+    /// The part of a host that starts again, and must now find its way back in.
+    pub fn part_after(&self, event: &LifeEvent) -> Option<Part> {
+        let me = NodeId(event.host as u8);
+        let part = self.parts.get(me)?;
+        let entry = Entry::Join(part.members.without(me).iter().map(|door| address::game(door.index())).collect());
+        Some(Part { entry, seed: derive_seed(part.seed, "restart", event.at.as_nanos() as u64), ..part.clone() })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Ready {
+    /// It has bound this UDP port.
+    Udp(u16),
+    /// It listens on this TCP port.
+    Tcp(u16),
+    /// It has printed a line with this text.
+    Line(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    /// Its place in the scenario's list. Those of one entry start together.
+    pub entry: usize,
+    pub host: Host,
+    pub command: String,
+    pub background: bool,
+    pub ready: Option<Ready>,
+    pub at: Option<Duration>,
+    pub timeout: Option<Duration>,
+}
