@@ -332,6 +332,11 @@ impl<P: Clone> Network<P> {
         Time::earliest([self.arriving.next_time(), self.between_hops.next_time()])
     }
 
+    /// The same, leaving out all up to `time`.
+    pub fn time_after(&self, time: Time) -> Option<Time> {
+        Time::earliest([self.arriving.time_after(time), self.between_hops.time_after(time)])
+    }
+
     /// A packet that is due at its receiver by `now`, with the time when it was. Call [`Self::advance`] first.
     pub fn take_arrival(&mut self, now: Time) -> Option<(Time, Packet<P>)> {
         let (due, packet) = self.arriving.take(now)?;

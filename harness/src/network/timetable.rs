@@ -33,6 +33,17 @@ impl<T> Timetable<T> {
         self.order.peek().map(|first| first.0.0)
     }
 
+    /// The first time after `time`. It looks only at those before it, since each in the heap precedes its two children.
+    pub fn time_after(&self, time: Time) -> Option<Time> {
+        fn search(heap: &[Reverse<(Time, u64, u32)>], place: usize, time: Time) -> Option<Time> {
+            match heap.get(place)?.0.0 {
+                due if due > time => Some(due),
+                _ => Time::earliest([search(heap, 2 * place + 1, time), search(heap, 2 * place + 2, time)]),
+            }
+        }
+        search(self.order.as_slice(), 0, time)
+    }
+
     /// The first thing, if it is due by `now`.
     pub fn take(&mut self, now: Time) -> Option<(Time, T)> {
         self.next_time().filter(|&due| due <= now)?;

@@ -178,22 +178,27 @@ fn distributions(
         return Vec::new();
     };
     let least = pools.iter().filter_map(|(_, pool)| pool.quantile(0.0)).fold(high, f64::min);
-    let low = if least > high * 0.6 && least < high { least - (high - least) * 0.05 } else { least.min(0.0) };
-    let width = if high > low { (high - low) * 1.06 / BINS as f64 } else { 1.0 };
-    let x_range = Some((low, low + width * BINS as f64));
+    let start = if least > high * 0.6 && least < high { least } else { least.min(0.0) };
+    // Round widths, with bins centred on their multiples, so that a round value stands where it should.
+    let rough = if high > start { (high - start) / (BINS - 2) as f64 } else { 1.0 };
+    let widths = [1.0, 2.0, 2.5, 4.0, 5.0, 10.0].map(|step| step * 10_f64.powf(rough.log10().floor()));
+    let width = widths.into_iter().find(|&width| width >= rough).unwrap_or(rough);
+    let low = ((start / width).round() - 0.5) * width;
+    let count = (((high - low) / width) as usize + 2).min(BINS);
+    let x_range = Some((low, low + width * count as f64));
     let (mut bars, mut curves) = (Vec::new(), Vec::new());
     for (it, pool) in &pools {
-        let (mut bins, mut curve, mut below) = (vec![0.0; BINS + 1], vec![(low, 0.0)], 0.0);
-        for (value, count) in pool.iter() {
-            let (share, value) = (100.0 * count as f64 / pool.count() as f64, value.min(low + width * BINS as f64));
-            bins[(((value - low) / width) as usize).min(BINS - 1)] += share;
+        let (mut bins, mut curve, mut below) = (vec![0.0; count + 1], vec![(low, 0.0)], 0.0);
+        for (value, samples) in pool.iter() {
+            let (share, value) = (100.0 * samples as f64 / pool.count() as f64, value.min(low + width * count as f64));
+            bins[(((value - low) / width) as usize).min(count - 1)] += share;
             // Points closer than a pixel add only weight.
             if curve.last().is_some_and(|last| value - last.0 > width / 12.0 || below + share - last.1 > 0.4) {
                 curve.extend([(value, below), (value, below + share)]);
             }
             below += share;
         }
-        curve.push((low + width * BINS as f64, 100.0));
+        curve.push((low + width * count as f64, 100.0));
         bars.push(Series::new(
             &it.group.label,
             it.colour,

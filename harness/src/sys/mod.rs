@@ -11,7 +11,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::ForkResult;
 
-pub use self::packet::{Outgoing, Ring, Sender, VNET_HEADER};
+pub use self::packet::{Outgoing, Ring, Sender, VNET_HEADER, close_without_waiting};
 
 /// The clock that all of a trial's processes share.
 pub fn now() -> Time {

@@ -5,13 +5,14 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixDatagram;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use laglab_node::Time;
 use nix::errno::Errno;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
-use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
+use nix::sys::socket::{AddressFamily, ControlMessage, MsgFlags, SockFlag, SockType, sendmsg, socket};
 
 pub const VNET_HEADER: usize = 10;
 /// More than the kernel puts before a frame in its slot.
@@ -161,6 +162,17 @@ impl Ring {
         })?;
         Ok(stats.tp_drops.into())
     }
+}
+
+/// Closing a packet socket blocks for two RCU grace periods, which is most of what starting and stopping a network
+/// takes. This leaves the last reference to each in a socket's own queue, where the kernel's collector of such cycles
+/// closes them in the background, as it does the namespaces. If that fails they are simply closed here.
+pub fn close_without_waiting(rings: Vec<Ring>) {
+    let Ok((sender, holder)) = UnixDatagram::pair() else { return };
+    let descriptors: Vec<_> = rings.iter().map(|ring| ring.socket.as_raw_fd()).chain([holder.as_raw_fd()]).collect();
+    let _ = sendmsg::<()>(sender.as_raw_fd(), &[io::IoSlice::new(&[0])], &[ControlMessage::ScmRights(&descriptors)], MsgFlags::empty(), None);
+    // In this order: closing the sender is what sets the collector off.
+    drop((rings, holder, sender));
 }
 
 impl AsFd for Ring {

@@ -138,7 +138,10 @@ impl Game {
     /// The world as this player knows it, for a master to replicate. If not all fits, it takes turns by `turn`.
     pub fn state(&mut self, now: Duration, turn: usize) -> Vec<u8> {
         let own = (self.me, Update { sent_at: now, character: self.character(now) });
-        let all: Vec<_> = self.others.iter().map(|(id, (update, _))| (id, *update)).chain([own]).collect();
+        let moved_on = |(id, &(update, heard_at)): (NodeId, &(Update, Duration))| {
+            (id, Update { character: update.character.after(now.saturating_sub(heard_at)), ..update })
+        };
+        let all: Vec<_> = self.others.iter().map(moved_on).chain([own]).collect();
         let pages: Vec<_> = all.chunks(MAX_MESSAGE / (1 + MIN_MESSAGE)).collect();
         pages[turn % pages.len()]
             .iter()

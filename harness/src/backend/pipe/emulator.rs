@@ -60,15 +60,15 @@ struct Links {
 }
 
 impl Emulator {
-    pub fn new(trial: Trial, rings: Vec<Ring>, capture: Option<Capture>, crowd: usize, only_game: bool) -> Self {
+    pub fn new(trial: Trial, rings: Vec<Ring>, capture: Option<Capture>, crowd: usize, only_game: bool) -> Result<Self> {
         let ring_holds = if only_game { Duration::from_millis(10) } else { Duration::from_micros(500) };
-        let pacer = Pacer::new(trial.layout.shortest_delay(), ring_holds, crowd);
+        let pacer = Pacer::new(trial.layout.shortest_delay(), ring_holds, crowd)?;
         let step = trial.step();
         let network = Network::new(trial.layout, trial.seed, sys::now(), step);
         let links =
             Links { names: trial.hosts, network, capture, clock_offset: clock_offset(), complaints: Vec::new() };
         let (sender, departures, pieces, lateness_ms) = Default::default();
-        Self { rings, pacer, sender, links, departures, pieces, lateness_ms }
+        Ok(Self { rings, pacer, sender, links, departures, pieces, lateness_ms })
     }
 
     pub fn run(mut self, controls: &Controls, ready: impl FnOnce()) -> Result<Carried> {
@@ -90,7 +90,7 @@ impl Emulator {
             let all_sent = self.send(zero);
             controls.longest_transit.store(self.links.network.longest_transit().as_nanos() as u64, Ordering::Relaxed);
             if emptied && all_sent {
-                self.pacer.wait(read_at, self.links.network.next_time(), &self.rings, &controls.bell);
+                self.pacer.wait(read_at, |time| self.links.network.time_after(time), &self.rings, &controls.bell)?;
             }
         }
         self.close()
@@ -199,8 +199,7 @@ impl Emulator {
         }
         let note = self.links.capture.map(Capture::finish).transpose()?.flatten();
         let (ledger, links) = self.links.network.close(&self.links.names);
-        // Closing a ring waits on the kernel; the process is about to end, and nobody need wait with it.
-        std::mem::forget(self.rings);
+        sys::close_without_waiting(self.rings);
         Ok(Carried { ledger, links, lateness_ms: self.lateness_ms, note })
     }
 }

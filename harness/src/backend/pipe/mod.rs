@@ -54,7 +54,7 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
         let rings =
             [frames].into_iter().chain(batches.map(|making| making.join().expect("opening a ring does not panic")));
         let rings = rings.collect::<Result<_, _>>().context("cannot open a packet ring")?;
-        Emulator::new(trial, rings, capture, crowd, only_game).run(&shared, move || _ = ready.send(()))
+        Emulator::new(trial, rings, capture, crowd, only_game)?.run(&shared, move || _ = ready.send(()))
     })?;
     let hosts = Hosts::create(&job.trial.hosts, Offloads::On)?;
     let pipe = Box::new(Pipe { controls, thread });

@@ -1,0 +1,74 @@
+use crate::lab::{Lab, near};
+
+const NETWORK: &str = "hosts: [a, b]\ndefault_link: { rtt: 10ms }\nrepeat: 1\ntolerance: 50ms\n";
+
+#[test]
+fn programs_wait_for_one_another_and_report_metrics_of_swept_values() {
+    let lab = Lab::new();
+    lab.write("s.yaml", format!(r#"{NETWORK}vars: {{ tick: 1 }}
+expect: {{ tick: {{ max: 45 }} }}
+programs:
+  - {{ host: b, run: "sleep 0.2; touch flag; echo up and running; sleep 60", background: true, ready: {{ line: running }} }}
+  - {{ host: [a, b], run: 'rm flag || [ $LAGLAB_HOST ]; echo "{{\"tick\": $LAGLAB_TICK, \"=odd <b>\": 1}}" >> $LAGLAB_METRICS; hostname; echo kept > $LAGLAB_OUT/file' }}
+"#));
+    lab.sh("laglab run s.yaml --set vars.tick=30,60 --out out && test ! -e flag").ends(1).says("60 is over the maximum of 45");
+    let trials = lab.rows("out/trials.csv");
+    assert_eq!((trials.texts("tick"), trials.texts("'=odd <b>"), trials.texts("loss_pct")), (vec!["30", "60"], vec!["1", "1"], vec!["", ""]));
+    assert!(lab.read("out/trials/00001-1/hosts/a/program-2/output.log").ends_with("a\n") && !lab.path("flag").exists());
+    assert!(!lab.read("out/report.html").contains("<b>") && lab.read("out/trials/00002-1/hosts/b/program-2/file") == "kept\n");
+}
+
+#[test]
+fn a_program_that_fails_fails_its_trial_and_says_how() {
+    let lab = Lab::new();
+    for (program, words) in [
+        ("run: 'echo the reason >&2; exit 7'", "exited with status 7\n    the reason"),
+        ("run: sleep 9, timeout: 100ms", "ran past its limit of 100ms"),
+        ("run: sleep 9, timeout: 100ms, background: true, ready: { tcp: 80 }", "was not ready within 100ms"),
+        ("run: 'echo oops >> $LAGLAB_METRICS'", "bad line 1"),
+    ] {
+        lab.write("s.yaml", format!("{NETWORK}programs: [{{ host: a, {program} }}]"));
+        lab.sh("rm -rf out; laglab run s.yaml --out out").ends(1).says(words);
+        assert_eq!(lab.all_rows("out/trials.csv")[0].text("valid"), "false");
+    }
+}
+
+#[test]
+fn programs_start_on_time_and_are_killed_and_restarted_with_their_daemons() {
+    let lab = Lab::alone();
+    lab.write("s.yaml", format!(r#"{NETWORK}events: [{{ at: 200ms, kill: b }}, {{ at: 500ms, restart: b }}]
+programs:
+  - {{ host: b, run: "date +%s.%N >> starts; setsid sh -c 'sleep 0.35; echo >> survived' &", background: true }}
+  - {{ host: a, at: 1s, run: "date +%s.%N >> starts" }}
+"#));
+    lab.run("s.yaml");
+    let starts: Vec<f64> = lab.read("starts").lines().map(|line| line.parse().unwrap()).collect();
+    near(starts[1] - starts[0], 0.5, 0.15);
+    near(starts[2] - starts[0], 1.0, 0.15);
+    assert_eq!(lab.read("survived"), "\n");
+}
+
+#[test]
+fn endless_output_is_cut_short_and_the_trial_ends_at_its_duration() {
+    let lab = Lab::alone();
+    lab.write("s.yaml", format!("{NETWORK}duration: 1s\nprograms: [{{ host: a, run: yes }}]"));
+    lab.sh("laglab run s.yaml --out out").ends(0).says("had not finished");
+    assert!(lab.path("out/trials/00001-1/hosts/a/program-1/output.log").metadata().unwrap().len() < 17 << 20);
+}
+
+#[test]
+fn shell_passes_on_the_commands_output_and_status() {
+    let ran = Lab::new().sh("laglab shell wired c -- sh -c 'echo $LAGLAB_HOST; getent ahostsv4 b | head -1 | cut -d\" \" -f1; exit 9'").ends(9);
+    assert_eq!(ran.stdout, "c\n10.77.0.2\n");
+}
+
+#[test]
+fn a_capture_holds_what_its_host_sent_and_received() {
+    let lab = Lab::new();
+    lab.write("s.yaml", format!("{NETWORK}programs: [{{ host: a, run: 'gauge send b:9 --count 1 --rate 9; sleep 0.1' }}]")).run("s.yaml --pcap");
+    let file = std::fs::File::open(lab.path("out/trials/00001-1/hosts/a/capture.pcap")).unwrap();
+    let mut reader = pcap_file::pcap::PcapReader::new(file).unwrap();
+    // The datagram, and b's answer that nobody listens.
+    let protocols: Vec<_> = std::iter::from_fn(|| reader.next_packet().map(|packet| packet.unwrap().data()[23])).collect();
+    assert_eq!(protocols, [17, 1]);
+}
