@@ -59,7 +59,9 @@ fn wall_nanos() -> i64 {
 fn main() -> Result<()> {
     let figures = match Gauge::parse() {
         Gauge::Send { to, count, rate, size, batch } => send(&to, count, rate, size, batch)?,
-        Gauge::Receive { address, count, expect, idle, group } => summarise(&receive(address, count, idle, group)?, count, expect),
+        Gauge::Receive { address, count, expect, idle, group } => {
+            summarise(&receive(address, count, idle, group)?, count, expect)
+        }
         Gauge::Pour { to, seconds } => pour(&to, seconds)?,
         Gauge::Drain { address } => drain(address)?,
     };
@@ -82,7 +84,13 @@ fn send(to: &str, count: u32, rate: f64, size: usize, batch: u32) -> Result<Valu
             datagram[..4].copy_from_slice(&number.to_le_bytes());
             datagram[4..12].copy_from_slice(&now.to_le_bytes());
         }
-        let sent = sendmsg::<()>(socket.as_raw_fd(), &[IoSlice::new(&buffer)], &offload[..usize::from(batch > 1)], MsgFlags::empty(), None);
+        let sent = sendmsg::<()>(
+            socket.as_raw_fd(),
+            &[IoSlice::new(&buffer)],
+            &offload[..usize::from(batch > 1)],
+            MsgFlags::empty(),
+            None,
+        );
         refused += u32::from(sent.is_err());
     }
     Ok(json!({ "offered_per_second": f64::from(count) / start.elapsed().as_secs_f64(), "refused": refused }))
@@ -99,8 +107,10 @@ fn receive(address: SocketAddr, count: u32, idle: f64, group: Option<Ipv4Addr>) 
     let socket = UdpSocket::bind(address)?;
     group.iter().try_for_each(|group| socket.join_multicast_v4(group, &Ipv4Addr::UNSPECIFIED))?;
     setsockopt(&socket, sockopt::ReceiveTimestampns, &true)?;
-    setsockopt(&socket, sockopt::RcvBufForce, &(64 << 20)).or_else(|_| setsockopt(&socket, sockopt::RcvBuf, &(64 << 20)))?;
-    let (mut arrivals, mut buffer, mut control) = (Vec::with_capacity(count as usize), vec![0; 1 << 16], nix::cmsg_space!(TimeSpec));
+    setsockopt(&socket, sockopt::RcvBufForce, &(64 << 20))
+        .or_else(|_| setsockopt(&socket, sockopt::RcvBuf, &(64 << 20)))?;
+    let (mut arrivals, mut buffer, mut control) =
+        (Vec::with_capacity(count as usize), vec![0; 1 << 16], nix::cmsg_space!(TimeSpec));
     let (mut heard_at, mut heard) = (Instant::now() + Duration::from_secs(2), 0);
     socket.set_nonblocking(true)?;
     while heard_at.elapsed().as_secs_f64() < idle {
@@ -114,8 +124,10 @@ fn receive(address: SocketAddr, count: u32, idle: f64, group: Option<Ipv4Addr>) 
             continue;
         };
         let Some(ControlMessageOwned::ScmTimestampns(stamp)) = message.cmsgs()?.next() else { continue };
-        let (at, ip_bytes) = (Duration::from(stamp).as_nanos() as i64, message.bytes + if address.is_ipv4() { 28 } else { 48 });
-        let (number, sent_at) = (u32::from_le_bytes(buffer[..4].try_into()?), i64::from_le_bytes(buffer[4..12].try_into()?));
+        let (at, ip_bytes) =
+            (Duration::from(stamp).as_nanos() as i64, message.bytes + if address.is_ipv4() { 28 } else { 48 });
+        let (number, sent_at) =
+            (u32::from_le_bytes(buffer[..4].try_into()?), i64::from_le_bytes(buffer[4..12].try_into()?));
         arrivals.push(Arrival { number, at, delay_ms: at.wrapping_sub(sent_at) as f64 / 1e6, ip_bytes });
     }
     Ok(arrivals)
@@ -123,8 +135,12 @@ fn receive(address: SocketAddr, count: u32, idle: f64, group: Option<Ipv4Addr>) 
 
 fn summarise(arrivals: &[Arrival], count: u32, expected_ms: f64) -> Value {
     let mut seen = vec![false; count as usize];
-    let duplicates = arrivals.iter().filter(|it| seen.get_mut(it.number as usize).is_none_or(|seen| std::mem::replace(seen, true))).count();
-    let (lost, runs) = (seen.iter().filter(|&&seen| !seen).count(), seen.chunk_by(|a, b| a == b).filter(|run| !run[0]).count());
+    let duplicates = arrivals
+        .iter()
+        .filter(|it| seen.get_mut(it.number as usize).is_none_or(|seen| std::mem::replace(seen, true)))
+        .count();
+    let (lost, runs) =
+        (seen.iter().filter(|&&seen| !seen).count(), seen.chunk_by(|a, b| a == b).filter(|run| !run[0]).count());
     let mut figures = json!({
         "received": arrivals.len(), "lost": lost, "lost_pct": 100.0 * lost as f64 / f64::from(count), "duplicates": duplicates,
         "burst": lost as f64 / runs.max(1) as f64, "reordered": arrivals.windows(2).filter(|pair| pair[1].number < pair[0].number).count(),
@@ -167,7 +183,8 @@ fn pour(to: &str, seconds: f64) -> Result<Value> {
     stream.shutdown(std::net::Shutdown::Write)?;
     stream.read_to_end(&mut Vec::new())?;
     let table = std::fs::read_to_string("/proc/net/snmp")?;
-    let rows: Vec<Vec<_>> = table.lines().filter(|line| line.starts_with("Tcp:")).map(|line| line.split(' ').collect()).collect();
+    let rows: Vec<Vec<_>> =
+        table.lines().filter(|line| line.starts_with("Tcp:")).map(|line| line.split(' ').collect()).collect();
     let counter = |name| rows[1][rows[0].iter().position(|&known| known == name)?].parse::<f64>().ok();
     let [first, again] = ["OutSegs", "RetransSegs"].map(|name| counter(name).unwrap_or(f64::NAN));
     Ok(json!({ "segments": first, "retransmitted_pct": 100.0 * again / (first + again) }))
@@ -177,7 +194,8 @@ fn drain(address: SocketAddr) -> Result<Value> {
     let (mut stream, _) = TcpListener::bind(address)?.accept()?;
     let (mut buffer, mut total, mut garbled, start) = (vec![0; 1 << 20], 0, 0, Instant::now());
     while let length @ 1.. = stream.read(&mut buffer)? {
-        garbled += [0, length - 1].iter().filter(|&&place| usize::from(buffer[place]) != (total + place) % PATTERN).count();
+        garbled +=
+            [0, length - 1].iter().filter(|&&place| usize::from(buffer[place]) != (total + place) % PATTERN).count();
         total += length;
     }
     Ok(json!({ "tcp_mbit": total as f64 * 8e-6 / start.elapsed().as_secs_f64(), "garbled": garbled }))

@@ -197,9 +197,11 @@ pub struct RouteChange {
 pub struct Replay {
     pub observer: Host,
     pub players: Vec<Host>,
-    /// For each frame its time in ms, then for each player where it was and where the observer drew it.
-    pub frames: Vec<(u32, Vec<(Pixel, Option<Pixel>)>)>,
+    pub frames: Vec<ReplayFrame>,
 }
+
+/// Its time in ms, then for each player where it was and where the observer drew it.
+pub type ReplayFrame = (u32, Vec<(Pixel, Option<Pixel>)>);
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Pixel(pub u16, pub u16);

@@ -300,7 +300,8 @@ impl Machine for Endpoint {
 
     fn next_deadline(&self) -> Option<Time> {
         let active = self.started && self.membership.me.is_some() && !self.membership.has_left();
-        let deadline = Time::earliest([self.membership.next_deadline(), self.policy.next_deadline().filter(|_| active)]);
+        let deadline =
+            Time::earliest([self.membership.next_deadline(), self.policy.next_deadline().filter(|_| active)]);
         // What a datagram has just made due is due now, not overdue.
         deadline.map(|deadline| deadline.max(self.now))
     }

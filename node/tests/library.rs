@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use laglab_node::{Config, Election, Endpoint, Entry, Error, Event, MAX_MESSAGE, Machine, Mode, NodeId, Session, Time, Transmit};
+use laglab_node::{
+    Config, Election, Endpoint, Entry, Error, Event, MAX_MESSAGE, Machine, Mode, NodeId, Session, Time, Transmit,
+};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
@@ -46,12 +48,15 @@ impl Wire {
     fn step(&mut self) {
         self.now += STEP;
         for (from, transmit) in std::mem::take(&mut self.flying) {
-            if let Some(Some(node)) = (0..self.nodes.len()).find(|&to| address(to) == transmit.to).map(|to| &mut self.nodes[to]) {
+            if let Some(Some(node)) =
+                (0..self.nodes.len()).find(|&to| address(to) == transmit.to).map(|to| &mut self.nodes[to])
+            {
                 node.handle_datagram(self.now, address(from), &transmit.datagram);
             }
             self.recorded.push((from, transmit));
         }
-        for (place, node) in self.nodes.iter_mut().enumerate().filter_map(|(place, node)| Some((place, node.as_mut()?))) {
+        for (place, node) in self.nodes.iter_mut().enumerate().filter_map(|(place, node)| Some((place, node.as_mut()?)))
+        {
             node.handle_timeout(self.now);
             self.flying.extend(std::iter::from_fn(|| node.poll_transmit()).map(|transmit| (place, transmit)));
             self.events[place].extend(std::iter::from_fn(|| node.poll_event()));
@@ -68,13 +73,21 @@ impl Wire {
     }
 
     fn messages(&self, place: usize) -> Vec<&[u8]> {
-        self.events[place].iter().filter_map(|event| if let Event::Message(message) = event { Some(&message.payload[..]) } else { None }).collect()
+        self.events[place]
+            .iter()
+            .filter_map(|event| if let Event::Message(message) = event { Some(&message.payload[..]) } else { None })
+            .collect()
     }
 }
 
 #[test]
 fn only_the_key_admits_and_nothing_recorded_works_twice() {
-    let mut wire = Wire::of([Config::new(Mode::P2p, "right"), Config::new(Mode::P2p, "right"), Config::new(Mode::P2p, "wrong"), Config::unauthenticated(Mode::P2p)]);
+    let mut wire = Wire::of([
+        Config::new(Mode::P2p, "right"),
+        Config::new(Mode::P2p, "right"),
+        Config::new(Mode::P2p, "wrong"),
+        Config::unauthenticated(Mode::P2p),
+    ]);
     assert_eq!((wire.node(0).peers().len(), wire.node(2).id(), wire.node(3).id()), (1, None, None));
     wire.send(1, b"once");
     wire.run(1);
@@ -111,7 +124,10 @@ fn noise_from_a_member_is_counted_and_breaks_nothing() {
 fn numbers_wrap_and_any_payload_within_the_limit_arrives() {
     for mode in [Mode::P2p, Mode::Angel, Mode::Adaptive, Mode::Server] {
         let mut wire = Wire::of(vec![Config::unauthenticated(mode); 3]);
-        let payloads: Vec<Vec<u8>> = (0..70_000_u32).map(|number| number.to_le_bytes().into()).chain([vec![], vec![0xff; MAX_MESSAGE]]).collect();
+        let payloads: Vec<Vec<u8>> = (0..70_000_u32)
+            .map(|number| number.to_le_bytes().into())
+            .chain([vec![], vec![0xff; MAX_MESSAGE]])
+            .collect();
         for some in payloads.chunks(100) {
             some.iter().for_each(|payload| wire.send(1, payload));
             wire.step();
@@ -143,18 +159,26 @@ fn players_leave_and_others_join_through_any_member_after_the_host_has_gone() {
 fn the_most_powerful_are_masters_replaced_when_they_die_and_the_root_replicates() {
     let config = |power| {
         let mut config = Config::unauthenticated(Mode::Angel);
-        (config.angel.election, config.angel.replication, config.id) = (Election::Power(power), Some(Duration::from_secs(1)), Some(NodeId(power)));
+        (config.angel.election, config.angel.replication, config.id) =
+            (Election::Power(power), Some(Duration::from_secs(1)), Some(NodeId(power)));
         config
     };
     let mut wire = Wire::of((0..20).map(config));
     for (victim, masters) in [(None, [19, 18, 17]), (Some(18), [19, 17, 16]), (Some(19), [17, 16, 15])] {
         victim.into_iter().for_each(|victim: usize| wire.nodes[victim] = None);
         wire.run(6);
-        assert!(wire.nodes.iter().flatten().all(|node| node.stats().masters == masters.map(NodeId)), "{:?}", wire.node(0).stats().masters);
+        assert!(
+            wire.nodes.iter().flatten().all(|node| node.stats().masters == masters.map(NodeId)),
+            "{:?}",
+            wire.node(0).stats().masters
+        );
     }
     (16..18).for_each(|place| wire.node(place).set_state(&[place as u8]).unwrap());
     wire.run(1);
-    assert_eq!(wire.events[3].iter().filter(|event| matches!(event, Event::State(_))).collect::<Vec<_>>(), [&Event::State(vec![17])]);
+    assert_eq!(
+        wire.events[3].iter().filter(|event| matches!(event, Event::State(_))).collect::<Vec<_>>(),
+        [&Event::State(vec![17])]
+    );
 }
 
 #[tokio::test]
@@ -162,10 +186,14 @@ async fn sessions_play_on_loopback_over_both_families() {
     for listen in ["127.0.0.1:0", "[::1]:0"] {
         let config = Config::new(Mode::Adaptive, "key");
         let mut host = Session::host(listen.parse().unwrap(), config.clone()).await.unwrap();
-        let guest = Session::open(listen.parse().unwrap(), Entry::Search(vec![host.local_addr()]), config).await.unwrap();
+        let guest =
+            Session::open(listen.parse().unwrap(), Entry::Search(vec![host.local_addr()]), config).await.unwrap();
         guest.send("hello").await.unwrap();
         let message = host.recv().await.unwrap();
-        assert_eq!((message.from, &message.payload[..], host.stats().await.unwrap().peers.len()), (guest.id(), &b"hello"[..], 1));
+        assert_eq!(
+            (message.from, &message.payload[..], host.stats().await.unwrap().peers.len()),
+            (guest.id(), &b"hello"[..], 1)
+        );
         guest.leave().await.unwrap();
         assert_eq!(host.next_event().await.unwrap(), Event::Left(message.from));
     }

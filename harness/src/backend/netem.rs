@@ -128,9 +128,18 @@ fn write_link(script: &mut String, verb: &str, (from, to): (Host, Host), link: O
 }
 
 fn write_switching(script: &mut String, hosts: usize) {
+    let groups = [
+        format!("protocol ip prio 3 u32 match ip dst {}", address::BROADCAST),
+        "protocol ip prio 3 u32 match ip dst 224.0.0.0/3".into(),
+        "protocol ipv6 prio 4 u32 match ip6 dst ff00::/8".into(),
+    ];
     for host in 0..hosts {
         let device = hub_interface_name(host);
         let _ = writeln!(script, "qdisc add dev {device} root handle 1: htb\nqdisc add dev {device} ingress");
+        // IGMP and MLD reports stay off the links, as they do on `pipe`.
+        for report in ["ip prio 1 u32 match ip protocol 2 0xff", "ipv6 prio 2 u32 match ip6 dst ff02::16"] {
+            let _ = writeln!(script, "filter add dev {device} ingress protocol {report} action drop");
+        }
         for peer in (0..hosts).filter(|&peer| peer != host) {
             let (class, towards) = (handles(peer).2, hub_interface_name(peer));
             let _ = writeln!(
@@ -147,12 +156,12 @@ fn write_switching(script: &mut String, hosts: usize) {
                     "filter add dev {device} ingress {filter} dst {address} action mirred egress redirect dev {towards}"
                 );
             }
-            // What no unicast filter took is broadcast or multicast if its Ethernet address says so.
-            let group = "protocol all prio 3 u32 match u16 0x0100 0x0100 at -14";
-            let _ = writeln!(
-                script,
-                "filter add dev {device} ingress {group} action mirred egress mirror dev {towards} continue"
-            );
+            for group in &groups {
+                let _ = writeln!(
+                    script,
+                    "filter add dev {device} ingress {group} action mirred egress mirror dev {towards} continue"
+                );
+            }
         }
     }
 }

@@ -5,5 +5,5 @@ mod plan;
 mod runner;
 
 pub use self::load::Budget;
-pub use self::plan::{Plan, Request};
+pub use self::plan::{Opened, Plan, Request};
 pub use self::runner::{Ending, run};

@@ -37,9 +37,18 @@ pub struct Plan {
     pub scenarios: Vec<Scenario>,
 }
 
+/// A scenario with its single values set.
+pub struct Opened {
+    pub source: Source,
+    pub files: Arc<Files>,
+    /// The keys that have several values.
+    pub sweep: Vec<Setting>,
+    /// The run that it was taken from.
+    stored: Option<Manifest>,
+}
+
 impl Request {
-    /// The scenario with its single values set, and the keys that have several.
-    pub fn open(&self) -> Result<(Source, Arc<Files>, Vec<Setting>, Option<Manifest>)> {
+    pub fn open(&self) -> Result<Opened> {
         let path = Path::new(&self.scenario);
         let stored =
             path.file_name().is_some_and(|name| name == store::MANIFEST).then(|| Manifest::read(path)).transpose()?;
@@ -73,13 +82,13 @@ impl Request {
         for listed in sweeps.extract_if(.., |sweep| ["game.modes", INTERVAL_KEY].contains(&sweep.key.as_str())) {
             source.set(&listed.key, listed.values.into())?;
         }
-        Ok((source, files, sweeps, stored))
+        Ok(Opened { source, files, sweep: sweeps, stored })
     }
 }
 
 impl Plan {
     pub fn new(request: &Request) -> Result<Self> {
-        let (source, files, sweep, stored) = request.open()?;
+        let Opened { source, files, sweep, stored } = request.open()?;
         let backend = request.backend.or(stored.as_ref().map(|manifest| manifest.backend)).unwrap_or_default();
         let base = Scenario::new(source, files.clone())?;
         let intervals = match base.source.value.pointer("/game/probe_interval") {

@@ -38,7 +38,7 @@ struct Attempt {
 
 enum News {
     SetUp,
-    Ended { attempt: Attempt, crowded: f64, figures: Result<Option<Figures>> },
+    Ended { attempt: Attempt, crowded: f64, figures: Result<Option<Box<Figures>>> },
 }
 
 /// Whether running it again could give anything else.
@@ -153,7 +153,7 @@ fn run_one(
     crowd: usize,
     cancel: &AtomicBool,
     set_up: impl FnOnce(),
-) -> Result<Option<Figures>> {
+) -> Result<Option<Box<Figures>>> {
     let draft = folder.draft(attempt.id.number, attempt.number)?;
     let job = Job {
         trial: plan.trial(attempt.id)?,
@@ -164,5 +164,5 @@ fn run_one(
     };
     let Some(outcome) = backend::run(&job, cancel, set_up)? else { return Ok(None) };
     draft.commit(attempt.id, job.trial.seed, &outcome)?;
-    Ok(Some(outcome.figures))
+    Ok(Some(Box::new(outcome.figures)))
 }

@@ -12,7 +12,7 @@ use super::ScenarioArgs;
 use crate::backend::live::sandbox::{self, Side};
 use crate::backend::live::supervisor::Supervisor;
 use crate::backend::{Backend, Job};
-use crate::campaign::Request;
+use crate::campaign::{Opened, Request};
 use crate::network::Host;
 use crate::report::table::printable;
 use crate::scenario::{Scenario, suggest};
@@ -34,7 +34,7 @@ pub struct Shell {
 
 /// A scenario's network and programs, without its game.
 pub fn network_of(request: &Request) -> Result<(Scenario, Trial)> {
-    let (mut source, files, sweeps, _) = request.open()?;
+    let Opened { mut source, files, sweep: sweeps, .. } = request.open()?;
     for sweep in sweeps {
         ensure!(!request.settings.contains(&sweep), "`{}` can have only one value here", sweep.key);
         source.set(&sweep.key, sweep.values[0].clone())?;

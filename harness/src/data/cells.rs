@@ -14,13 +14,17 @@ pub struct Cells<'a> {
     decimal_comma: bool,
 }
 
+/// A spreadsheet's errors begin with `#` too, and their rows must not vanish.
+fn is_comment(line: &str) -> bool {
+    let errors = ["#N/A", "#DIV/0", "#VALUE", "#REF", "#NUM", "#NAME", "#NULL"];
+    line.starts_with('#') && !errors.iter().any(|error| line.starts_with(error))
+}
+
 /// Each line that holds something, with its number.
 pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let lines = text.split(if text.contains('\n') { '\n' } else { '\r' }).zip(1..);
     let filled = |line: &str| line.bytes().any(|byte| !b" \t\r,;|\"".contains(&byte));
-    lines
-        .filter(move |(line, _)| filled(line) && !line.trim_start().starts_with('#'))
-        .map(|(line, number)| (number, line))
+    lines.filter(move |(line, _)| filled(line) && !is_comment(line.trim_start())).map(|(line, number)| (number, line))
 }
 
 impl<'a> Cells<'a> {

@@ -42,7 +42,9 @@ impl Matrix {
         let mut seen = BTreeSet::new();
         match matrix.names.iter().find(|name| !seen.insert(name.to_lowercase())) {
             Some(twice) => Flaw::whole(format!("two hosts are called `{twice}`; rename one")),
-            None if matrix.names.len() < 2 => Flaw::whole("it holds no matrix of at least two hosts"),
+            None if matrix.names.len() < 2 => Flaw::whole(
+                "it holds no matrix: at least two rows are needed, each only numbers after an optional name",
+            ),
             None => Ok(matrix),
         }
     }

@@ -75,12 +75,15 @@ pub fn parse(text: &str, named: Option<&[String]>) -> Result<Trace, Flaw> {
             Some(number) if number >= 0.0 => Ok(number),
             _ => Flaw::at(line, format!("`{cell}` is not a number of zero or more")),
         };
+        if row.is_empty() {
+            return Ok(());
+        }
         let started = !chances.is_empty() || origin.is_some();
         if !started {
             let numbers =
                 row.iter().filter(|cell| cells.number(line, cell.trim_end_matches('%')).ok() != Some(None)).count();
-            let is_title =
-                row.first().is_some_and(|first| first.starts_with(char::is_alphabetic)) && numbers * 2 <= row.len();
+            let under_header = header.as_ref().is_some_and(|(_, names)| names.len() == row.len());
+            let is_title = row[0].starts_with(char::is_alphabetic) && numbers * 2 < row.len() && !under_header;
             if numbers == 0 || (is_title && columns.as_ref().is_none_or(|columns| columns[0] != Column::Skip)) {
                 header = Some((line, row.iter().map(|&cell| cell.to_owned()).collect()));
                 return Ok(());

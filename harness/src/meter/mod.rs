@@ -41,6 +41,9 @@ struct Pair {
     by_way: [(f64, u64); 2],
 }
 
+/// Where a host drew the others, and when.
+type View = (Host, Duration, Vec<(NodeId, Point)>);
+
 pub struct Meter<'a> {
     trial: &'a Trial,
     game: &'a Game,
@@ -54,7 +57,7 @@ pub struct Meter<'a> {
     most_relays: usize,
     duplicates: u64,
     view_error: (f64, u64),
-    views: Vec<(Host, Duration, Vec<(NodeId, Point)>)>,
+    views: Vec<View>,
     traffic: Vec<Vec<Traffic>>,
     direct_links: DirectLinks,
 }
@@ -276,7 +279,7 @@ impl<'a> Meter<'a> {
         let players: Vec<_> = self.players.iter().copied().take(REPLAYED_PLAYERS).collect();
         // The same eyes in every mode: the first player's, unless the worst link leaves that one out.
         let observer = worst_pair.filter(|_| players.len() <= 3).map_or(players[0], |(a, b)| a.min(b));
-        let frame = |(_, at, seen): &(Host, Duration, Vec<(NodeId, Point)>)| {
+        let frame = |(_, at, seen): &View| {
             let drawn = |host| seen.iter().find(|(id, _)| id.index() == host).map(|&(_, point)| point.into());
             (
                 at.as_millis() as u32,

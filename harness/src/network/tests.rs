@@ -57,7 +57,8 @@ fn near(got: f64, expected: f64, within: f64) {
 
 #[test]
 fn loss_is_binomial_and_exact_at_the_ends() {
-    let lost = |loss, count| pour(between(Link { loss, ..Link::default() }), count, MS, 100, 1).ledger.all_dropped() as f64;
+    let lost =
+        |loss, count| pour(between(Link { loss, ..Link::default() }), count, MS, 100, 1).ledger.all_dropped() as f64;
     assert_eq!((lost(0.0, 10_000), lost(1.0, 10_000)), (0.0, 10_000.0));
     near(lost(1e-4, 2_000_000), 200.0, 3.0 * 200_f64.sqrt());
 }
@@ -91,7 +92,13 @@ fn spells_worsen_delay_and_loss_together_for_their_share_of_the_time() {
 
 #[test]
 fn duplication_corruption_and_reordering_have_their_shares() {
-    let run = pour(between(Link { delay: MS * 9, duplicate: 0.1, corrupt: 0.2, reorder: 0.3, ..Link::default() }), 100_000, MS, 100, 1);
+    let run = pour(
+        between(Link { delay: MS * 9, duplicate: 0.1, corrupt: 0.2, reorder: 0.3, ..Link::default() }),
+        100_000,
+        MS,
+        100,
+        1,
+    );
     near(run.ledger.duplicated as f64, 10_000.0, 300.0);
     near(run.ledger.corrupted as f64, 22_000.0, 500.0);
     near(run.delays().mean(), 9.0 * 0.7, 0.05);
@@ -99,8 +106,16 @@ fn duplication_corruption_and_reordering_have_their_shares() {
 
 #[test]
 fn a_rate_holds_and_its_queue_is_apart_from_the_delay_line() {
-    for (queue, waits_ms) in [(Capacity::Packets(10), 10.0), (Capacity::Bytes(200), 5.0), (Capacity::Time(MS * 20), 20.0)] {
-        let run = pour(between(Link { delay: MS * 500, rate: Some(320e3), queue: Some(queue), ..Link::default() }), 20_000, MS / 2, 40, 1);
+    for (queue, waits_ms) in
+        [(Capacity::Packets(10), 10.0), (Capacity::Bytes(200), 5.0), (Capacity::Time(MS * 20), 20.0)]
+    {
+        let run = pour(
+            between(Link { delay: MS * 500, rate: Some(320e3), queue: Some(queue), ..Link::default() }),
+            20_000,
+            MS / 2,
+            40,
+            1,
+        );
         near(run.arrivals.len() as f64 / (run.last_at - 0.5), 1000.0, 0.01);
         near(run.delays().max(), 500.0 + waits_ms + 1.0, 0.5);
     }
@@ -109,7 +124,8 @@ fn a_rate_holds_and_its_queue_is_apart_from_the_delay_line() {
 #[test]
 fn codel_keeps_a_queue_short_that_drop_tail_fills() {
     let link = Link { rate: Some(12e6), queue: Some(Capacity::Packets(1000)), ..Link::default() };
-    let late_delays = |aqm| pour(between(Link { aqm, ..link }), 60_000, MS * 19 / 20, 1500, 1).delays()[40_000..].mean();
+    let late_delays =
+        |aqm| pour(between(Link { aqm, ..link }), 60_000, MS * 19 / 20, 1500, 1).delays()[40_000..].mean();
     assert!(late_delays(Aqm::DropTail) > 990.0 && late_delays(Aqm::Codel) < 25.0, "{}", late_delays(Aqm::Codel));
 }
 
@@ -124,7 +140,8 @@ fn an_uplink_is_shared_by_all_of_a_hosts_paths() {
 fn changes_leave_packets_in_flight_alone_and_can_go_back_to_zero() {
     let pairs = || Pairs { from: vec![0], to: vec![1] };
     let patch = |delay| Action::Patch(pairs(), Patch { delay: Some(delay), ..Patch::default() });
-    let changes = vec![(MS * 1000, patch(Duration::ZERO)), (MS * 2000, Action::Partition(pairs())), (MS * 3000, Action::Heal)];
+    let changes =
+        vec![(MS * 1000, patch(Duration::ZERO)), (MS * 2000, Action::Partition(pairs())), (MS * 3000, Action::Heal)];
     let run = pour(Layout { changes, ..between(Link { delay: MS * 300, ..Link::default() }) }, 4000, MS, 100, 1);
     assert!(run.is_in_order() && run.delays()[..1000].iter().all(|&delay| delay == 300.0));
     assert!(run.delays()[1300..].iter().all(|&delay| delay == 0.0));
@@ -133,15 +150,25 @@ fn changes_leave_packets_in_flight_alone_and_can_go_back_to_zero() {
 
 #[test]
 fn a_mahimahi_trace_gives_bytes_at_each_chance_wastes_unused_ones_and_loops() {
-    let layout = || Layout { traces: vec![Arc::new(Trace::Chances(vec![2, 2, 10]))], ..between(Link { trace: Some(0), ..Link::default() }) };
+    let layout = || Layout {
+        traces: vec![Arc::new(Trace::Chances(vec![2, 2, 10]))],
+        ..between(Link { trace: Some(0), ..Link::default() })
+    };
     assert_eq!(pour(layout(), 8, Duration::ZERO, 750, 1).delays(), [2.0, 2.0, 2.0, 2.0, 10.0, 10.0, 12.0, 12.0]);
     assert_eq!(pour(layout(), 4, MS * 5, 100, 1).delays(), [2.0, 5.0, 0.0, 5.0]);
 }
 
 #[test]
 fn a_table_paces_by_the_rate_of_each_row() {
-    let table = Table { starts: vec![0, 1_000_000_000], period: 2_000_000_000, rates: vec![8e3, 0.0], mean_rate: Some(4e3), ..Table::default() };
-    let layout = Layout { traces: vec![Arc::new(Trace::Table(table))], ..between(Link { trace: Some(0), ..Link::default() }) };
+    let table = Table {
+        starts: vec![0, 1_000_000_000],
+        period: 2_000_000_000,
+        rates: vec![8e3, 0.0],
+        mean_rate: Some(4e3),
+        ..Table::default()
+    };
+    let layout =
+        Layout { traces: vec![Arc::new(Trace::Table(table))], ..between(Link { trace: Some(0), ..Link::default() }) };
     assert_eq!(pour(layout, 3, Duration::ZERO, 600, 1).delays(), [600.0, 2200.0, 2800.0]);
 }
 
@@ -163,7 +190,8 @@ fn the_timetable_finds_the_first_time_after_another() {
 
 fn on_air(metres: f64) -> Layout {
     let tracks = [0.0, metres, metres].map(|x| Track::standing(laglab_node::Point::new(x, 0.0))).into();
-    let radio = Radio { tracks, walls: Vec::new(), power_dbm: 15.0, exponent: 3.0, shadowing_db: 0.0, shadowing_time: MS };
+    let radio =
+        Radio { tracks, walls: Vec::new(), power_dbm: 15.0, exponent: 3.0, shadowing_db: 0.0, shadowing_time: MS };
     Layout { radio: Some(radio), ..between(Link::default()) }
 }
 
@@ -172,7 +200,11 @@ fn a_weak_signal_gives_jitter_and_then_loss() {
     let [strong, fair, weak] = [5.0, 165.0, 260.0].map(|metres| pour(on_air(metres), 3000, MS * 100, 100, 1));
     // DIFS, a mean backoff of 15.5 slots, the preamble, 136 bytes at 11 Mbit/s, SIFS and the acknowledgement.
     near(strong.delays().mean(), 0.050 + 0.310 + 0.192 + 0.099 + 0.010 + 0.304, 0.01);
-    assert!(fair.delays().std_dev() > 5.0 * strong.delays().std_dev() && fair.ledger.all_dropped() < 60, "{:?}", fair.ledger);
+    assert!(
+        fair.delays().std_dev() > 5.0 * strong.delays().std_dev() && fair.ledger.all_dropped() < 60,
+        "{:?}",
+        fair.ledger
+    );
     assert!(weak.ledger.all_dropped() > 1500, "{:?}", weak.ledger);
     // 802.11b's well-known ceiling for full-size packets.
     let full = pour(on_air(5.0), 5000, MS, 1500, 2);

@@ -73,14 +73,13 @@ pub fn sections(folder: &Folder, summary: &Summary, featured: &[Featured]) -> Ve
     ]
 }
 
+/// Picks a pair's relays and their latency.
+type PathOf = fn(&PairRow) -> (Option<&Vec<usize>>, Option<f64>);
+
 fn paths(featured: &[Featured]) -> Vec<Figure> {
     let rows = featured.iter().flat_map(|it| &it.pairs.rows);
     let darkest = rows.filter_map(|row| row.latency_p50_ms).fold(1.0, f64::max);
-    let draw = |name: String,
-                title: String,
-                table: &PairTable,
-                tint,
-                path: fn(&PairRow) -> (Option<&Vec<usize>>, Option<f64>)| {
+    let draw = |name: String, title: String, table: &PairTable, tint, path: PathOf| {
         let edge = |row: &PairRow| {
             let (direct, (via, latency_ms)) = (row.direct.as_ref().map(|way| (way.delay_ms, way.loss_pct)), path(row));
             Edge { from: row.from, to: row.to, direct, via: via.cloned().unwrap_or_default(), latency_ms }
@@ -101,42 +100,38 @@ fn paths(featured: &[Featured]) -> Vec<Figure> {
 
 fn over_time(featured: &[Featured]) -> Vec<Figure> {
     let seconds = featured.iter().map(|it| it.details[0].seconds).fold(0.0, f64::max);
-    let figure = |name: &str,
-                  title: &str,
-                  unit: &str,
-                  steps: fn(&Detail) -> &[Step],
-                  value: fn(Step) -> Option<f64>| {
-        let series = |it: &Featured| {
-            let mut pooled = Vec::new();
-            it.details.iter().for_each(|detail| Step::pool(&mut pooled, steps(detail)));
-            let points = pooled
-                .into_iter()
-                .zip(0..)
-                .map(|(step, index)| ((f64::from(index) + 0.5) * it.details[0].step, value(step).unwrap_or(f64::NAN)));
-            Series::new(&it.group.label, it.colour, Style::Line, points.filter(|point| point.0 <= seconds))
-        };
-        let mut chart = Chart {
-            x_range: Some((0.0, seconds)),
-            ..Chart::new("time sent (s)", unit, featured.iter().map(series).collect())
-        };
-        for it in featured {
-            let mut times: Vec<_> = it.details[0].route_changes.iter().map(|change| change.at_ms / 1e3).collect();
-            times.dedup_by(|a, b| *a - *b < seconds / 150.0);
-            chart.marks.extend(times.into_iter().map(|time| (time, it.colour)));
-        }
-        let harm = featured.iter().find_map(|it| it.details[0].harmed_at_ms);
-        chart.marks.extend(harm.map(|ms| (ms / 1e3, INK)));
-        let recovery = harm.map_or(
+    let figure =
+        |name: &str, title: &str, unit: &str, steps: fn(&Detail) -> &[Step], value: fn(Step) -> Option<f64>| {
+            let series = |it: &Featured| {
+                let mut pooled = Vec::new();
+                it.details.iter().for_each(|detail| Step::pool(&mut pooled, steps(detail)));
+                let points = pooled.into_iter().zip(0..).map(|(step, index)| {
+                    ((f64::from(index) + 0.5) * it.details[0].step, value(step).unwrap_or(f64::NAN))
+                });
+                Series::new(&it.group.label, it.colour, Style::Line, points.filter(|point| point.0 <= seconds))
+            };
+            let mut chart = Chart {
+                x_range: Some((0.0, seconds)),
+                ..Chart::new("time sent (s)", unit, featured.iter().map(series).collect())
+            };
+            for it in featured {
+                let mut times: Vec<_> = it.details[0].route_changes.iter().map(|change| change.at_ms / 1e3).collect();
+                times.dedup_by(|a, b| *a - *b < seconds / 150.0);
+                chart.marks.extend(times.into_iter().map(|time| (time, it.colour)));
+            }
+            let harm = featured.iter().find_map(|it| it.details[0].harmed_at_ms);
+            chart.marks.extend(harm.map(|ms| (ms / 1e3, INK)));
+            let recovery = harm.map_or(
             "",
             |_| " The black one is when a path in use was first harmed; recovery runs from there to the route changes.",
         );
-        Figure::chart(
-            name,
-            title,
-            format!("Pooled over trials. Upright lines are the first trial's route changes.{recovery}"),
-            chart,
-        )
-    };
+            Figure::chart(
+                name,
+                title,
+                format!("Pooled over trials. Upright lines are the first trial's route changes.{recovery}"),
+                chart,
+            )
+        };
     let latency = |step: Step| (step.delivered > 0).then(|| f64::from(step.latency_sum_ms) / f64::from(step.delivered));
     let loss = |step: Step| shortfall_pct(step.sent.into(), step.delivered.into());
     vec![
@@ -350,7 +345,8 @@ fn has_data(figure: &Figure) -> bool {
 
 /// Swept values as numbers in one unit, if they all are.
 fn numbers(values: &[&String]) -> Option<(Vec<f64>, &'static str)> {
-    let readers: [(fn(Value) -> Option<f64>, &str); 4] = [
+    type Reader = fn(Value) -> Option<f64>;
+    let readers: [(Reader, &str); 4] = [
         (|value| value.as_str()?.parse().ok().filter(|number: &f64| number.is_finite()), ""),
         (|value| Span::try_from(value).ok().map(|span| millis(span.0)), " (ms)"),
         (|value| Share::try_from(value).ok().map(|share| share.0 * 100.0), " (%)"),

@@ -58,8 +58,9 @@ fn interval_figures(summary: &Summary, numbers: [u32; 2], network: &str, paper: 
         ("convergence", "convergence (ms)", against_interval(summary, "convergence_ms")),
         ("payload overhead", "overhead (%)", overhead_parts(summary)),
     ];
-    let figure = |(((what, unit, mut series), number), points): (((&str, &str, Vec<Series>), u32), &[(f64, f64)])| {
-        series.push(Series::new("the paper", INK, Style::Rings, points.iter().copied()));
+    let figure = |(index, (what, unit, mut series)): (usize, (&str, &str, Vec<Series>))| {
+        let number = numbers[index];
+        series.push(Series::new("the paper", INK, Style::Rings, paper[index].iter().copied()));
         let caption = "Means with 95% intervals. Rings are the values that the paper's text gives.";
         Figure::chart(
             format!("angel-figure-{number}"),
@@ -68,7 +69,7 @@ fn interval_figures(summary: &Summary, numbers: [u32; 2], network: &str, paper: 
             Chart::new("probe interval (ms)", unit, series),
         )
     };
-    contents.into_iter().zip(numbers).zip(paper).map(figure).collect()
+    contents.into_iter().enumerate().map(figure).collect()
 }
 
 pub fn wired(summary: &Summary) -> Reproduction {

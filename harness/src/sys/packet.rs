@@ -170,7 +170,13 @@ impl Ring {
 pub fn close_without_waiting(rings: Vec<Ring>) {
     let Ok((sender, holder)) = UnixDatagram::pair() else { return };
     let descriptors: Vec<_> = rings.iter().map(|ring| ring.socket.as_raw_fd()).chain([holder.as_raw_fd()]).collect();
-    let _ = sendmsg::<()>(sender.as_raw_fd(), &[io::IoSlice::new(&[0])], &[ControlMessage::ScmRights(&descriptors)], MsgFlags::empty(), None);
+    let _ = sendmsg::<()>(
+        sender.as_raw_fd(),
+        &[io::IoSlice::new(&[0])],
+        &[ControlMessage::ScmRights(&descriptors)],
+        MsgFlags::empty(),
+        None,
+    );
     // In this order: closing the sender is what sets the collector off.
     drop((rings, holder, sender));
 }

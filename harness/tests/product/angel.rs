@@ -4,7 +4,8 @@ use crate::lab::{Lab, near};
 fn wired_on_real_sockets_takes_the_relay_and_agrees_with_the_simulator() {
     let lab = Lab::alone();
     let arguments = "wired --probe-interval 100ms --repeat 2 --duration 3s";
-    let ((trials, pairs), (simulated, simulated_pairs)) = (lab.run(arguments), lab.run(&format!("{arguments} --backend sim")));
+    let ((trials, pairs), (simulated, simulated_pairs)) =
+        (lab.run(arguments), lab.run(&format!("{arguments} --backend sim")));
     near(pairs.mode("p2p").pair("a", "b").mean("latency_p50_ms"), 100.0, 1.0);
     near(pairs.mode("angel").pair("b", "a").mean("latency_p50_ms"), 40.0, 1.0);
     near(trials.mode("angel").mean("convergence_ms"), 900.0, 400.0);
@@ -15,7 +16,8 @@ fn wired_on_real_sockets_takes_the_relay_and_agrees_with_the_simulator() {
 
 #[test]
 fn overhead_matches_the_wire_format() {
-    let (trials, _) = Lab::new().run("wired --backend sim --mode angel --probe-interval 100ms --repeat 1 --duration 10min");
+    let (trials, _) =
+        Lab::new().run("wired --backend sim --mode angel --probe-interval 100ms --repeat 1 --duration 10min");
     // Each second, of 3 × 2 × 20 messages of 48 bytes:
     let share = |bytes: f64| 100.0 * bytes / 5760.0;
     let (headers, probes, routes) = (120.0 * 2.0, 3.0 * 2.0 * 10.0 * 2.0 * 2.0, 2.0 * 20.0 * (2.0 + 2.0));
@@ -38,16 +40,24 @@ fn wireless_loses_one_links_share_plain_and_two_good_links_share_relayed() {
 
 #[test]
 fn a_healthy_network_is_left_alone() {
-    let (trials, _) = Lab::new().simulate("hosts: 8\ndefault_link: { rtt: 60ms, jitter: 3ms, loss: 0.5% }\ngame: {}\nduration: 30s");
+    let (trials, _) =
+        Lab::new().simulate("hosts: 8\ndefault_link: { rtt: 60ms, jitter: 3ms, loss: 0.5% }\ngame: {}\nduration: 30s");
     assert_eq!(trials.highest("route_changes"), 0.0);
 }
 
 #[test]
 fn a_line_is_served_over_several_hops_however_it_is_joined() {
     let links: Vec<_> = (1..6).map(|n| format!("{{ between: [h{n}, h{}], rtt: 20ms }}", n + 1)).collect();
-    let (trials, pairs) = Lab::new().simulate(&format!("hosts: 6\nlinks: [{}]\ngame: {{ modes: [angel, adaptive] }}\nmeasure_from: 5s", links.join(",")));
-    assert_eq!((trials.highest("loss_pct"), pairs.pair("h1", "h6").texts("final_path")), (0.0, vec!["h1>h2>h3>h4>h5>h6"; 6]));
-    let (trials, _) = Lab::new().simulate("hosts: 6\ndefault_link: { rtt: 20ms, loss: 20% }\ngame: { join: pure }\nduration: 2s");
+    let (trials, pairs) = Lab::new().simulate(&format!(
+        "hosts: 6\nlinks: [{}]\ngame: {{ modes: [angel, adaptive] }}\nmeasure_from: 5s",
+        links.join(",")
+    ));
+    assert_eq!(
+        (trials.highest("loss_pct"), pairs.pair("h1", "h6").texts("final_path")),
+        (0.0, vec!["h1>h2>h3>h4>h5>h6"; 6])
+    );
+    let (trials, _) =
+        Lab::new().simulate("hosts: 6\ndefault_link: { rtt: 20ms, loss: 20% }\ngame: { join: pure }\nduration: 2s");
     near(trials.mode("p2p").mean("loss_pct"), 20.0, 3.0);
 }
 
@@ -68,9 +78,16 @@ fn survivors_are_served_again_when_a_relay_dies_master_or_not() {
 fn a_killed_node_comes_back_on_real_sockets() {
     let lab = Lab::alone();
     let events = "events: [{ at: 1500ms, kill: near }, { at: 4s, restart: near }]";
-    lab.write("s.yaml", format!("{TWO_RELAYS}{events}\ngame: {{ modes: angel, authenticate: true }}\nmeasure_from: 5s\nrepeat: 1"));
+    lab.write(
+        "s.yaml",
+        format!("{TWO_RELAYS}{events}\ngame: {{ modes: angel, authenticate: true }}\nmeasure_from: 5s\nrepeat: 1"),
+    );
     let (trials, pairs) = lab.run("s.yaml --duration 6s");
-    assert!(trials.highest("recovery_ms") < 3000.0 && trials.highest("loss_pct") == 0.0 && trials.mean("overhead_auth_pct") > 50.0);
+    assert!(
+        trials.highest("recovery_ms") < 3000.0
+            && trials.highest("loss_pct") == 0.0
+            && trials.mean("overhead_auth_pct") > 50.0
+    );
     near(pairs.pair("near", "a").mean("delivered"), 20.0, 1.0);
 }
 
@@ -79,7 +96,9 @@ fn replication_mends_the_view_that_lost_events_spoil() {
     let lab = Lab::new();
     let error = |extra: &str| {
         let network = "hosts: [m, a, b]\ndefault_link: { rtt: 20ms }\nlinks: [{ between: [a, b], rtt: 20ms, loss: 15% }]\nduration: 2min";
-        lab.simulate(&format!("{network}\ngame: {{ modes: angel, master: m, sync: event {extra} }}")).0.mean("view_error")
+        lab.simulate(&format!("{network}\ngame: {{ modes: angel, master: m, sync: event {extra} }}"))
+            .0
+            .mean("view_error")
     };
     assert!(error(", replicate: 100ms") < 0.9 * error(""));
 }

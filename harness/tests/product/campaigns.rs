@@ -9,26 +9,42 @@ fn tables(lab: &Lab, folder: &str) -> [String; 2] {
 #[test]
 fn jobs_shards_resuming_and_single_trials_all_give_the_same_tables() {
     let lab = Lab::new();
-    lab.sh(&format!("{SWEEP} --jobs 1 --out whole --converge-within 1500ms")).ends(0).says("18 trials").says("The cheapest interval");
-    lab.sh(&format!("for i in 1 2 3; do {SWEEP} --jobs 4 --shard $i/3 --out s$i; done; laglab report s1 s2 s3 --out merged")).ends(0);
+    lab.sh(&format!("{SWEEP} --jobs 1 --out whole --converge-within 1500ms"))
+        .ends(0)
+        .says("18 trials")
+        .says("The cheapest interval");
+    lab.sh(&format!(
+        "for i in 1 2 3; do {SWEEP} --jobs 4 --shard $i/3 --out s$i; done; laglab report s1 s2 s3 --out merged"
+    ))
+    .ends(0);
     assert_eq!(tables(&lab, "merged"), tables(&lab, "whole"));
     lab.sh("laglab report s1 s3 --out part").ends(3).says("shard 2/3 is missing");
     lab.sh("laglab report s1 s2 s2 --out twice").ends(2).says("shard 2/3 is there twice");
 
-    lab.sh("rm -r merged/trials/00004-1; truncate -s 40 merged/trials/00009-1/pairs.json; laglab report merged").ends(2).says("00009-1/pairs.json is damaged");
+    lab.sh("rm -r merged/trials/00004-1; truncate -s 40 merged/trials/00009-1/pairs.json; laglab report merged")
+        .ends(2)
+        .says("00009-1/pairs.json is damaged");
     lab.sh(&format!("{SWEEP} --out merged")).ends(0).says("2 trials on sim (16 already done)");
     assert_eq!(tables(&lab, "merged"), tables(&lab, "whole"));
     lab.sh(&format!("{SWEEP} --seed 2 --out merged")).ends(2).says("a different run (seed");
 
-    assert_eq!(lab.run("whole/manifest.json --trial 00011-1").0.0, lab.rows("whole/trials.csv").with("trial", "00011-1").0);
+    assert_eq!(
+        lab.run("whole/manifest.json --trial 00011-1").0.0,
+        lab.rows("whole/trials.csv").with("trial", "00011-1").0
+    );
 }
 
 #[test]
 fn the_gate_passes_the_same_and_catches_the_worse() {
     let lab = Lab::new();
-    lab.write("s.yaml", "hosts: 3\ndefault_link: { rtt: 40ms, loss: 1% }\ngame: { modes: p2p }\nduration: 1min\nrepeat: 10");
+    lab.write(
+        "s.yaml",
+        "hosts: 3\ndefault_link: { rtt: 40ms, loss: 1% }\ngame: { modes: p2p }\nduration: 1min\nrepeat: 10",
+    );
     lab.sh("laglab run s.yaml --backend sim --out base").ends(0);
-    let against = |options: &str| lab.sh(&format!("rm -rf new; laglab run s.yaml --backend sim {options} --out new >&2; laglab compare base new --junit j.xml --markdown m.md"));
+    let against = |options: &str| {
+        lab.sh(&format!("rm -rf new; laglab run s.yaml --backend sim {options} --out new >&2; laglab compare base new --junit j.xml --markdown m.md"))
+    };
     against("--seed 2").ends(0).says("differs: seed: not set -> 2");
     against("--seed 2 --set default_link.rtt=60ms").ends(1).says("REGRESSION");
     assert!(lab.read("j.xml").contains("<failure") && lab.read("m.md").contains("| latency_mean_ms |"));
@@ -46,5 +62,8 @@ fn the_gate_passes_the_same_and_catches_the_worse() {
 fn a_run_that_stopped_converging_never_passes() {
     let lab = Lab::new();
     let run = "laglab run wired --backend sim --mode angel --probe-interval 100ms";
-    lab.sh(&format!("{run} --out base && {run} --set links.a-b.rtt=190ms --out new && laglab compare base new")).ends(1).says("never (0 of 3)").says("0 of 3 trials have this figure");
+    lab.sh(&format!("{run} --out base && {run} --set links.a-b.rtt=190ms --out new && laglab compare base new"))
+        .ends(1)
+        .says("never (0 of 3)")
+        .says("0 of 3 trials have this figure");
 }

@@ -9,7 +9,11 @@ use nix::unistd::Pid;
 use crate::lab::{Lab, wait_until};
 
 fn start(lab: &Lab, arguments: &str) -> Child {
-    lab.command(&format!("exec laglab run wired --mode p2p {arguments}")).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
+    lab.command(&format!("exec laglab run wired --mode p2p {arguments}"))
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 /// The live processes of this name that work in the lab's folder, which are ours alone.
@@ -55,7 +59,11 @@ fn a_paused_emulator_makes_its_trial_invalid_and_it_is_run_again() {
     }
     assert_eq!(finish(run).0, Some(0));
     let rows = lab.all_rows("out/trials.csv");
-    assert!(rows[0].text("problem").contains("the emulator ran") && rows[0].text("valid") == "false" && rows.last().unwrap().text("valid") == "true");
+    assert!(
+        rows[0].text("problem").contains("the emulator ran")
+            && rows[0].text("valid") == "false"
+            && rows.last().unwrap().text("valid") == "true"
+    );
     assert!(lab.read("out/summary.json").contains("\"valid\": 1"));
 }
 
@@ -82,7 +90,8 @@ fn sigkill_at_any_moment_leaves_no_process_and_ctrl_c_keeps_finished_trials() {
 fn where_namespaces_are_forbidden_the_error_has_a_remedy_and_nothing_runs() {
     let lab = Lab::new();
     // The limits belong to this test's own user namespace.
-    let forbid = "unshare -Ur sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; echo 0 > /proc/sys/user/max_net_namespaces;";
+    let forbid =
+        "unshare -Ur sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; echo 0 > /proc/sys/user/max_net_namespaces;";
     lab.sh(&format!("{forbid} laglab run wired --out out'")).ends(2).says("max_user_namespaces");
     lab.sh(&format!("{forbid} laglab doctor'")).ends(2).says("FAILED  user, network");
     assert!(!lab.path("out").exists());
@@ -92,7 +101,13 @@ fn where_namespaces_are_forbidden_the_error_has_a_remedy_and_nothing_runs() {
 fn a_full_disk_stops_the_run_with_its_trials_whole() {
     let lab = Lab::new();
     let run = "laglab run wired --backend sim --repeat 20 --out disk/out";
-    let script = format!("mount -t tmpfs -o size=500k tmpfs disk; {run}; echo status $?; mount -o remount,size=50m disk && {run} && cp disk/out/trials.csv .");
-    lab.sh(&format!("mkdir disk; unshare -Urm sh -c '{script}'")).ends(0).says("No space left").says("status 2").says("already done");
+    let script = format!(
+        "mount -t tmpfs -o size=500k tmpfs disk; {run}; echo status $?; mount -o remount,size=50m disk && {run} && cp disk/out/trials.csv ."
+    );
+    lab.sh(&format!("mkdir disk; unshare -Urm sh -c '{script}'"))
+        .ends(0)
+        .says("No space left")
+        .says("status 2")
+        .says("already done");
     assert_eq!(lab.rows("trials.csv").0, lab.run("wired --backend sim --repeat 20").0.0);
 }

@@ -3,7 +3,8 @@ use crate::lab::{Lab, near};
 #[test]
 fn a_wrong_scenario_gets_its_line_and_a_suggestion() {
     let lab = Lab::new();
-    let link = |keys: &str| format!("hosts: [alice, bob]\ngame: {{}}\nlinks:\n  - {{ between: [alice, bob], {keys} }}\n");
+    let link =
+        |keys: &str| format!("hosts: [alice, bob]\ngame: {{}}\nlinks:\n  - {{ between: [alice, bob], {keys} }}\n");
     for (text, line, words) in [
         (link("dealy: 1ms"), 4, "did you mean `delay`?"),
         (link("rtt: 40"), 4, "`40ms` or `40s`"),
@@ -20,7 +21,11 @@ fn a_wrong_scenario_gets_its_line_and_a_suggestion() {
         (link("rtt: 2ms") + "events:\n  - { at: 1h, kill: bob }", 6, "after the trial's end"),
         (link("rtt: 2ms") + "expect: { late_pc: { max: 1 } }", 5, "did you mean `late_pct`?"),
         ("hosts: 3\ndefault_link: {}\ngame:\n  modes: [server]".into(), 4, "needs a server"),
-        ("hosts: 3\ndefault_link: {}\ngame:\n  server: h1\n  weights: { closeness: 0.5, latency: 0.6 }".into(), 5, "sum to 1"),
+        (
+            "hosts: 3\ndefault_link: {}\ngame:\n  server: h1\n  weights: { closeness: 0.5, latency: 0.6 }".into(),
+            5,
+            "sum to 1",
+        ),
         ("hosts: 3\ngame:\n  modes: [angle]".into(), 3, "did you mean `angel`?"),
         ("hosts: [a, A]".into(), 1, "twice"),
         ("hosts: 5000".into(), 1, "2 to 1000"),
@@ -46,7 +51,8 @@ fn what_cannot_be_honoured_is_refused_by_name() {
 #[test]
 fn a_scenario_as_people_save_it_gives_the_same_tables() {
     let lab = Lab::new();
-    let clean = lab.simulate("hosts: [a, b]\ndefault_link: { rtt: 40ms, loss: 5%, rate: 1Mbit }\ngame: { modes: [p2p] }\n").0;
+    let clean =
+        lab.simulate("hosts: [a, b]\ndefault_link: { rtt: 40ms, loss: 5%, rate: 1Mbit }\ngame: { modes: [p2p] }\n").0;
     let typed = "\u{feff}# mine\r\n\r\nHosts: [\"a\", 'b']\r\nDefault-Link: { RTT: 40 MS, Loss: 5 %, rate: 1 Mbps, }\r\nGAME:\r\n  modes: P2P\r\n";
     assert_eq!(lab.simulate(typed).0.0, clean.0);
     lab.write("wide.yaml", typed.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
@@ -62,23 +68,36 @@ fn a_matrix_keeps_its_asymmetry_and_its_names_stay_text() {
     near(pairs.pair("'=1+1", "São Paulo").mean("latency_p50_ms"), 30.0, 1e-9);
     assert_eq!(pairs.pair("São Paulo", "<i>x/y</i>").texts("latency_p50_ms"), [""]);
     assert!(["out/report.html", "out/plots/paths-p2p.svg"].iter().all(|file| !lab.read(file).contains("<i>")));
-    lab.sh("laglab check scenario.yaml").ends(0).says("1 take the other direction's value, and 2 are left without a link");
+    lab.sh("laglab check scenario.yaml")
+        .ends(0)
+        .says("1 take the other direction's value, and 2 are left without a link");
 }
 
 #[test]
 fn hosts_picked_at_random_change_with_the_repeat_and_not_with_the_mode() {
     let lab = Lab::new();
-    lab.write("m.txt", (0..30).map(|a| (0..30).map(|b| format!("{} ", 10 + a + b)).collect::<String>() + "\n").collect::<String>());
-    let (_, pairs) = lab.simulate("matrix: { file: m.txt, unit: ms, pick: 4 }\ngame: { master: h7 }\nduration: 1s\nrepeat: 2");
+    lab.write(
+        "m.txt",
+        (0..30).map(|a| (0..30).map(|b| format!("{} ", 10 + a + b)).collect::<String>() + "\n").collect::<String>(),
+    );
+    let (_, pairs) =
+        lab.simulate("matrix: { file: m.txt, unit: ms, pick: 4 }\ngame: { master: h7 }\nduration: 1s\nrepeat: 2");
     assert_eq!(pairs.mode("p2p").texts("from"), pairs.mode("angel").texts("from"));
-    assert!(pairs.with("repeat", "1").texts("from") != pairs.with("repeat", "2").texts("from") && pairs.with("from", "h7").0.len() == 12);
+    assert!(
+        pairs.with("repeat", "1").texts("from") != pairs.with("repeat", "2").texts("from")
+            && pairs.with("from", "h7").0.len() == 12
+    );
 }
 
 #[test]
 fn every_shipped_scenario_checks_and_can_be_copied() {
     let lab = Lab::new();
     for (name, _) in laglab::scenario::shipped::SHIPPED {
-        lab.sh(&format!("laglab list | grep -q {name} && laglab init {name} && laglab check {name}.yaml --draw {name}.svg")).ends(0).says("trials of");
+        lab.sh(&format!(
+            "laglab list | grep -q {name} && laglab init {name} && laglab check {name}.yaml --draw {name}.svg"
+        ))
+        .ends(0)
+        .says("trials of");
     }
     lab.sh("laglab init wired").ends(2).says("exists");
 }

@@ -38,7 +38,12 @@ impl Ran {
 
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
-        assert!(self.stdout.contains(words) || self.stderr.contains(words), "no `{words}` in:\n{}\n{}", self.stdout, self.stderr);
+        assert!(
+            self.stdout.contains(words) || self.stderr.contains(words),
+            "no `{words}` in:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 }
@@ -94,12 +99,18 @@ impl Rows {
 impl Lab {
     /// For tests whose timing does not matter.
     pub fn new() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), _turn: Box::new(MACHINE.read().unwrap_or_else(PoisonError::into_inner)) }
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            _turn: Box::new(MACHINE.read().unwrap_or_else(PoisonError::into_inner)),
+        }
     }
 
     /// For tests on real sockets, beside which no other test runs.
     pub fn alone() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), _turn: Box::new(MACHINE.write().unwrap_or_else(PoisonError::into_inner)) }
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            _turn: Box::new(MACHINE.write().unwrap_or_else(PoisonError::into_inner)),
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -117,9 +128,13 @@ impl Lab {
 
     /// A shell command, in which `laglab` and `gauge` are this build's.
     pub fn command(&self, line: &str) -> Command {
-        let folders = [Path::new(LAGLAB), &GAUGE].map(|program| program.parent().unwrap().display().to_string()).join(":");
+        let folders =
+            [Path::new(LAGLAB), &GAUGE].map(|program| program.parent().unwrap().display().to_string()).join(":");
         let mut command = Command::new("sh");
-        command.args(["-c", line]).current_dir(self.folder.path()).env("PATH", format!("{folders}:{}", std::env::var("PATH").unwrap()));
+        command
+            .args(["-c", line])
+            .current_dir(self.folder.path())
+            .env("PATH", format!("{folders}:{}", std::env::var("PATH").unwrap()));
         command
     }
 
@@ -153,10 +168,14 @@ impl Lab {
     /// Runs `gauge LISTEN` on b and `gauge SPEAK` on a, across a scenario, and gives what both measured.
     pub fn measure(&self, scenario: &str, listen: &str, speak: &str) -> Gauged {
         let ready = if listen.starts_with("drain") { "tcp" } else { "udp" };
-        let programs = format!("programs: [{{ host: b, run: 'gauge {listen} > b.tmp && mv b.tmp b.json', background: true, ready: {{ {ready}: 9000 }} }}]");
+        let programs = format!(
+            "programs: [{{ host: b, run: 'gauge {listen} > b.tmp && mv b.tmp b.json', background: true, ready: {{ {ready}: 9000 }} }}]"
+        );
         self.write("net.yaml", format!("{scenario}\n{programs}\nduration: 1min\n"));
         let wait = "for i in $(seq 400); do [ -e b.json ] && break; sleep 0.05; done";
-        let ran = self.sh(&format!("rm -f b.json; laglab shell net.yaml a -- sh -c 'gauge {speak} && {wait}; cat b.json'")).ends(0);
+        let ran = self
+            .sh(&format!("rm -f b.json; laglab shell net.yaml a -- sh -c 'gauge {speak} && {wait}; cat b.json'"))
+            .ends(0);
         Gauged(ran.stdout.lines().flat_map(|line| serde_json::from_str::<BTreeMap<_, _>>(line).unwrap()).collect())
     }
 }

@@ -10,7 +10,8 @@ fn page(name: &str) -> String {
 
 fn keys(schema: &Value, found: &mut Vec<String>) {
     found.extend(schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys().cloned()));
-    let inner = schema.as_object().into_iter().flat_map(|map| map.values()).chain(schema.as_array().into_iter().flatten());
+    let inner =
+        schema.as_object().into_iter().flat_map(|map| map.values()).chain(schema.as_array().into_iter().flatten());
     inner.for_each(|inner| keys(inner, found));
 }
 
@@ -21,7 +22,11 @@ fn every_scenario_key_and_metric_is_documented() {
     let manual = ["scenarios", "links", "programs", "game", "real-networks", "campaigns"].map(page).concat();
     let missing: Vec<_> = found.iter().filter(|key| !manual.contains(&format!("`{key}`"))).collect();
     assert!(found.len() > 100 && missing.is_empty(), "{missing:?}");
-    let missing: Vec<_> = laglab::metrics::ALL.iter().map(|metric| metric.name).filter(|name| !page("results").contains(&format!("`{name}`"))).collect();
+    let missing: Vec<_> = laglab::metrics::ALL
+        .iter()
+        .map(|metric| metric.name)
+        .filter(|name| !page("results").contains(&format!("`{name}`")))
+        .collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
 

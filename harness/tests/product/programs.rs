@@ -11,11 +11,19 @@ programs:
   - {{ host: b, run: "sleep 0.2; touch flag; echo up and running; sleep 60", background: true, ready: {{ line: running }} }}
   - {{ host: [a, b], run: 'rm flag || [ $LAGLAB_HOST ]; echo "{{\"tick\": $LAGLAB_TICK, \"=odd <b>\": 1}}" >> $LAGLAB_METRICS; hostname; echo kept > $LAGLAB_OUT/file' }}
 "#));
-    lab.sh("laglab run s.yaml --set vars.tick=30,60 --out out && test ! -e flag").ends(1).says("60 is over the maximum of 45");
+    lab.sh("laglab run s.yaml --set vars.tick=30,60 --out out && test ! -e flag")
+        .ends(1)
+        .says("60 is over the maximum of 45");
     let trials = lab.rows("out/trials.csv");
-    assert_eq!((trials.texts("tick"), trials.texts("'=odd <b>"), trials.texts("loss_pct")), (vec!["30", "60"], vec!["1", "1"], vec!["", ""]));
+    assert_eq!(
+        (trials.texts("tick"), trials.texts("'=odd <b>"), trials.texts("loss_pct")),
+        (vec!["30", "60"], vec!["1", "1"], vec!["", ""])
+    );
     assert!(lab.read("out/trials/00001-1/hosts/a/program-2/output.log").ends_with("a\n") && !lab.path("flag").exists());
-    assert!(!lab.read("out/report.html").contains("<b>") && lab.read("out/trials/00002-1/hosts/b/program-2/file") == "kept\n");
+    assert!(
+        !lab.read("out/report.html").contains("<b>")
+            && lab.read("out/trials/00002-1/hosts/b/program-2/file") == "kept\n"
+    );
 }
 
 #[test]
@@ -36,11 +44,16 @@ fn a_program_that_fails_fails_its_trial_and_says_how() {
 #[test]
 fn programs_start_on_time_and_are_killed_and_restarted_with_their_daemons() {
     let lab = Lab::alone();
-    lab.write("s.yaml", format!(r#"{NETWORK}events: [{{ at: 200ms, kill: b }}, {{ at: 500ms, restart: b }}]
+    lab.write(
+        "s.yaml",
+        format!(
+            r#"{NETWORK}events: [{{ at: 200ms, kill: b }}, {{ at: 500ms, restart: b }}]
 programs:
   - {{ host: b, run: "date +%s.%N >> starts; setsid sh -c 'sleep 0.35; echo >> survived' &", background: true }}
   - {{ host: a, at: 1s, run: "date +%s.%N >> starts" }}
-"#));
+"#
+        ),
+    );
     lab.run("s.yaml");
     let starts: Vec<f64> = lab.read("starts").lines().map(|line| line.parse().unwrap()).collect();
     near(starts[1] - starts[0], 0.5, 0.15);
@@ -58,17 +71,24 @@ fn endless_output_is_cut_short_and_the_trial_ends_at_its_duration() {
 
 #[test]
 fn shell_passes_on_the_commands_output_and_status() {
-    let ran = Lab::new().sh("laglab shell wired c -- sh -c 'echo $LAGLAB_HOST; getent ahostsv4 b | head -1 | cut -d\" \" -f1; exit 9'").ends(9);
+    let ran = Lab::new()
+        .sh("laglab shell wired c -- sh -c 'echo $LAGLAB_HOST; getent ahostsv4 b | head -1 | cut -d\" \" -f1; exit 9'")
+        .ends(9);
     assert_eq!(ran.stdout, "c\n10.77.0.2\n");
 }
 
 #[test]
 fn a_capture_holds_what_its_host_sent_and_received() {
     let lab = Lab::new();
-    lab.write("s.yaml", format!("{NETWORK}programs: [{{ host: a, run: 'gauge send b:9 --count 1 --rate 9; sleep 0.1' }}]")).run("s.yaml --pcap");
+    lab.write(
+        "s.yaml",
+        format!("{NETWORK}programs: [{{ host: a, run: 'gauge send b:9 --count 1 --rate 9; sleep 0.1' }}]"),
+    )
+    .run("s.yaml --pcap");
     let file = std::fs::File::open(lab.path("out/trials/00001-1/hosts/a/capture.pcap")).unwrap();
     let mut reader = pcap_file::pcap::PcapReader::new(file).unwrap();
     // The datagram, and b's answer that nobody listens.
-    let protocols: Vec<_> = std::iter::from_fn(|| reader.next_packet().map(|packet| packet.unwrap().data()[23])).collect();
+    let protocols: Vec<_> =
+        std::iter::from_fn(|| reader.next_packet().map(|packet| packet.unwrap().data()[23])).collect();
     assert_eq!(protocols, [17, 1]);
 }

@@ -33,7 +33,8 @@ fn random_scenario(case: u64, mode: Mode) -> Value {
         let sound = b == a + 1 || (a == 0 && (b == hosts - 1 || mode.has_server()));
         let loss = if sound { [0, 0, 2, 5][rng.random_range(0..4)] } else { [0, 0, 5, 20, 60][rng.random_range(0..5)] };
         if sound || rng.random_bool(0.75) {
-            let (rtt, jitter, duplicate) = (rng.random_range(4..300), rng.random_range(0..3), [0, 0, 5][rng.random_range(0..3)]);
+            let (rtt, jitter, duplicate) =
+                (rng.random_range(4..300), rng.random_range(0..3), [0, 0, 5][rng.random_range(0..3)]);
             links.push(json!({ "between": [name(a), name(b)], "rtt": format!("{rtt}ms"), "jitter": format!("{jitter}ms"), "loss": format!("{loss}%"), "duplicate": format!("{duplicate}%") }));
             if !sound && rng.random_bool(0.1) {
                 events.push(json!({ "at": format!("{}ms", rng.random_range(0..8000)), "from": name(a), "to": name(b), "loss": "100%" }));
@@ -68,7 +69,9 @@ fn check(trial: &Trial) -> Result<(), String> {
             }
         }
         Record::Ready => _ = links.remove(&host),
-        Record::Event { at, event: Event::Master(root) } => roots.entry(host).or_default().push((at.as_millis() as u64, *root)),
+        Record::Event { at, event: Event::Master(root) } => {
+            roots.entry(host).or_default().push((at.as_millis() as u64, *root))
+        }
         Record::Event { event: Event::Unlinked(peer), .. } => _ = links.entry(host).or_default().remove(peer),
         Record::Event { event: Event::Linked(peer, _), .. } => {
             let own = links.entry(host).or_default();
@@ -90,7 +93,8 @@ fn check(trial: &Trial) -> Result<(), String> {
     // Loss can mislead a node for a moment, so a disagreement lasts only if it holds through all the settled time.
     roots.retain(|&host, _| !trial.is_down(host, trial.duration, trial.duration));
     let agree_at = |ms: u64| {
-        let believed: BTreeSet<_> = roots.values().map(|history| history.iter().rfind(|it| it.0 <= ms).map(|it| it.1.index())).collect();
+        let believed: BTreeSet<_> =
+            roots.values().map(|history| history.iter().rfind(|it| it.0 <= ms).map(|it| it.1.index())).collect();
         believed.len() == 1 && believed.first().unwrap().is_some_and(|root| roots.contains_key(&root))
     };
     if game.mode == Mode::Angel && !(SETTLED_S * 1000..28_000).step_by(500).any(agree_at) {
@@ -103,7 +107,9 @@ fn holds_for(mode: Mode) {
     let _turn = Lab::new();
     let failures = (0..cases()).filter_map(|case| {
         let written = random_scenario(case, mode);
-        let scenario = Scenario::new(Source::from_value("random".into(), written.clone()), Arc::new(Files::new(".".into()))).unwrap();
+        let scenario =
+            Scenario::new(Source::from_value("random".into(), written.clone()), Arc::new(Files::new(".".into())))
+                .unwrap();
         check(&scenario.trial(Some(mode), case).unwrap()).err().map(|flaw| format!("case {case}: {flaw}\n{written}\n"))
     });
     let failures: Vec<_> = failures.take(3).collect();

@@ -60,7 +60,13 @@ struct Links {
 }
 
 impl Emulator {
-    pub fn new(trial: Trial, rings: Vec<Ring>, capture: Option<Capture>, crowd: usize, only_game: bool) -> Result<Self> {
+    pub fn new(
+        trial: Trial,
+        rings: Vec<Ring>,
+        capture: Option<Capture>,
+        crowd: usize,
+        only_game: bool,
+    ) -> Result<Self> {
         let ring_holds = if only_game { Duration::from_millis(10) } else { Duration::from_micros(500) };
         let pacer = Pacer::new(trial.layout.shortest_delay(), ring_holds, crowd)?;
         let step = trial.step();

@@ -67,7 +67,13 @@ impl Pacer {
 
     /// Returns when the rings should be read, or something is due. `read_at` is when they were last found empty, and
     /// `due_after` gives the first departure after a time.
-    pub fn wait(&mut self, read_at: Time, due_after: impl Fn(Time) -> Option<Time>, rings: &[Ring], bell: &EventFd) -> nix::Result<()> {
+    pub fn wait(
+        &mut self,
+        read_at: Time,
+        due_after: impl Fn(Time) -> Option<Time>,
+        rings: &[Ring],
+        bell: &EventFd,
+    ) -> nix::Result<()> {
         let (now, due) = (sys::now(), due_after(Time::ZERO));
         let is_near = |due: &Time| now < *due && *due <= read_at + self.deaf.max(BATCH_GAP);
         if let Some(due) = due.filter(|due| self.mean_gap < DENSE && is_near(due)) {
@@ -106,7 +112,10 @@ impl Pacer {
     fn wait_for_batch(&mut self, now: Time, due: Time, due_after: impl Fn(Time) -> Option<Time>) -> nix::Result<()> {
         let set = |timer: &mut (TimerFd, Time), at: Time| {
             timer.1 = at;
-            timer.0.set(Expiration::OneShot((at - (Time::ZERO + self.timer_lead)).into()), TimerSetTimeFlags::TFD_TIMER_ABSTIME)
+            timer.0.set(
+                Expiration::OneShot((at - (Time::ZERO + self.timer_lead)).into()),
+                TimerSetTimeFlags::TFD_TIMER_ABSTIME,
+            )
         };
         let [next, later] = &mut self.timers;
         if next.1 <= now || next.1 > due + BATCH_GAP {

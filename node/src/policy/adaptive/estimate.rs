@@ -56,6 +56,8 @@ pub struct Estimate {
     pub rtts_ms: VecDeque<f64>,
     pub rtt_ms: Option<f64>,
     pub jitter_ms: f64,
+    /// The mean deviation over a long time, which a few samples of a long-tailed delay would miss.
+    wander_ms: f64,
     /// Datagrams sent and lost between each two notes.
     batches: VecDeque<(f64, f64)>,
     pub loss: f64,
@@ -78,6 +80,7 @@ impl Estimate {
         let middle = median(self.rtts_ms.iter().copied());
         // 1.48 turns a median deviation into a standard deviation.
         self.jitter_ms = 1.48 * median(self.rtts_ms.iter().map(|rtt| (rtt - middle).abs()));
+        self.wander_ms += ((rtt_ms - middle).abs().min(middle) - self.wander_ms) / 64.0;
         self.rtt_ms = Some(middle);
     }
 
@@ -103,7 +106,7 @@ impl Estimate {
         let rtt_ms = self.rtt_ms.filter(|_| samples >= 3)?;
         let range = self.rtts_ms.iter().map(|rtt| (rtt - rtt_ms).abs()).fold(0.0, f64::max);
         let spread = if samples < 5 { range } else { self.jitter_ms };
-        let delay_error = spread / 2.0 * 1.25 / (samples as f64).sqrt();
+        let delay_error = (spread / 2.0 * 1.25 / (samples as f64).sqrt()).max(self.wander_ms / 2.0);
         let penalty_error = LOSS_MS * self.loss_error / (1.0 - self.loss);
         Some(Rating::new(rtt_ms / 2.0, -LOSS_MS * (1.0 - self.loss).ln(), delay_error.hypot(penalty_error)))
     }

@@ -19,6 +19,8 @@ const FIRST_SAMPLES: usize = 5;
 const IDLE_PROBE: Duration = Duration::from_secs(3);
 const PROBE_GAP: Duration = Duration::from_millis(8);
 const BURST: u32 = 4;
+/// On a radio each lost probe holds up all behind it through its retries.
+const MAX_PROBES: f64 = 4.0;
 /// How long a link that has never answered gets.
 const FIRST_ANSWER: Duration = Duration::from_millis(1500);
 /// A silence shorter than this was a burst of loss, not an outage.
@@ -78,8 +80,8 @@ pub struct Link {
     burst: bool,
     probes_left: u32,
     probe_at: Time,
-    /// How often a silence proved brief. Each one makes the next verdict slower.
-    false_alarms: u32,
+    hiccups: Hiccups,
+    probe_gap: Duration,
     heard_at: Time,
     /// When game traffic last came, while it flows, and the longest recent gap in it.
     flow: Option<(Time, Duration)>,
@@ -102,7 +104,8 @@ impl Link {
             burst,
             probes_left: if burst { BURST } else { 0 },
             probe_at: cx.now + if burst { Duration::ZERO } else { NOTE_EVERY.mul_f64(cx.rng.random_range(0.5..1.0)) },
-            false_alarms: 0,
+            hiccups: Hiccups::default(),
+            probe_gap: PROBE_GAP,
             heard_at: cx.now,
             flow: None,
             sent: 0,
@@ -174,15 +177,14 @@ impl Link {
         Some(Note { count: self.sent, echo, hurry: watching || learning, version_held })
     }
 
-    pub fn on_datagram(&mut self, now: Time, game: bool) {
+    /// `source` is that of a game message on its usual path.
+    pub fn on_datagram(&mut self, now: Time, source: Option<NodeId>) {
         self.received += 1;
         match self.health {
             Health::New => self.health = Health::Up,
             Health::Suspect(_) => (self.health, self.probes_left, self.probe_at) = (Health::Up, 0, now + IDLE_PROBE),
             Health::Down => {
-                if now - self.heard_at < BRIEF {
-                    self.false_alarms = (self.false_alarms + 1).min(4);
-                } else {
+                if now - self.heard_at >= BRIEF {
                     self.last_count = None;
                 }
                 (self.health, self.probe_at) = (Health::Returning(now + BRIEF), now);
@@ -190,7 +192,8 @@ impl Link {
             Health::Up | Health::Returning(_) => {}
         }
         self.heard_at = now;
-        if game {
+        if let Some(source) = source {
+            self.hiccups.on_message(now, source);
             let longest = self.flow.map_or(Duration::ZERO, |(last, longest)| (now - last).max(longest.mul_f64(0.98)));
             self.flow = Some((now, longest));
         }
@@ -250,17 +253,44 @@ impl Link {
         }
         if self.probe_at <= cx.now {
             self.probes_left = self.probes_left.saturating_sub(1);
-            self.probe_at = cx.now + if self.probes_left > 0 { PROBE_GAP } else { NOTE_EVERY };
+            self.probe_at = cx.now + if self.probes_left > 0 { self.probe_gap } else { NOTE_EVERY };
             cx.send(peer, Frame::Probe(0));
         }
         was_down != self.is_down()
     }
 
     fn suspect(&mut self, now: Time) -> Health {
-        // Enough probes that losing them all by chance is a one in 100,000 event.
+        // As far as may be, enough probes that losing them all by chance is a one in 100,000 event.
         let round_trip_loss = (2.0 * self.estimate.loss).clamp(0.02, 0.7);
-        let probes = ((1e-5_f64.ln() / round_trip_loss.ln()).ceil() as u32 * (1 + 2 * self.false_alarms)).min(60);
-        (self.probes_left, self.probe_at, self.flow) = (probes, now, None);
-        Health::Suspect(now + PROBE_GAP * (probes + 1) + self.round_trip())
+        let probes = (1e-5_f64.ln() / round_trip_loss.ln()).ceil().min(MAX_PROBES) as u32;
+        let hiccup = self.hiccups.longest.max(Duration::from_secs_f64(self.estimate.jitter_ms.powi(2) / 1e3));
+        let patience = (hiccup * 3).clamp(PROBE_GAP * (probes + 1), BRIEF);
+        (self.probes_left, self.probe_at, self.probe_gap, self.flow) = (probes, now, patience / (probes + 1), None);
+        Health::Suspect(now + patience + self.round_trip())
+    }
+}
+
+/// How much later than usual a message has been on this link, through jitter or a burst of loss, and it lived on.
+#[derive(Default)]
+struct Hiccups {
+    longest: Duration,
+    /// One source is followed, since several make an uneven stream: when it was last heard, and its usual gap.
+    followed: Option<(NodeId, Time, Option<Duration>)>,
+}
+
+impl Hiccups {
+    fn on_message(&mut self, now: Time, source: NodeId) {
+        self.followed.take_if(|(_, heard_at, _)| now - *heard_at >= BRIEF);
+        match &mut self.followed {
+            Some((followed, heard_at, usual)) if *followed == source => {
+                let gap = now - std::mem::replace(heard_at, now);
+                let usual = usual.get_or_insert(gap);
+                // It halves in about three minutes at 20 messages a second.
+                self.longest = gap.saturating_sub(*usual).max(self.longest - self.longest / 5000);
+                *usual = (*usual * 15 + gap) / 16;
+            }
+            Some(_) => {}
+            None => self.followed = Some((source, now, None)),
+        }
     }
 }

@@ -107,7 +107,11 @@ impl Policy for Adaptive {
 
     fn on_frame(&mut self, cx: &mut Context, sender: NodeId, frame: Frame, fresh: bool) -> Result<(), Malformed> {
         let Some(link) = self.links.get_mut(sender) else { return Ok(()) };
-        link.on_datagram(cx.now, matches!(frame, Frame::Message(message) if !message.repair));
+        let source = match frame {
+            Frame::Message(message) if !message.repair => Some(message.source(sender)),
+            _ => None,
+        };
+        link.on_datagram(cx.now, source);
         let due = link.next_deadline();
         self.wake_by(Some(due));
         match frame {

@@ -99,6 +99,7 @@ pub struct Router {
     pub routes: Routes,
     /// How often each receiver's path has changed of late, as of when.
     changes: PerNode<(f64, Time)>,
+    stranded_since: PerNode<Time>,
     review_at: Time,
 }
 
@@ -141,10 +142,11 @@ impl Router {
                 self.changes.insert(receiver, (changes + 1.0, view.now));
             }
         }
-        // Where nothing is known to work, the direct link at least needs nobody else.
-        for stranded in peers - reached {
-            if tree.relay_of(stranded).is_some() && view.cost(&tree.path_to(stranded), stranded, false).0.is_infinite()
-            {
+        // Where nothing has worked for a while, the direct link at least needs nobody else.
+        let since = |id| (id, self.stranded_since.get(id).copied().unwrap_or(view.now));
+        self.stranded_since = (peers - reached).iter().map(since).collect();
+        for stranded in self.stranded_since.select(|&since| view.now - since >= REVIEW) {
+            if view.cost(&tree.path_to(stranded), stranded, false).0.is_infinite() {
                 tree.reattach(stranded, None);
             }
         }
