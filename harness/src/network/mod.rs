@@ -226,9 +226,12 @@ impl<P: Clone> Network<P> {
     /// A pair's path as of the last [`Self::advance`], if it has one.
     pub fn condition(&mut self, from: Host, to: Host) -> Option<Condition> {
         let (route, now, traces) = (self.route(from, to), self.clock, &self.layout.traces);
-        let air =
-            self.medium.as_ref().zip(self.layout.radio.as_ref()).map(|(air, radio)| air.loss(radio, now, from, to));
-        let (mut delay, mut kept) = (Duration::ZERO, 1.0 - air.unwrap_or(0.0));
+        let air = self
+            .medium
+            .as_ref()
+            .zip(self.layout.radio.as_ref())
+            .map(|(air, radio)| air.condition(radio, now, from, to));
+        let (mut delay, mut kept) = air.map_or((Duration::ZERO, 1.0), |air| (air.delay, 1.0 - air.loss));
         for stage in self.stages_of(route) {
             let (own_delay, loss) = stage.setting(now, traces);
             (delay, kept) = (delay + own_delay + stage.outage(now, traces), kept * (1.0 - loss));

@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Host, Track};
+use super::{Cause, Condition, Host, Track};
 
 /// Free-space loss at one metre and 2.4 GHz.
 const LOSS_AT_1M_DB: f64 = 40.05;
@@ -30,6 +30,8 @@ const FIXED_AIRTIME: Duration = Duration::from_micros(50 + 192 + 10 + 304);
 /// MAC header, LLC and checksum.
 const FRAMING_BYTES: u32 = 36;
 const QUEUE_PACKETS: usize = 50;
+/// The sample game's, with its headers.
+const SMALL_PACKET: u32 = 76;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Wall {
@@ -60,6 +62,13 @@ fn drift(seed: u64, steps: f64) -> f64 {
     let knot = |index: u64| Xoshiro256PlusPlus::seed_from_u64(seed ^ index).sample::<f64, _>(StandardNormal);
     let (rising, falling) = (steps.fract() * FRAC_PI_2).sin_cos();
     knot(steps as u64) * falling + knot(steps as u64 + 1) * rising
+}
+
+/// One attempt's airtime at the rate that this signal allows, and that rate's sensitivity.
+fn sending_at(signal: f64, size: u32) -> (Duration, f64) {
+    let (mbit, sensitivity) = RATES.into_iter().find(|rate| signal >= rate.1 + RATE_MARGIN_DB).unwrap_or(RATES[3]);
+    let airtime = FIXED_AIRTIME + Duration::from_secs_f64(f64::from((size + FRAMING_BYTES) * 8) / mbit / 1e6);
+    (airtime, sensitivity)
 }
 
 fn failure_chance(margin_db: f64) -> f64 {
@@ -101,9 +110,12 @@ impl Medium {
         radio.power_dbm - LOSS_AT_1M_DB - 10.0 * radio.exponent * a.distance(b).max(1.0).log10() - walls + shadow
     }
 
-    /// The share of packets that would run out of retries now, leaving fast fading aside.
-    pub fn loss(&self, radio: &Radio, now: Time, from: Host, to: Host) -> f64 {
-        failure_chance(self.signal_dbm(radio, now, from, to) - RATES[3].1).powi(ATTEMPTS as i32)
+    /// What a small packet would meet on idle air now: a first attempt's mean time, and the share that would run out of
+    /// retries, leaving fast fading aside.
+    pub fn condition(&self, radio: &Radio, now: Time, from: Host, to: Host) -> Condition {
+        let signal = self.signal_dbm(radio, now, from, to);
+        let (airtime, sensitivity) = sending_at(signal, SMALL_PACKET);
+        Condition { delay: airtime + SLOT * 31 / 2, loss: failure_chance(signal - sensitivity).powi(ATTEMPTS as i32) }
     }
 
     /// When the packet's turn comes at its sender, and when it arrives.
@@ -116,8 +128,7 @@ impl Medium {
         }
         let turn = held.back().copied().unwrap_or(now);
         let signal = self.signal_dbm(radio, turn, from, to);
-        let (mbit, sensitivity) = RATES.into_iter().find(|rate| signal >= rate.1 + RATE_MARGIN_DB).unwrap_or(RATES[3]);
-        let airtime = FIXED_AIRTIME + Duration::from_secs_f64(f64::from((size + FRAMING_BYTES) * 8) / mbit / 1e6);
+        let (airtime, sensitivity) = sending_at(signal, size);
         let mut time = turn;
         let arrived = (0..ATTEMPTS).any(|attempt| {
             let backoff = SLOT * self.senders[from].rng.random_range(0..32 << attempt.min(5));

@@ -169,7 +169,7 @@ fn distributions(
         })
     };
     let pools: Vec<_> = featured.iter().map(|it| (it, pool(it))).filter(|(_, pool)| pool.count() > 0).collect();
-    let Some(high) = pools.iter().filter_map(|(_, pool)| pool.quantile(0.999)).reduce(f64::max) else {
+    let Some(high) = pools.iter().filter_map(|(_, pool)| pool.quantile(0.99)).reduce(f64::max) else {
         return Vec::new();
     };
     let least = pools.iter().filter_map(|(_, pool)| pool.quantile(0.0)).fold(high, f64::min);
@@ -184,16 +184,20 @@ fn distributions(
     let (mut bars, mut curves) = (Vec::new(), Vec::new());
     for (it, pool) in &pools {
         let (mut bins, mut curve, mut below) = (vec![0.0; count + 1], vec![(low, 0.0)], 0.0);
+        let (total, edge) = (pool.count() as f64, low + width * count as f64);
         for (value, samples) in pool.iter() {
-            let (share, value) = (100.0 * samples as f64 / pool.count() as f64, value.min(low + width * count as f64));
+            let share = 100.0 * samples as f64 / total;
             bins[(((value - low) / width) as usize).min(count - 1)] += share;
+            if value > edge {
+                continue;
+            }
             // Points closer than a pixel add only weight.
             if curve.last().is_some_and(|last| value - last.0 > width / 12.0 || below + share - last.1 > 0.4) {
                 curve.extend([(value, below), (value, below + share)]);
             }
             below += share;
         }
-        curve.push((low + width * count as f64, 100.0));
+        curve.push((edge, below));
         bars.push(Series::new(
             &it.group.label,
             it.colour,
