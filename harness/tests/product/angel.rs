@@ -95,7 +95,7 @@ fn a_killed_node_comes_back_on_real_sockets() {
 fn replication_mends_the_view_that_lost_events_spoil() {
     let lab = Lab::new();
     let error = |extra: &str| {
-        let network = "hosts: [m, a, b]\ndefault_link: { rtt: 20ms }\nlinks: [{ between: [a, b], rtt: 20ms, loss: 15% }]\nduration: 2min";
+        let network = "hosts: [m, a, b]\ndefault_link: { rtt: 20ms, loss: 10% }\nduration: 2min";
         lab.simulate(&format!("{network}\ngame: {{ modes: angel, master: m, sync: event {extra} }}"))
             .0
             .mean("view_error")

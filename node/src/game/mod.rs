@@ -56,7 +56,8 @@ pub struct Game {
     /// A person's character and when it was last steered, in place of the pattern.
     steered: Option<(Character, Duration)>,
     sizes: ChaCha8Rng,
-    announced: Option<crate::Point>,
+    /// The pointer in this player's last message, and when that was sent.
+    announced: Option<(crate::Point, Duration)>,
     others: PerNode<(Update, Duration)>,
     phases: PerNode<Duration>,
 }
@@ -91,10 +92,11 @@ impl Game {
     /// The message to send at a tick, if any.
     pub fn tick(&mut self, now: Duration) -> Option<Vec<u8>> {
         let character = self.character(now);
-        let moved = self.announced.replace(character.pointer) != Some(character.pointer);
+        let moved = self.announced.is_none_or(|(pointer, _)| pointer != character.pointer);
         if self.rules.sync == Sync::Event && !moved {
             return None;
         }
+        self.announced = Some((character.pointer, now));
         let size = match self.rules.workload {
             Workload::Fixed(size) => size,
             Workload::CounterStrike => Draw::new(&mut self.sizes).client_size().round() as usize,
@@ -137,7 +139,9 @@ impl Game {
 
     /// The world as this player knows it, for a master to replicate. If not all fits, it takes turns by `turn`.
     pub fn state(&mut self, now: Duration, turn: usize) -> Vec<u8> {
-        let own = (self.me, Update { sent_at: now, character: self.character(now) });
+        // Dated like the last message, so that it replaces nothing for those who got that.
+        let sent_at = self.announced.map_or(now, |(_, sent_at)| sent_at);
+        let own = (self.me, Update { sent_at, character: self.character(now) });
         let moved_on = |(id, &(update, heard_at)): (NodeId, &(Update, Duration))| {
             (id, Update { character: update.character.after(now.saturating_sub(heard_at)), ..update })
         };

@@ -128,6 +128,15 @@ impl Router {
             let relay = ideal.relay_of(receiver);
             let offered: crate::Path =
                 relay.into_iter().flat_map(|relay| tree.path_to(relay).into_iter().chain([relay])).collect();
+            let is_cut = view.cost(&tree.path_to(receiver), receiver, false).0.is_infinite();
+            if is_cut && (offered.contains(&receiver) || view.cost(&offered, receiver, true).0.is_infinite()) {
+                // The relay's own path is not known to work, so it must move too.
+                for hop in ideal.path_to(receiver).into_iter().chain([receiver]) {
+                    tree.reattach(hop, ideal.relay_of(hop));
+                }
+                rescued.insert(receiver);
+                continue;
+            }
             if relay == tree.relay_of(receiver) || offered.contains(&receiver) || offered.len() > MAX_RELAYS {
                 continue;
             }
