@@ -90,7 +90,7 @@ impl Adverts {
             self.changed_at = None;
             if self.refresh_at <= cx.now && self.own.version > 0 {
                 self.refresh_at = cx.now + REFRESH;
-                courier.send(cx, down, &Control::Advert(self.own.clone()));
+                courier.send(cx, links.select(|link| link.is_unheard(cx.now)), &Control::Advert(self.own.clone()));
             }
             return None;
         }

@@ -121,8 +121,13 @@ impl Link {
         matches!(self.health, Health::Down | Health::Returning(_))
     }
 
-    pub fn is_weak(&self) -> bool {
-        self.is_down() || self.estimate.loss > 0.2
+    /// Whether the peer seems not to hear this node. On a link that is dark one way, it may still be heard itself.
+    pub fn is_unheard(&self, now: Time) -> bool {
+        self.is_down() || now - self.sampled_at > IDLE_PROBE * 3 / 2
+    }
+
+    pub fn is_weak(&self, now: Time) -> bool {
+        self.is_unheard(now) || self.estimate.loss > 0.2
     }
 
     pub fn rating(&self) -> Option<Rating> {

@@ -64,8 +64,8 @@ impl Adaptive {
     }
 
     fn think(&mut self, cx: &mut Context) {
-        self.courier.weak = self.links.select(Link::is_weak);
-        self.courier.silent = self.links.select(Link::is_down);
+        self.courier.weak = self.links.select(|link| link.is_weak(cx.now));
+        self.courier.silent = self.links.select(|link| link.is_unheard(cx.now));
         let refusing = self.overload.judge(cx.now, cx.me, &self.links, &self.adverts);
         self.think_at = self.adverts.publish(cx, &mut self.courier, &self.links, refusing);
         let unanswered = self.links.iter().any(|(_, link)| link.unanswered_for(cx.now).is_some());
