@@ -116,12 +116,9 @@ impl Summary {
         };
         let mut groups: Vec<_> = manifest.combinations.iter().enumerate().map(group).collect();
         manifest.trials().iter().for_each(|id| groups[id.combination].planned += 1);
-        // A failure on a faulty network proves nothing, so the attempt after it decides.
-        let superseded: BTreeSet<_> =
-            trials.iter().map(|stored| (stored.number, stored.attempt.saturating_sub(1))).collect();
         for stored in trials {
             let (group, figures) = (&mut groups[stored.combination], &stored.figures);
-            if figures.failure.is_some() && !superseded.contains(&(stored.number, stored.attempt)) {
+            if figures.failure.is_some() {
                 group.failed += 1;
             } else if !figures.is_valid() {
                 group.invalid += 1;

@@ -41,9 +41,12 @@ enum News {
     Ended { attempt: Attempt, crowded: f64, figures: Result<Option<Box<Figures>>> },
 }
 
-/// Whether running it again could give anything else.
+/// Whether it is not to be run again. A failure stands, however late the trial ran, or a retry would hide a crash.
 fn is_final(figures: &Figures, backend: Backend) -> bool {
-    figures.faults.is_empty() || backend == Backend::Sim || figures.packets.dropped.contains_key(&Cause::Memory)
+    figures.failure.is_some()
+        || figures.faults.is_empty()
+        || backend == Backend::Sim
+        || figures.packets.dropped.contains_key(&Cause::Memory)
 }
 
 /// Runs whichever of the plan's trials the folder lacks.

@@ -71,18 +71,22 @@ fn a_paused_emulator_makes_its_trial_invalid_and_it_is_run_again() {
 fn sigkill_at_any_moment_leaves_no_process_and_ctrl_c_keeps_finished_trials() {
     let lab = Lab::alone();
     for ms in [3, 10, 20, 40, 80, 600] {
-        let mut run = start(&lab, "--repeat 3 --duration 400ms --jobs 1 --out out");
+        let mut run = start(&lab, "--repeat 3 --duration 400ms --set tolerance=1s --jobs 1 --out out");
         std::thread::sleep(Duration::from_millis(ms));
         run.kill().and_then(|()| run.wait()).unwrap();
         wait_until("every process has gone", || processes(&lab, "").is_empty().then_some(()));
     }
-    let run = start(&lab, "--repeat 3 --duration 400ms --jobs 1 --out out");
+    let run = start(&lab, "--repeat 3 --duration 400ms --set tolerance=1s --jobs 1 --out out");
     wait_until("a trial is stored", || lab.sh("ls out/trials").stdout.contains("0000").then_some(()));
-    lab.sh("laglab run wired --mode p2p --repeat 3 --duration 400ms --out out").ends(2).says("in use");
+    lab.sh("laglab run wired --mode p2p --repeat 3 --duration 400ms --set tolerance=1s --out out")
+        .ends(2)
+        .says("in use");
     kill(Pid::from_raw(run.id() as i32), Signal::SIGINT).unwrap();
     assert_eq!(finish(run).0, Some(130));
     assert!((1..3).contains(&lab.all_rows("out/trials.csv").len()) && processes(&lab, "").is_empty());
-    lab.sh("laglab run wired --mode p2p --repeat 3 --duration 400ms --out out").ends(0).says("already done");
+    lab.sh("laglab run wired --mode p2p --repeat 3 --duration 400ms --set tolerance=1s --out out")
+        .ends(0)
+        .says("already done");
     assert_eq!(lab.rows("out/trials.csv").texts("repeat"), ["1", "2", "3"]);
 }
 
