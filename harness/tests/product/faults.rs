@@ -106,7 +106,7 @@ fn a_full_disk_stops_the_run_with_its_trials_whole() {
     let lab = Lab::new();
     let run = "laglab run wired --backend sim --repeat 20 --out disk/out";
     let script = format!(
-        "mount -t tmpfs -o size=500k tmpfs disk; {run}; echo status $?; mount -o remount,size=50m disk && {run} && cp disk/out/trials.csv ."
+        "mount -t tmpfs -o size=20500k tmpfs disk; head -c 20000k /dev/zero > disk/ballast; {run}; echo status $?; rm disk/ballast && {run} && cp disk/out/trials.csv ."
     );
     lab.sh(&format!("mkdir disk; unshare -Urm sh -c '{script}'"))
         .ends(0)
