@@ -2,42 +2,20 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tokio::net::UdpSocket;
 
-use crate::Time;
-
-/// A datagram to send.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Transmit {
-    /// Where to.
-    pub to: SocketAddr,
-    /// The UDP payload.
-    pub datagram: Vec<u8>,
-}
-
-/// A protocol without I/O: it takes datagrams and the time, and yields datagrams and its next deadline.
-pub trait Machine {
-    /// Takes a datagram that has arrived.
-    fn handle_datagram(&mut self, now: Time, from: SocketAddr, datagram: &[u8]);
-    /// Does what is due. Calling it early is harmless.
-    fn handle_timeout(&mut self, now: Time);
-    /// The next datagram to send.
-    fn poll_transmit(&mut self) -> Option<Transmit>;
-    /// When [`Machine::handle_timeout`] is next needed.
-    fn next_deadline(&self) -> Option<Time>;
-}
+use crate::{Machine, Time, Transmit};
 
 /// A socket, a timer and a clock for one [`Machine`].
 pub struct Driver {
     socket: UdpSocket,
     alarm: alarm::Alarm,
-    origin: (Instant, Time),
+    origin: Instant,
     buffer: Vec<u8>,
     /// Kept while the socket is full, so that dropping `step` loses nothing.
     unsent: Option<Transmit>,
-    refused: u64,
 }
 
 impl Driver {
@@ -46,27 +24,16 @@ impl Driver {
         let socket = UdpSocket::bind(address).await?;
         socket.set_broadcast(true)?;
         let (alarm, buffer) = (alarm::Alarm::new()?, vec![0; 1 << 16]);
-        Ok(Self { socket, alarm, origin: (Instant::now(), Time::ZERO), buffer, unsent: None, refused: 0 })
+        Ok(Self { socket, alarm, origin: Instant::now(), buffer, unsent: None })
     }
 
-    /// The socket, to read its address or set options.
     pub fn socket(&self) -> &UdpSocket {
         &self.socket
     }
 
     /// The time on this driver's clock.
     pub fn now(&self) -> Time {
-        self.origin.1 + self.origin.0.elapsed()
-    }
-
-    /// Puts the clock forward, to agree with another. Do it before any machine has seen the time.
-    pub fn shift_clock(&mut self, by: Duration) {
-        self.origin.1 += by;
-    }
-
-    /// How many datagrams the system would not send, as when a peer's network is unreachable.
-    pub fn refused(&self) -> u64 {
-        self.refused
+        Time::ZERO + self.origin.elapsed()
     }
 
     /// Sends all that the machine holds.
@@ -74,34 +41,34 @@ impl Driver {
         loop {
             self.unsent = self.unsent.take().or_else(|| machine.poll_transmit());
             let Some(transmit) = &self.unsent else { return };
-            self.refused += u64::from(self.socket.send_to(&transmit.datagram, transmit.to).await.is_err());
+            // An unreachable peer is one more way to lose a datagram.
+            let _ = self.socket.send_to(&transmit.datagram, transmit.to).await;
             self.unsent = None;
         }
     }
 
-    /// Sends what is waiting, then hands the machine one datagram or its deadline. For a deadline it returns how late
-    /// it was. It is safe to cancel.
-    pub async fn step(&mut self, machine: &mut impl Machine) -> io::Result<Option<Duration>> {
+    /// Sends what is waiting, then hands the machine one datagram or its deadline. It is safe to cancel.
+    pub async fn step(&mut self, machine: &mut impl Machine) -> io::Result<()> {
         self.flush(machine).await;
         let deadline = machine.next_deadline();
         loop {
             let now = self.now();
-            if let Some(deadline) = deadline.filter(|&deadline| deadline <= now) {
+            if deadline.is_some_and(|deadline| deadline <= now) {
                 machine.handle_timeout(now);
-                return Ok(Some(now - deadline));
+                return Ok(());
             }
             tokio::select! {
                 biased;
                 received = self.socket.recv_from(&mut self.buffer) => match received {
                     Ok((length, from)) => {
                         machine.handle_datagram(self.now(), from, &self.buffer[..length]);
-                        return Ok(None);
+                        return Ok(());
                     }
                     // Some systems report here that an earlier datagram found no listener.
                     Err(error) if error.kind() == io::ErrorKind::ConnectionReset => {}
                     Err(error) => return Err(error),
                 },
-                rang = self.alarm.ring_at(deadline.map(|at| self.origin.0 + (at - self.origin.1))) => rang?,
+                rang = self.alarm.ring_at(deadline.map(|at| self.origin + (at - Time::ZERO))) => rang?,
             }
         }
     }

@@ -4,8 +4,9 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
+use crate::driver::Driver;
 use crate::endpoint::check_length;
-use crate::{Config, Driver, Endpoint, Entry, Error, Event, Machine, Message, NodeId, Pose, Stats, Time};
+use crate::{Config, Endpoint, Entry, Error, Event, Machine, Message, NodeId, Pose, Stats, Time};
 
 const JOIN_PATIENCE: Duration = Duration::from_secs(10);
 const LEAVE_PATIENCE: Duration = Duration::from_secs(1);
@@ -140,7 +141,7 @@ async fn serve(
                 Some(call) => call(&mut endpoint, driver.now()),
                 None => break,
             },
-            stepped = driver.step(&mut endpoint) => drop(stepped?),
+            stepped = driver.step(&mut endpoint) => stepped?,
         }
     }
     endpoint.leave(driver.now());

@@ -7,6 +7,9 @@ use std::io;
 use std::time::Duration;
 
 use laglab_node::Time;
+use nix::errno::Errno;
+use nix::poll::{PollFd, ppoll};
+use nix::sys::personality::{self, Persona};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::ForkResult;
@@ -27,6 +30,14 @@ fn read_clock(clock: ClockId) -> Time {
     Time::ZERO + Duration::from(clock_gettime(clock).expect("Linux has this clock"))
 }
 
+/// Waits for any of `watched`, or for `timeout` and up to a thousandth more.
+pub fn wait_on(watched: &mut [PollFd], timeout: Option<Duration>) -> nix::Result<()> {
+    match ppoll(watched, timeout.map(Into::into), None) {
+        Ok(_) | Err(Errno::EINTR) => Ok(()),
+        Err(errno) => Err(errno),
+    }
+}
+
 /// Refuses unless the process has a single thread, as it must for the child to go on running ordinary code.
 pub fn fork() -> io::Result<ForkResult> {
     if std::fs::read_dir("/proc/self/task")?.count() != 1 {
@@ -36,10 +47,10 @@ pub fn fork() -> io::Result<ForkResult> {
     Ok(unsafe { nix::unistd::fork() }?)
 }
 
-/// Asks the scheduler to wake this thread on time and ahead of busy ones. Neither needs a privilege, and a kernel
-/// without short slices (before 6.12) ignores the second.
-pub fn wake_promptly() {
-    let _ = nix::sys::prctl::set_timerslack(1);
+/// Asks the scheduler to wake this thread within `slack` of its time, and ahead of busy ones. Neither needs a
+/// privilege, and a kernel without short slices (before 6.12) ignores the second.
+pub fn wake_promptly(slack: Duration) {
+    let _ = nix::sys::prctl::set_timerslack(slack.as_nanos().max(1) as _);
     // SAFETY: all zeros is a valid `sched_attr`, and both calls are given its true size.
     unsafe {
         let mut attributes: libc::sched_attr = std::mem::zeroed();
@@ -48,6 +59,16 @@ pub fn wake_promptly() {
             attributes.sched_runtime = 100_000;
             libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
         }
+    }
+}
+
+/// Whether the programs that this thread starts get their addresses at random, as they usually do. Hundreds of ours
+/// with the same addresses share the processor's branch and instruction caches, and take a third less time.
+pub fn randomise_children(random: bool) {
+    if let Ok(mut persona) = personality::get() {
+        persona.set(Persona::ADDR_NO_RANDOMIZE, !random);
+        // Containers may refuse, which costs only that time.
+        let _ = personality::set(persona);
     }
 }
 

@@ -4,6 +4,7 @@
 //! whatever reason, the kernel removes every process, interface and namespace of the trial.
 
 mod hosts;
+mod lateness;
 mod netlink;
 pub mod node;
 mod nodes;
@@ -26,6 +27,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::hosts::{Hosts, Offloads, hub_interface, hub_interface_name, hub_side_of};
+pub use self::lateness::Lateness;
 pub use self::worker::launch;
 use crate::network::{Ledger, Usage};
 use crate::samples::Samples;
@@ -54,8 +56,9 @@ pub fn host_folder(trial_folder: &Path, slug: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// This program again, in one of its inner roles.
+/// This program again, in one of its inner roles. Start it from this thread.
 fn myself(role: &str) -> Command {
+    crate::sys::randomise_children(false);
     let mut command = Command::new("/proc/self/exe");
     command.arg0("laglab").arg(role).process_group(0);
     command

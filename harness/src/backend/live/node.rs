@@ -1,23 +1,34 @@
 //! The process that plays on one host, on a real UDP socket.
 
+use std::fs::File;
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, UdpSocket};
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use laglab_node::player::{Part, Player, Record};
-use laglab_node::{Driver, Time};
+use laglab_node::{Machine, Time};
+use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{setsockopt, sockopt};
 use serde::{Deserialize, Serialize};
 
-use super::{get, put};
+use super::{Lateness, get, put};
 use crate::address::GAME_PORT;
 use crate::samples::Samples;
 use crate::sys;
 
 pub const ROLE: &str = "--game-node";
 /// Records go out in batches, which double as a sign of life.
-const REPORT_EVERY: Duration = Duration::from_millis(250);
+const REPORT_EVERY: Duration = Duration::from_secs(2);
+/// This many fit a pipe, so writing them does not block.
+const REPORT_RECORDS: usize = 1000;
+/// A wait may overrun by a thousandth.
+const LONGEST_WAIT: Duration = Duration::from_millis(100);
+/// From this long before the end, arrivals are reported soon: the supervisor works out from their relays how long to
+/// wait for the rest.
+const ENDGAME: Duration = Duration::from_millis(100);
+const REPORT_SOON: Duration = Duration::from_millis(50);
 
 /// From the supervisor. Times are on the shared clock.
 #[derive(Serialize, Deserialize)]
@@ -44,56 +55,101 @@ pub struct End {
 }
 
 pub fn main() -> Result<i32> {
-    let part: Part = get(&mut io::stdin())?;
-    sys::wake_promptly();
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(play(part))?;
+    // Unbuffered, so that waiting on the one sees every cue, and a report is one write to the other.
+    let mut cues = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut reports = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let (part, timer_slack) = get(&mut cues)?;
+    let mut node = Node::new(part)?;
+    sys::wake_promptly(timer_slack);
+    let (mut records, mut report_at) = (Vec::new(), sys::now() + REPORT_EVERY);
+    while node.dies_at.is_none_or(|at| sys::now() < at) {
+        if node.step(&cues, report_at)? {
+            let Ok(Cue::Start { zero, dies_at }) = get(&mut cues) else { break };
+            node.start(zero, dies_at);
+        }
+        let known = records.len();
+        records.extend(std::iter::from_fn(|| node.player.poll_record()));
+        let in_endgame =
+            |record: &Record| matches!(record, Record::Received { at, .. } if *at + ENDGAME >= node.duration);
+        if records[known..].iter().any(in_endgame) {
+            report_at = report_at.min(node.now + REPORT_SOON);
+        }
+        if node.now >= report_at || records.len() >= REPORT_RECORDS || records[known..].contains(&Record::Ready) {
+            put(&mut reports, &Report { records: std::mem::take(&mut records), end: None })?;
+            report_at = node.now + REPORT_EVERY;
+        }
+    }
+    node.player.finish();
+    records.extend(std::iter::from_fn(|| node.player.poll_record()));
+    let end = End { lateness_ms: node.lateness.into(), socket_drops: socket_drops()?, refused: node.refused };
+    // A successor may want the port as soon as this report is read.
+    drop(node.socket);
+    put(&mut reports, &Report { records, end: Some(end) })?;
     Ok(0)
 }
 
-async fn play(part: Part) -> Result<()> {
-    let bound = Driver::bind((Ipv4Addr::UNSPECIFIED, GAME_PORT).into()).await;
-    let mut driver = bound.with_context(|| format!("cannot bind UDP port {GAME_PORT}"))?;
-    setsockopt(driver.socket(), sockopt::RcvBuf, &(4 << 20))?;
-    // The least of a few readings is the one that no interruption spoilt.
-    driver.shift_clock((0..5).map(|_| driver.now()).map(|own| sys::now() - own).min().unwrap_or_default());
-    let mut player = Player::new(part, driver.now())?;
-    let (cue, mut cues) = tokio::sync::mpsc::unbounded_channel();
-    std::thread::spawn(move || while get(&mut io::stdin()).is_ok_and(|next: Cue| cue.send(next).is_ok()) {});
-    let (mut records, mut lateness_ms, mut reported_at) = (Vec::new(), Samples::default(), driver.now());
-    let (mut counts_from, mut ends_at) = (None, None);
-    let mut pulse = tokio::time::interval(REPORT_EVERY * 4);
-    while ends_at.is_none_or(|at| driver.now() < at) {
-        tokio::select! {
-            biased;
-            cue = cues.recv() => match cue {
-                Some(Cue::Start { zero, dies_at }) => {
-                    player.start_at(zero);
-                    (counts_from, ends_at) = (Some(driver.now()), dies_at);
-                    player.fall_silent_at(dies_at);
-                }
-                _ => break,
-            },
-            late = driver.step(&mut player) => {
-                if let Some(late) = late?.filter(|&late| counts_from.is_some_and(|from| from + late < driver.now())) {
-                    lateness_ms.add(late.as_micros() as f64 / 1e3);
-                }
-            }
-            _ = pulse.tick() => {}
-        }
-        driver.flush(&mut player).await;
-        let known = records.len();
-        records.extend(std::iter::from_fn(|| player.poll_record()));
-        if driver.now() - reported_at >= REPORT_EVERY || records[known..].contains(&Record::Ready) {
-            put(&mut io::stdout(), &Report { records: std::mem::take(&mut records), end: None })?;
-            reported_at = driver.now();
-        }
+/// A player on a blocking socket. Hundreds of these share a core, each waking with cold caches, so an async runtime
+/// would cost more than the game itself.
+struct Node {
+    player: Player,
+    duration: Duration,
+    socket: UdpSocket,
+    buffer: Vec<u8>,
+    /// When the last step began its work.
+    now: Time,
+    started_at: Option<Time>,
+    dies_at: Option<Time>,
+    lateness: Lateness,
+    refused: u64,
+}
+
+impl Node {
+    fn new(part: Part) -> Result<Self> {
+        let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, GAME_PORT));
+        let socket = socket.with_context(|| format!("cannot bind UDP port {GAME_PORT}"))?;
+        socket.set_broadcast(true)?;
+        setsockopt(&socket, sockopt::RcvBuf, &(4 << 20))?;
+        Ok(Self {
+            duration: part.duration,
+            player: Player::new(part, sys::now())?,
+            socket,
+            buffer: vec![0; 1 << 16],
+            now: sys::now(),
+            started_at: None,
+            dies_at: None,
+            lateness: Lateness::default(),
+            refused: 0,
+        })
     }
-    player.finish();
-    records.extend(std::iter::from_fn(|| player.poll_record()));
-    let end = End { lateness_ms, socket_drops: socket_drops()?, refused: driver.refused() };
-    // A successor may want the port as soon as this report is read.
-    drop(driver);
-    Ok(put(&mut io::stdout(), &Report { records, end: Some(end) })?)
+
+    fn start(&mut self, zero: Time, dies_at: Option<Time>) {
+        self.player.start_at(zero);
+        self.player.fall_silent_at(dies_at);
+        (self.started_at, self.dies_at) = (Some(sys::now()), dies_at);
+    }
+
+    /// Waits until `limit` at most, hands the player its deadline or one datagram, and says whether a cue is waiting.
+    fn step(&mut self, cues: &File, limit: Time) -> Result<bool> {
+        let deadline = self.player.next_deadline();
+        let mut watched = [self.socket.as_fd(), cues.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let wait = deadline.map_or(limit, |at| at.min(limit)) - sys::now();
+        sys::wait_on(&mut watched, Some(wait.min(LONGEST_WAIT)))?;
+        let [has_datagram, has_cue] = watched.map(|fd| fd.any() == Some(true));
+        self.now = sys::now();
+        if let Some(deadline) = deadline.filter(|&deadline| deadline <= self.now) {
+            self.player.handle_timeout(self.now);
+            if self.started_at.is_some_and(|started_at| started_at < deadline) {
+                self.lateness.add(self.now - deadline, 1);
+            }
+        } else if has_datagram {
+            let (length, from) = self.socket.recv_from(&mut self.buffer)?;
+            self.player.handle_datagram(self.now, from, &self.buffer[..length]);
+        }
+        while let Some(transmit) = self.player.poll_transmit() {
+            self.refused += u64::from(self.socket.send_to(&transmit.datagram, transmit.to).is_err());
+        }
+        Ok(has_cue)
+    }
 }
 
 fn socket_drops() -> Result<u64> {

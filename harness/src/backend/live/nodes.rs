@@ -61,7 +61,7 @@ impl<'a> Nodes<'a> {
             .context("cannot start a node")?;
         let (mut cues, reports) = child.stdin.take().zip(child.stdout.take()).expect("both were piped");
         // If it has died already, its reports end at once.
-        let _ = put(&mut cues, part);
+        let _ = put(&mut cues, &(part, stage.job.timer_slack()));
         let (index, tell, mut reports) = (self.nodes.len(), stage.tell.clone(), BufReader::new(reports));
         std::thread::Builder::new().spawn(move || {
             while get(&mut reports).is_ok_and(|report| tell.send(Happening::Reported(index, Some(report))).is_ok()) {}

@@ -208,7 +208,7 @@ impl Run<'_> {
             .stdin(Stdio::null())
             .stdout(pipe.try_clone()?)
             .stderr(pipe);
-        stage.set_environment(&mut command, program.host, &folder);
+        stage.prepare(&mut command, program.host, &folder);
         let child = stage
             .hosts
             .spawn(program.host, &mut command)

@@ -42,8 +42,10 @@ pub struct Stage<'a> {
 }
 
 impl Stage<'_> {
-    pub fn set_environment(&self, command: &mut Command, host: Host, folder: &Path) {
+    /// Readies a user's command, to be started from this thread.
+    pub fn prepare(&self, command: &mut Command, host: Host, folder: &Path) {
         let trial = &self.job.trial;
+        sys::randomise_children(true);
         command
             .envs(&trial.environment)
             .env("LAGLAB_HOST", &trial.hosts[host])
@@ -130,7 +132,7 @@ impl<'a> Supervisor<'a> {
             self.start(sys::now());
             self.programs.poll(&self.stage, sys::now(), self.zero)?;
             let mut guest = Command::new(&command[0]);
-            self.stage.set_environment(
+            self.stage.prepare(
                 guest.args(&command[1..]),
                 host,
                 &host_folder(&self.stage.job.folder, &self.stage.hosts.slugs[host])?,

@@ -84,6 +84,8 @@ pub fn main() -> Result<i32> {
 }
 
 fn run_inside(job: &Job) -> Result<Outcome> {
+    // Linux shares the cores out between sessions, so a crowd of trials in one would wait behind any single busy program.
+    nix::unistd::setsid()?;
     std::thread::Builder::new().spawn(|| {
         let _ = io::stdin().read(&mut [0]);
         std::process::exit(1);

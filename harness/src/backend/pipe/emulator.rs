@@ -13,9 +13,8 @@ use super::frame::{self, Frame, Headers};
 use super::pacer::Pacer;
 use super::{Controls, too_big};
 use crate::address::{self, Destination};
-use crate::backend::live::{Carried, hub_interface, hub_side_of};
+use crate::backend::live::{Carried, Lateness, hub_interface, hub_side_of};
 use crate::network::{Cause, Host, Network};
-use crate::samples::Samples;
 use crate::sys::{self, Outgoing, Ring, Sender};
 use crate::trial::Trial;
 
@@ -46,7 +45,7 @@ pub struct Emulator {
     links: Links,
     departures: Vec<Departure>,
     pieces: Vec<(Headers, Range<usize>)>,
-    lateness_ms: Samples,
+    lateness: Lateness,
 }
 
 /// The link model, as it sees frames.
@@ -67,18 +66,17 @@ impl Emulator {
         crowd: usize,
         only_game: bool,
     ) -> Result<Self> {
-        let ring_holds = if only_game { Duration::from_millis(10) } else { Duration::from_micros(500) };
+        let ring_holds = if only_game { Duration::from_millis(25) } else { Duration::from_micros(500) };
         let pacer = Pacer::new(trial.layout.shortest_delay(), ring_holds, crowd)?;
         let step = trial.step();
         let network = Network::new(trial.layout, trial.seed, sys::now(), step);
         let links =
             Links { names: trial.hosts, network, capture, clock_offset: clock_offset(), complaints: Vec::new() };
-        let (sender, departures, pieces, lateness_ms) = Default::default();
-        Ok(Self { rings, pacer, sender, links, departures, pieces, lateness_ms })
+        let (sender, departures, pieces, lateness) = Default::default();
+        Ok(Self { rings, pacer, sender, links, departures, pieces, lateness })
     }
 
     pub fn run(mut self, controls: &Controls, ready: impl FnOnce()) -> Result<Carried> {
-        sys::wake_promptly();
         sys::keep_freed_memory();
         ready();
         let mut zero = None;
@@ -149,13 +147,13 @@ impl Emulator {
         let ledger = &mut self.links.network.ledger;
         self.sender
             .send(&self.rings[0], frames, |place| ledger.take_back(Cause::Kernel, self.departures[place].packets));
-        self.pacer.sent(now);
+        self.pacer.sent(now, self.departures.len());
         // A batch takes time to send; each frame is charged its place in it.
         let (took, count) = (sys::now() - now, self.departures.len() as u32);
         for ((departure, (head, body)), place) in self.departures.drain(..).zip(&self.pieces).zip(1..) {
             let left_at = now + took * place / count;
             if zero.is_some_and(|zero| zero <= departure.due) {
-                self.lateness_ms.add_many((left_at - departure.due).as_micros() as f64 / 1e3, departure.packets);
+                self.lateness.add(left_at - departure.due, departure.packets);
             }
             self.links.record(departure.to, left_at, || [head, &departure.frame[body.clone()]].concat());
         }
@@ -198,7 +196,7 @@ impl Emulator {
         while !self.read(sys::now()) {}
         let now = sys::now();
         if let Some(due) = self.links.network.next_time().filter(|&due| due < now) {
-            self.lateness_ms.add((now - due).as_micros() as f64 / 1e3);
+            self.lateness.add(now - due, 1);
         }
         for ring in &self.rings {
             self.links.network.ledger.turn_away(Cause::RingFull, ring.take_drops()?);
@@ -206,7 +204,7 @@ impl Emulator {
         let note = self.links.capture.map(Capture::finish).transpose()?.flatten();
         let (ledger, links) = self.links.network.close(&self.links.names);
         sys::close_without_waiting(self.rings);
-        Ok(Carried { ledger, links, lateness_ms: self.lateness_ms, note })
+        Ok(Carried { ledger, links, lateness_ms: self.lateness.into(), note })
     }
 }
 

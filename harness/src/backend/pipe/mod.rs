@@ -19,7 +19,7 @@ use self::capture::Capture;
 use self::emulator::Emulator;
 use super::Job;
 use super::live::{Carried, Engine, Hosts, Offloads};
-use crate::sys::Ring;
+use crate::sys::{self, Ring};
 
 /// An Ethernet header and a full-size packet.
 const LONGEST_FRAME: u32 = 1514;
@@ -46,6 +46,7 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
     let controls = Arc::new(Controls { zero: 0.into(), longest_transit: 0.into(), stop: false.into(), bell });
     let capture = job.pcap.then(|| Capture::create(&job.folder, &trial.hosts)).transpose()?;
     let (shared, crowd, (ready, is_ready)) = (controls.clone(), job.crowd, mpsc::channel());
+    let timer_slack = job.timer_slack();
     // Making a ring waits for the kernel's readers to pass, so both are made at once, while the hosts are too.
     let thread = thread::Builder::new().name("laglab-emulator".into()).spawn(move || {
         let batches = (!only_game).then(|| thread::spawn(|| Ring::open(LONGEST_FRAME + 1..=LONGEST_BATCH, 384)));
@@ -54,6 +55,7 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
         let rings =
             [frames].into_iter().chain(batches.map(|making| making.join().expect("opening a ring does not panic")));
         let rings = rings.collect::<Result<_, _>>().context("cannot open a packet ring")?;
+        sys::wake_promptly(timer_slack);
         Emulator::new(trial, rings, capture, crowd, only_game)?.run(&shared, move || _ = ready.send(()))
     })?;
     let hosts = Hosts::create(&job.trial.hosts, Offloads::On)?;

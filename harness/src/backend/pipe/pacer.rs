@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use laglab_node::Time;
-use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::poll::{PollFd, PollFlags};
 use nix::sys::eventfd::EventFd;
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
@@ -17,10 +17,15 @@ use crate::sys::{self, Ring};
 const SPIN_SHARE: f64 = 0.05;
 /// A sleep on an idle core overshoots by less than this.
 const MAX_LEAD: Duration = Duration::from_micros(150);
+/// Spinning for this long is cheaper than sleeping.
+const WAKE_UP: Duration = Duration::from_micros(10);
 /// Departures are dense when, on average, they are closer than this.
 const DENSE: Duration = Duration::from_micros(200);
 /// Dense departures wake it at most this often, since a wake-up costs several packets' time.
 const BATCH_GAP: Duration = Duration::from_micros(44);
+/// A large batch takes long to send anyway, so each frame beyond its first lets the next one wait this much more.
+const GAP_PER_FRAME: Duration = Duration::from_micros(6);
+const MAX_BATCH_GAP: Duration = Duration::from_micros(100);
 const LEAD_STEP: Duration = Duration::from_nanos(50);
 /// The ring is read at least this long before anything in it can be due.
 const READ_AHEAD: Duration = Duration::from_micros(300);
@@ -33,6 +38,9 @@ pub struct Pacer {
     credit: (f64, Time),
     sent_at: Time,
     mean_gap: Duration,
+    batch_gap: Duration,
+    /// Sent since the last wait for a batch.
+    batch_frames: u32,
     heard_at: [Time; 2],
     /// The first is the one to wait on next, with the time that it is set for.
     timers: [(TimerFd, Time); 2],
@@ -50,6 +58,8 @@ impl Pacer {
             credit: (1.0, sys::now()),
             sent_at: Time::ZERO,
             mean_gap: DENSE * 4,
+            batch_gap: BATCH_GAP,
+            batch_frames: 0,
             heard_at: [Time::ZERO; 2],
             timers: [timer()?, timer()?],
             timer_lead: Duration::ZERO,
@@ -60,7 +70,8 @@ impl Pacer {
         self.heard_at = [self.heard_at[1], stamped];
     }
 
-    pub fn sent(&mut self, began: Time) {
+    pub fn sent(&mut self, began: Time, frames: usize) {
+        self.batch_frames = self.batch_frames.saturating_add(frames as u32);
         self.mean_gap = (self.mean_gap * 31 + (began - self.sent_at).min(DENSE * 8)) / 32;
         self.sent_at = began;
     }
@@ -83,7 +94,7 @@ impl Pacer {
         self.credit = (saved.min(MAX_LEAD.as_secs_f64() * 16.0), now);
         // The lead shrinks as credit is spent, so spinning settles at its share whatever the packet rate.
         let lead = Duration::from_secs_f64(self.credit.0.max(0.0) / 16.0);
-        if let Some(due) = due.filter(|&due| due <= now + lead) {
+        if let Some(due) = due.filter(|&due| due <= now + lead.max(WAKE_UP)) {
             let mut spun_to = now;
             while spun_to < due && (!self.deaf.is_zero() || rings.iter().all(|ring| ring.peek().is_none())) {
                 std::hint::spin_loop();
@@ -94,22 +105,21 @@ impl Pacer {
         }
         let (sleep, deaf_for) = (due.map(|due| due - (now + lead)), (read_at + self.deaf) - now);
         let busy = now - self.heard_at[0] < self.deaf;
-        if !deaf_for.is_zero() && (busy || sleep.is_some_and(|sleep| sleep <= deaf_for)) {
-            std::thread::sleep(sleep.map_or(deaf_for, |sleep| sleep.min(deaf_for)));
+        // Whatever has come since the rings were read is due after this one.
+        let surely_next = due.is_some_and(|due| due <= read_at + self.deaf + READ_AHEAD);
+        if !deaf_for.is_zero() && (busy || surely_next) {
+            std::thread::sleep(sleep.filter(|_| surely_next).unwrap_or(deaf_for));
             return Ok(());
         }
         let watched = rings.iter().map(AsFd::as_fd).chain([bell.as_fd()]).map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        // ppoll allows itself a thousandth of its time-out as slack.
-        let timeout = sleep.map(|sleep| (sleep - sleep / 500).into());
-        match ppoll(&mut watched.collect::<smallvec::SmallVec<[_; 3]>>(), timeout, None) {
-            Ok(_) | Err(nix::errno::Errno::EINTR) => Ok(()),
-            Err(errno) => Err(errno),
-        }
+        sys::wait_on(&mut watched.collect::<smallvec::SmallVec<[_; 3]>>(), sleep.map(|sleep| sleep - sleep / 500))
     }
 
     /// Setting the earliest timer reprograms the processor's, which in a virtual machine costs as much as the wake-up.
     /// A timer set behind an earlier one costs nothing, because that one's expiry reprograms it anyway.
     fn wait_for_batch(&mut self, now: Time, due: Time, due_after: impl Fn(Time) -> Option<Time>) -> nix::Result<()> {
+        let gap = BATCH_GAP + GAP_PER_FRAME * std::mem::take(&mut self.batch_frames).saturating_sub(1);
+        self.batch_gap = (self.batch_gap * 31 + gap.min(MAX_BATCH_GAP)) / 32;
         let set = |timer: &mut (TimerFd, Time), at: Time| {
             timer.1 = at;
             timer.0.set(
@@ -118,11 +128,11 @@ impl Pacer {
             )
         };
         let [next, later] = &mut self.timers;
-        if next.1 <= now || next.1 > due + BATCH_GAP {
+        if next.1 <= now || next.1 > due + self.batch_gap {
             set(next, due)?;
         }
         if let Some(following) = due_after(next.1 + BATCH_GAP / 2) {
-            set(later, following.max(next.1 + BATCH_GAP))?;
+            set(later, following.max(next.1 + self.batch_gap))?;
         }
         next.0.wait()?;
         // The lead settles where one wake-up in ten is early, and spins.
