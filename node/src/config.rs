@@ -7,41 +7,44 @@ use serde::{Deserialize, Serialize};
 use crate::NodeId;
 use crate::policy::server::ServerConfig;
 
-/// How messages travel. Every member of a game must use the same mode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Mode {
+macro_rules! modes {
+    ($($(#[$doc:meta])* $mode:ident = $name:literal,)*) => {
+        /// How messages travel. Every member of a game must use the same mode.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum Mode {
+            $($(#[$doc])* #[serde(rename = $name)] $mode,)*
+        }
+
+        impl Mode {
+            /// Every mode.
+            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$mode),*];
+
+            /// The name that scenarios and results use.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$mode => $name,)*
+                }
+            }
+        }
+    };
+}
+
+modes! {
     /// Every node sends to every other, with no header and no measuring.
-    P2p,
+    P2p = "p2p",
     /// ANGEL as Kaneda et al. published it: masters order a detour when a path breaches a threshold.
-    Angel,
+    Angel = "angel",
     /// Each source takes any clearly better detour, and lost messages are repaired within the deadline.
-    Adaptive,
+    Adaptive = "adaptive",
     /// Everything goes through a server.
-    Server,
+    Server = "server",
     /// A server, with direct links chosen from landmark positions, as Ahmed and Shirmohammadi published it.
-    ServerLocation,
+    ServerLocation = "server-location",
     /// A server, with direct links that are measured first and chosen as a matching.
-    ServerAdaptive,
+    ServerAdaptive = "server-adaptive",
 }
 
 impl Mode {
-    /// Every mode.
-    pub const ALL: [Self; 6] =
-        [Self::P2p, Self::Angel, Self::Adaptive, Self::Server, Self::ServerLocation, Self::ServerAdaptive];
-
-    /// The name that scenarios and results use.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::P2p => "p2p",
-            Self::Angel => "angel",
-            Self::Adaptive => "adaptive",
-            Self::Server => "server",
-            Self::ServerLocation => "server-location",
-            Self::ServerAdaptive => "server-adaptive",
-        }
-    }
-
     /// Whether one member is a server that relays and does not play.
     pub fn has_server(self) -> bool {
         matches!(self, Self::Server | Self::ServerLocation | Self::ServerAdaptive)

@@ -1,7 +1,10 @@
 //! The regression gate. A metric passes when a worsening that matters is ruled out, and regresses when a worsening is
 //! sure and not small. Anything else, and anything missing, is inconclusive.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::{Result, ensure};
+use laglab_node::Mode;
 use serde::Serialize;
 
 use super::stats::{Difference, holm};
@@ -51,100 +54,74 @@ pub struct Change {
     at_most: f64,
 }
 
-pub fn compare(base: (&Manifest, &Summary), new: (&Manifest, &Summary)) -> Result<Comparison> {
-    ensure!(
-        base.0.backend == new.0.backend,
-        "the runs used different back ends ({} and {})",
-        base.0.backend,
-        new.0.backend
-    );
-    let modes = |manifest: &Manifest| {
-        manifest
-            .combinations
-            .iter()
-            .filter_map(|it| it.mode.map(|mode| mode.name()))
-            .collect::<std::collections::BTreeSet<_>>()
-    };
-    ensure!(
-        modes(base.0) == modes(new.0),
-        "the runs have different modes ({:?} and {:?})",
-        modes(base.0),
-        modes(new.0)
-    );
-    // Hosts picked at random differ with the seed, and are alike if they are as many.
-    let hosts =
-        |manifest: &Manifest| match manifest.scenario.pointer("/matrix/pick").is_some_and(|pick| pick.is_number()) {
-            true => vec![format!("{} at random", manifest.hosts.len())],
-            false => manifest.hosts.iter().cloned().collect::<std::collections::BTreeSet<_>>().into_iter().collect(),
-        };
-    ensure!(
-        hosts(base.0) == hosts(new.0),
-        "the runs have different hosts ({} and {})",
-        hosts(base.0).join(", "),
-        hosts(new.0).join(", ")
-    );
+impl Row {
+    fn without_figures(combination: &str, metric: &str, verdict: Verdict, reason: impl Into<String>) -> Self {
+        Self { combination: combination.into(), metric: metric.into(), verdict, reason: reason.into(), change: None }
+    }
+}
 
-    let (mut rows, users) = (Vec::new(), base.1.users_metrics());
-    let note = |group: &Group, metric: &str, verdict, reason: String| Row {
-        combination: group.label.clone(),
-        metric: metric.into(),
-        verdict,
-        reason,
-        change: None,
-    };
-    let by_label: std::collections::BTreeMap<_, _> =
-        new.1.combinations.iter().map(|group| (&group.label, group)).collect();
-    for old in &base.1.combinations {
+pub fn compare((base_run, base): (&Manifest, &Summary), (new_run, new): (&Manifest, &Summary)) -> Result<Comparison> {
+    check_comparable(base_run, new_run)?;
+    let (mut rows, users) = (Vec::new(), base.users_metrics());
+    let by_label: BTreeMap<_, _> = new.combinations.iter().map(|group| (&group.label, group)).collect();
+    for old in &base.combinations {
+        let unsure = |metric, reason: &str| Row::without_figures(&old.label, metric, Verdict::Inconclusive, reason);
         let Some(&now) = by_label.get(&old.label) else {
-            rows.push(note(old, "trials", Verdict::Inconclusive, "the new run lacks this combination".into()));
+            rows.push(unsure("trials", "the new run lacks this combination"));
             continue;
         };
-        if let Some((side, group)) = [("new", now), ("base", old)].into_iter().find(|(_, group)| {
-            group.valid < group.planned && group.failed == 0 || group.failed > 0 && std::ptr::eq(*group, old)
-        }) {
-            rows.push(note(
-                old,
-                "trials",
-                Verdict::Inconclusive,
-                format!("only {} of the {side} run's {} trials are valid", group.valid, group.planned),
-            ));
+        // The new run's failures get a row of their own.
+        for (side, group, known) in [("base", old, old.valid), ("new", now, now.valid + now.failed)] {
+            let reason = format!("only {} of the {side} run's {} trials are valid", group.valid, group.planned);
+            rows.extend((known < group.planned).then(|| unsure("trials", &reason)));
         }
-        let ours = metrics::ALL
-            .iter()
-            .filter(|metric| metric.matters.is_some() && old.mode.is_some())
-            .map(|metric| metric.name);
-        let asked = now.combination.expect.keys().chain(old.combination.expect.keys()).map(String::as_str);
-        let mut judged: Vec<_> = ours.chain(users.iter().copied()).chain(asked).collect();
-        let mut seen = std::collections::BTreeSet::new();
-        judged.retain(|&metric| seen.insert(metric));
-        let before = rows.len();
-        for metric in judged {
-            match judge(old, now, metric, users.contains(&metric)) {
-                Ok(change) => rows.extend(
-                    change
-                        .map(|change| Row { change: Some(change), ..note(old, metric, Verdict::Pass, String::new()) }),
-                ),
-                Err((verdict, reason)) => rows.push(note(old, metric, verdict, reason)),
-            }
-        }
-        if rows.len() == before {
-            rows.push(note(old, "metrics", Verdict::Inconclusive, "the base run has no figures to compare".into()));
-        }
+        let judged = judge_all(old, now, &users);
+        rows.extend(judged.is_empty().then(|| unsure("metrics", "there are no figures to compare")));
+        rows.extend(judged);
     }
-    for now in new.1.combinations.iter().filter(|group| group.failed > 0) {
-        rows.push(note(now, "trials", Verdict::Fail, format!("{} of {} trials failed", now.failed, now.planned)));
+    for now in new.combinations.iter().filter(|group| group.failed > 0) {
+        let reason = format!("{} of {} trials failed", now.failed, now.planned);
+        rows.push(Row::without_figures(&now.label, "trials", Verdict::Fail, reason));
     }
-    for check in new.1.expectations.iter().filter(|check| check.verdict != Verdict::Pass) {
-        let (combination, metric) = (check.combination.clone(), format!("expect {}", check.metric));
-        rows.push(Row { combination, metric, verdict: check.verdict, reason: check.detail.clone(), change: None });
+    for check in new.expectations.iter().filter(|check| check.verdict != Verdict::Pass) {
+        let metric = format!("expect {}", check.metric);
+        rows.push(Row::without_figures(&check.combination, &metric, check.verdict, &check.detail));
     }
     decide(&mut rows);
-    Ok(Comparison {
-        name: new.1.name.clone(),
-        verdict: Verdict::worst(rows.iter().map(|row| row.verdict)),
-        differences: base.0.differences(new.0),
-        rows,
-    })
+    let verdict = Verdict::worst(rows.iter().map(|row| row.verdict));
+    Ok(Comparison { name: new.name.clone(), verdict, differences: base_run.differences(new_run), rows })
+}
+
+fn check_comparable(base: &Manifest, new: &Manifest) -> Result<()> {
+    let listed = |names: BTreeSet<&str>| Vec::from_iter(names).join(", ");
+    let modes = |run: &Manifest| listed(run.combinations.iter().map(|it| it.mode.map_or("none", Mode::name)).collect());
+    // Hosts picked at random differ with the seed, and are alike if they are as many.
+    let hosts = |run: &Manifest| match run.scenario.pointer("/matrix/pick").is_some_and(|pick| pick.is_number()) {
+        true => format!("{} at random", run.hosts.len()),
+        false => listed(run.hosts.iter().map(String::as_str).collect()),
+    };
+    for (what, old, now) in [
+        ("back ends", base.backend.to_string(), new.backend.to_string()),
+        ("modes", modes(base), modes(new)),
+        ("hosts", hosts(base), hosts(new)),
+    ] {
+        ensure!(old == now, "the runs have different {what} ({old} against {now})");
+    }
+    Ok(())
+}
+
+/// Our usual metrics, the user's own, and any under `expect`.
+fn judge_all(old: &Group, now: &Group, users: &[&str]) -> Vec<Row> {
+    let ours = metrics::ALL.iter().filter(|metric| metric.matters.is_some() && old.mode.is_some()).map(|it| it.name);
+    let asked = now.combination.expect.keys().chain(old.combination.expect.keys()).map(String::as_str);
+    let mut seen = BTreeSet::new();
+    let row = |metric| match judge(old, now, metric, users.contains(&metric)) {
+        Ok(change) => {
+            Some(Row { change: Some(change?), ..Row::without_figures(&old.label, metric, Verdict::Pass, "") })
+        }
+        Err((verdict, reason)) => Some(Row::without_figures(&old.label, metric, verdict, reason)),
+    };
+    ours.chain(users.iter().copied()).chain(asked).filter(|&metric| seen.insert(metric)).filter_map(row).collect()
 }
 
 /// `Ok(None)` where there is nothing to judge.

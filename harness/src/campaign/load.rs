@@ -9,11 +9,11 @@ use crate::backend::Backend;
 use crate::store::TrialId;
 use crate::trial::Trial;
 
-/// CPU time for a packet on real sockets, from its sender through the emulator to its receiver, and in the simulator.
-const LIVE_PACKET: f64 = 25e-6;
+/// CPU time for a packet in a crowd of trials, from its sender through the emulator to its receiver; and in the simulator.
+const LIVE_PACKET: f64 = 40e-6;
 const SIM_PACKET: f64 = 0.5e-6;
 /// Past this share of the cores, wake-ups begin to queue.
-const FAITHFUL_SHARE: f64 = 0.5;
+const FAITHFUL_SHARE: f64 = 0.6;
 const PROCESS_BYTES: f64 = 2e6;
 const PAIR_BYTES: f64 = 8e3;
 const FILES_PER_TRIAL: f64 = 8.0;
@@ -58,7 +58,7 @@ impl Budget {
                 None if is_sim => 1.0 / cores() as f64,
                 // We cannot see a user's program starve.
                 None if !trial.programs.is_empty() => 1.0,
-                None => (rate * LIVE_PACKET + 1e-3) / (cores() as f64 * FAITHFUL_SHARE),
+                None => (rate * LIVE_PACKET + 5e-4) / (cores() as f64 * FAITHFUL_SHARE),
             };
             let room = if jobs.is_some() {
                 0.0

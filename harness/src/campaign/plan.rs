@@ -182,8 +182,10 @@ impl Plan {
             .iter()
             .rev()
             .take_while(|other| other.mode == combination.mode);
-        if let Some(game) =
-            trial.game.as_mut().filter(|_| id.repeat == 1 && same_mode_before.count() < REPLAYED_COMBINATIONS)
+        if let Some(game) = trial
+            .game
+            .as_mut()
+            .filter(|_| id.repeat == 1 && same_mode_before.take(REPLAYED_COMBINATIONS).count() < REPLAYED_COMBINATIONS)
         {
             game.parts.iter_mut().for_each(|(_, part)| part.replay = REPLAY);
         }

@@ -24,7 +24,7 @@ pub fn figures(meter: &Meter, figures: &mut Figures) {
     let percent = |bytes: f64| 100.0 * bytes / baseline.bytes as f64;
     // The server modes' baseline has the same headers.
     let headers =
-        if matches!(config.mode, Mode::Angel | Mode::Adaptive) { game.packets * DIRECT_HEADER as u64 } else { 0 };
+        if config.mode != Mode::P2p && !config.mode.has_server() { game.packets * DIRECT_HEADER as u64 } else { 0 };
     figures.set("overhead_payload_pct", percent((sent.bytes + sent.packets * sealing) as f64 - baseline.bytes as f64));
     figures.set(
         "overhead_wire_pct",

@@ -3,6 +3,7 @@
 pub mod chart;
 pub mod comparison;
 pub mod figures;
+mod means;
 pub mod page;
 pub mod papers;
 pub mod table;
@@ -104,6 +105,7 @@ pub fn save_all(figures: &[&Figure], folder: &Path) -> Result<Vec<String>> {
 pub fn write(folder: &Folder, trials: &[Stored], converge_within_ms: Option<f64>) -> Result<Summary> {
     let summary = Summary::of(&folder.manifest, trials, converge_within_ms);
     write_tables(folder, trials)?;
+    means::write(folder, &summary)?;
     write_file(&folder.path.join("summary.json"), serde_json::to_vec_pretty(&summary)?)?;
     let featured = figures::featured(folder, trials, &summary)?;
     let sections = figures::sections(folder, &summary, &featured);

@@ -6,7 +6,7 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 
 use super::chart::{Chart, Figure, INK, Series, Style, colour};
-use super::figures::{against_interval, against_key, overhead_parts};
+use super::figures::sweeps::{against_interval, against_key, overhead_parts};
 use super::table::Table;
 use crate::analysis::stats::{Difference, round};
 use crate::analysis::{Group, Summary};

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::manifest::{Combination, Manifest, Shard, TrialId};
 pub use self::merge::merge;
-pub use self::tables::{KEY_COLUMNS, metric_columns, text_cell, write_tables};
+pub use self::tables::{KEY_COLUMNS, number_cell, text_cell, write_tables};
 use crate::outcome::{Detail, Figures, Outcome, PairTable};
 
 pub const FORMAT: u32 = 1;

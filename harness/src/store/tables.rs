@@ -41,12 +41,12 @@ pub fn text_cell(text: &str) -> String {
     if is_formula { format!("'{text}") } else { text.into() }
 }
 
-fn number_cell(number: Option<f64>) -> String {
+pub fn number_cell(number: Option<f64>) -> String {
     number.map(short).unwrap_or_default()
 }
 
 /// Ours in their own order, then the user's.
-pub fn metric_columns(trials: &[Stored]) -> Vec<&str> {
+fn metric_columns(trials: &[Stored]) -> Vec<&str> {
     let present: BTreeSet<_> =
         trials.iter().flat_map(|stored| stored.figures.metrics.keys()).map(String::as_str).collect();
     let ours =

@@ -1,4 +1,4 @@
-//! Seeded random networks and faults. `LAGLAB_CASES=10000` runs more of them.
+//! Seeded random networks and faults. `LAGLAB_CASES=0..10000` chooses which to run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,8 +19,13 @@ use crate::lab::Lab;
 /// Faults end at 8 s. From 22 s on, everything must be in order again.
 const SETTLED_S: u64 = 22;
 
-fn cases() -> u64 {
-    std::env::var("LAGLAB_CASES").map_or(300, |count| count.parse().unwrap())
+/// Cases beyond the usual ones that have found a fault.
+const ONCE_FAILED: [u64; 1] = [3445];
+
+fn cases() -> std::ops::Range<u64> {
+    let range = std::env::var("LAGLAB_CASES").unwrap_or("0..300".into());
+    let (first, end) = range.split_once("..").expect("LAGLAB_CASES is a range, such as 0..10000");
+    first.parse().unwrap()..end.parse().unwrap()
 }
 
 /// Any two survivors are joined through a ring of sound links, which one death leaves a line. h1 is linked to all if it serves.
@@ -105,7 +110,7 @@ fn check(trial: &Trial) -> Result<(), String> {
 
 fn holds_for(mode: Mode) {
     let _turn = Lab::new();
-    let failures = (0..cases()).filter_map(|case| {
+    let failures = cases().chain(ONCE_FAILED).filter_map(|case| {
         let written = random_scenario(case, mode);
         let scenario =
             Scenario::new(Source::from_value("random".into(), written.clone()), Arc::new(Files::new(".".into())))

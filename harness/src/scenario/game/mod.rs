@@ -1,11 +1,13 @@
 //! The `game` key: who plays the sample game, and with what settings in each mode.
 
+mod server;
+
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use laglab_node::game::{CONDENSED, MIN_MESSAGE, Rules, Sync, Workload};
+use laglab_node::game::{MIN_MESSAGE, Rules, Sync, Workload};
 use laglab_node::player::Part;
-use laglab_node::policy::server::{Procedure, ServerConfig, Snapshots};
+use laglab_node::policy::server::Procedure;
 use laglab_node::{
     AngelConfig, Config, Election, Entry, MAX_MESSAGE, MAX_PLAYERS, Mode, NodeId, NodeSet, Profile, Security,
     derive_seed,
@@ -21,8 +23,6 @@ use crate::network::{Host, Layout};
 use crate::trial::Game;
 use crate::units::{Rate, Span};
 
-/// The server knows positions a little late, so it relays this much beyond the area of interest.
-const INTEREST_MARGIN: f64 = 100.0;
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Keys that only some modes read.
@@ -46,16 +46,16 @@ pub fn reads(mode: Mode, key: &str) -> bool {
 
 /// The schema of an enum that the node library defines.
 macro_rules! words {
-    ($($name:ident: $($word:literal),*;)*) => {$(
+    ($($name:ident: $words:expr;)*) => {$(
         struct $name;
-        crate::units::written_as!($name, { "enum": [$($word),*] });
+        crate::units::written_as!($name, { "enum": $words });
     )*};
 }
 words! {
-    ModeName: "p2p", "angel", "adaptive", "server", "server-location", "server-adaptive";
-    ProfileName: "wired", "wireless";
-    SyncName: "time", "event";
-    ProcedureName: "time-constraint", "quality-control", "message-exchange";
+    ModeName: Mode::ALL.map(Mode::name);
+    ProfileName: ["wired", "wireless"];
+    SyncName: ["time", "event"];
+    ProcedureName: ["time-constraint", "quality-control", "message-exchange"];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -157,11 +157,6 @@ fn id(host: Host) -> NodeId {
     NodeId(host as u8)
 }
 
-/// A number from 0 up to 1.
-fn unit_draw(seed: u64, purpose: &str, host: Host) -> f64 {
-    (derive_seed(seed, purpose, host as u64) >> 11) as f64 / (1_u64 << 53) as f64
-}
-
 impl GameSpec {
     pub fn modes(&self) -> Vec<Mode> {
         let usual = if self.server.is_some() { [Mode::Server, Mode::ServerLocation] } else { [Mode::P2p, Mode::Angel] };
@@ -186,7 +181,7 @@ impl GameSpec {
                 format!("the game takes at most {MAX_PLAYERS} hosts, and there are {}", hosts.names.len()),
             );
         }
-        let server = self.server.as_ref().map(|name| find_server(name, hosts, layout)).transpose()?;
+        let server = self.server.as_ref().map(|name| server::find(name, hosts, layout)).transpose()?;
         if mode.has_server() && server.is_none() {
             return Fault::at("game.modes", format!("`{mode}` needs a server; add `server: HOST` under `game`"));
         }
@@ -278,92 +273,4 @@ impl GameSpec {
             replication: self.replicate.map(|span| span.0),
         })
     }
-
-    fn server_config(&self, hosts: &Hosts, server: Option<Host>, rules: Rules) -> Result<ServerConfig, Fault> {
-        let usual = ServerConfig::default();
-        if let Some(Weights { closeness, latency }) = self.weights
-            && ((closeness + latency - 1.0).abs() > 1e-9 || closeness.min(latency) < 0.0)
-        {
-            let sum = crate::units::short(closeness + latency);
-            return Fault::at(
-                "game.weights",
-                format!(
-                    "the weights must be 0 or more and sum to 1, not {sum}; try `{{ closeness: 0.5, latency: 0.5 }}`"
-                ),
-            );
-        }
-        let ranges = [
-            ("interest", self.interest, 1e6),
-            ("importance", self.importance, 1e6),
-            ("virtually_close", self.virtually_close, 1e6),
-            ("field_of_view", self.field_of_view, 360.0),
-        ];
-        if let Some((key, _, most)) =
-            ranges.into_iter().find(|(_, value, most)| value.is_some_and(|value| !(0.0..=*most).contains(&value)))
-        {
-            return Fault::at(format!("game.{key}"), format!("this lies between 0 and {most}"));
-        }
-        let landmarks = self.landmarks.as_ref().map(|names| hosts.group("game.landmarks", names)).transpose()?;
-        if landmarks.as_ref().is_some_and(|landmarks| landmarks.len() < 3) {
-            return Fault::at("game.landmarks", "a position needs at least three landmarks; name more");
-        }
-        let condensed_to = (rules.workload == Workload::CounterStrike).then_some(CONDENSED);
-        Ok(ServerConfig {
-            server: id(server.unwrap_or_default()),
-            processing: self.processing.map_or(usual.processing, |span| span.0),
-            interest: self.interest.map(|radius| radius + INTEREST_MARGIN),
-            snapshots: (self.relay == Some(Relaying::Snapshots))
-                .then_some(Snapshots { period: rules.tick, condensed_to }),
-            limit: self.limit.map(|span| span.0),
-            landmarks: landmarks.into_iter().flatten().map(id).collect(),
-            procedure: self.procedure.unwrap_or_default(),
-            closeness_weight: self.weights.map_or(usual.closeness_weight, |weights| weights.closeness),
-            importance: self.importance.unwrap_or(usual.importance),
-            virtually_close: self.virtually_close.unwrap_or(usual.virtually_close),
-            physically_close: self.physically_close.map_or(usual.physically_close, |span| span.0),
-            field_of_view: self.field_of_view.map_or(usual.field_of_view, f64::to_radians),
-            ..usual
-        })
-    }
-
-    fn degree(&self, seed: u64, host: Host, rules: Rules) -> Result<u8, Fault> {
-        let draw = |key: &str, bounds: Vec<Option<f64>>, extra: f64| match bounds[..] {
-            [Some(only)] => Ok(only),
-            [Some(least), Some(most)] if least <= most => {
-                Ok(least + (most + extra - least) * unit_draw(seed, "degree", host))
-            }
-            _ => Fault::at(format!("game.{key}"), "give one value, or [least, most]"),
-        };
-        Ok(match (&self.degree, &self.upload) {
-            (Some(_), Some(_)) => return Fault::at("game.upload", "give `degree` or `upload`, not both"),
-            (_, None) if self.bandwidth_per_player.is_some() => {
-                return Fault::at("game.bandwidth_per_player", "this goes with `upload`; add it");
-            }
-            (None, Some(upload)) => {
-                let size = if let Workload::Fixed(size) = rules.workload { size } else { 45 };
-                let own = (size + laglab_node::wire::DIRECT_HEADER + address::HEADERS) as f64 * 8.0
-                    / rules.tick.as_secs_f64();
-                draw("upload", upload.0.iter().map(|rate| rate.0).collect(), 0.0)?
-                    / self.bandwidth_per_player.and_then(|rate| rate.0).unwrap_or(own)
-            }
-            (degree, None) => draw(
-                "degree",
-                degree.as_ref().map_or(&[1, 4][..], |it| &it.0).iter().map(|&it| Some(it.into())).collect(),
-                1.0,
-            )?,
-        } as u8)
-    }
-}
-
-fn find_server(name: &Name, hosts: &Hosts, layout: &Layout) -> Result<Host, Fault> {
-    hosts.one("game.server", &name.0).or_else(|unknown| {
-        let delay = |from, to| layout.link(from, to).map_or(Duration::from_secs(3600), |link| link.delay);
-        let total = |&host: &Host| {
-            (0..layout.hosts)
-                .filter(|&other| other != host)
-                .map(|other| delay(host, other) + delay(other, host))
-                .sum::<Duration>()
-        };
-        (0..layout.hosts).min_by_key(total).filter(|_| name.0.eq_ignore_ascii_case("central")).ok_or(unknown)
-    })
 }

@@ -1,0 +1,98 @@
+//! Chooses a run's figures and fills them with its data.
+
+mod distributions;
+mod over_time;
+pub mod sweeps;
+
+use anyhow::Result;
+
+use super::chart::{Colour, Content, Figure, INK, colour_of};
+use super::topology::{self, Edge};
+use crate::analysis::{Group, Summary};
+use crate::outcome::{Detail, PairRow, PairTable};
+use crate::store::{Folder, Stored};
+
+/// Distributions and time series show this many combinations, pooling this many trials of each.
+const FEATURED: usize = 6;
+const POOLED: usize = 30;
+const MAX_OWN_METRICS: usize = 12;
+
+/// A combination that is shown in detail: each mode's first, or without a game the first few.
+pub struct Featured<'a> {
+    pub group: &'a Group,
+    pub colour: Colour,
+    /// Its first valid trial's.
+    pub pairs: PairTable,
+    pub details: Vec<Detail>,
+}
+
+pub fn featured<'a>(folder: &Folder, trials: &[Stored], summary: &'a Summary) -> Result<Vec<Featured<'a>>> {
+    let mut groups: Vec<_> = summary.combinations.iter().filter(|group| group.valid > 0).collect();
+    groups.dedup_by(|a, b| a.mode.is_some() && a.mode == b.mode);
+    let feature = |(index, group): (usize, &'a Group)| {
+        let own: Vec<_> = trials
+            .iter()
+            .filter(|stored| stored.combination == group.index && stored.figures.is_valid())
+            .take(POOLED)
+            .collect();
+        let details = own.iter().map(|stored| folder.detail(stored)).collect::<Result<_>>()?;
+        Ok(Featured { group, colour: colour_of(group.mode, index), pairs: folder.pairs(own[0])?, details })
+    };
+    groups.into_iter().take(FEATURED).enumerate().map(feature).collect()
+}
+
+pub type Section = (&'static str, Vec<Figure>);
+
+pub fn sections(folder: &Folder, summary: &Summary, featured: &[Featured]) -> Vec<Section> {
+    let has_game = summary.combinations.iter().any(|group| group.mode.is_some());
+    let of_game = |figures: fn(&[Featured]) -> Vec<Figure>| {
+        if has_game && !featured.is_empty() { figures(featured) } else { Vec::new() }
+    };
+    let swept = folder.manifest.sweep.iter().take(4).flat_map(|setting| sweeps::of_key(summary, &setting.key));
+    let plan = featured.first().and_then(|it| {
+        Some(topology::floor_plan(&it.pairs.hosts, it.details[0].radio.as_ref()?, it.details[0].seconds))
+    });
+    vec![
+        ("Network and paths", plan.into_iter().chain(of_game(paths)).collect()),
+        ("Over time", of_game(over_time::latency_and_loss)),
+        ("Latency", of_game(distributions::latency)),
+        ("Probe interval", sweeps::probe_interval(summary)),
+        ("Sweeps", swept.collect()),
+        ("The programs' metrics", distributions::own_metrics(summary, featured)),
+        (
+            "Throughput",
+            over_time::throughput(featured.first().filter(|_| folder.manifest.scenario.get("programs").is_some()))
+                .into_iter()
+                .collect(),
+        ),
+    ]
+}
+
+/// Picks a pair's relays and their latency.
+type PathOf = fn(&PairRow) -> (Option<&Vec<usize>>, Option<f64>);
+
+fn paths(featured: &[Featured]) -> Vec<Figure> {
+    let rows = featured.iter().flat_map(|it| &it.pairs.rows);
+    let darkest = rows.filter_map(|row| row.latency_p50_ms).fold(1.0, f64::max);
+    let draw = |name: String, title: String, table: &PairTable, tint, path: PathOf| {
+        let edge = |row: &PairRow| {
+            let (direct, (via, latency_ms)) = (row.direct.as_ref().map(|way| (way.delay_ms, way.loss_pct)), path(row));
+            Edge { from: row.from, to: row.to, direct, via: via.cloned().unwrap_or_default(), latency_ms }
+        };
+        topology::network(name, title, &table.hosts, &table.rows.iter().map(edge).collect::<Vec<_>>(), tint, darkest)
+    };
+    let achieved = featured.iter().map(|it| {
+        let name = format!("paths-{}", it.group.mode.map_or("", |mode| mode.name()));
+        draw(name, format!("Final paths: {}", it.group.label), &it.pairs, it.colour, |row| {
+            (row.final_via.as_ref(), row.latency_p50_ms)
+        })
+    });
+    let best = draw("paths-best".into(), "Best possible paths at time zero".into(), &featured[0].pairs, INK, |row| {
+        (row.best.as_ref().map(|way| &way.via), row.best.as_ref().map(|way| way.delay_ms))
+    });
+    achieved.chain([best]).collect()
+}
+
+fn has_data(figure: &Figure) -> bool {
+    !matches!(&figure.content, Content::Chart(chart) if chart.series.is_empty())
+}
