@@ -103,9 +103,11 @@ impl Master {
             (self.reported, self.expected) = Default::default();
             self.decide(cx, living);
         }
+        // A silent source may never have got its order, so on its return it is taken at its word.
+        (self.sources.select(|_| true) - living).iter().for_each(|silent| self.forget(silent));
         let mut own = None;
         for (id, source) in self.sources.iter_mut() {
-            if source.repeat_order_at.take_if(|due| *due <= cx.now).is_none() || !living.contains(id) {
+            if source.repeat_order_at.take_if(|due| *due <= cx.now).is_none() {
                 continue;
             }
             let (revision, tree) = (source.report.revision, source.report.tree.clone());
