@@ -9,6 +9,9 @@ const LOSS_BATCHES: usize = 24;
 /// A point of loss is as bad as 2 ms of delay.
 const LOSS_MS: f64 = 200.0;
 
+/// Delay that shows a standing queue.
+pub const QUEUE_MS: f64 = 15.0;
+
 /// A link's figures, in tenths of a ms, as a node tells them to the others.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rating {
@@ -31,6 +34,11 @@ impl Rating {
     /// Inbound loss, as the delay that would be as bad.
     pub fn penalty_ms(self) -> f64 {
         f64::from(self.penalty) / 10.0
+    }
+
+    /// Inbound loss as a share, off by this many standard errors.
+    pub fn loss(self, errors: f64) -> f64 {
+        1.0 - (-(self.penalty_ms() + errors * self.doubt_ms()) / LOSS_MS).exp()
     }
 
     pub fn cost_ms(self) -> f64 {
@@ -56,6 +64,7 @@ pub struct Estimate {
     pub rtts_ms: VecDeque<f64>,
     pub rtt_ms: Option<f64>,
     pub jitter_ms: f64,
+    least_rtt_ms: Option<f64>,
     /// The mean deviation over a long time, which a few samples of a long-tailed delay would miss.
     wander_ms: f64,
     /// Datagrams sent and lost between each two notes.
@@ -82,6 +91,13 @@ impl Estimate {
         self.jitter_ms = 1.48 * median(self.rtts_ms.iter().map(|rtt| (rtt - middle).abs()));
         self.wander_ms += ((rtt_ms - middle).abs().min(middle) - self.wander_ms) / 64.0;
         self.rtt_ms = Some(middle);
+        self.least_rtt_ms = Some(self.least_rtt_ms.map_or(middle, |least| least.min(middle)));
+    }
+
+    /// Whether round trips are longer than they once were, by more than jitter explains.
+    pub fn is_queued(&self) -> bool {
+        let slack_ms = QUEUE_MS + 4.0 * self.jitter_ms.max(self.wander_ms);
+        self.rtt_ms.zip(self.least_rtt_ms).is_some_and(|(now, least)| now > least + slack_ms)
     }
 
     pub fn add_batch(&mut self, sent: f64, lost: f64) {

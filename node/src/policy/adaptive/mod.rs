@@ -2,6 +2,7 @@
 //! and a receiver asks a neighbour for a lost message while it can still arrive in time.
 
 mod adverts;
+mod copies;
 mod estimate;
 mod link;
 mod overload;
@@ -13,13 +14,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use self::adverts::{Advert, Adverts};
+use self::copies::Copies;
 use self::link::{Link, Note};
 use self::overload::Overload;
 use self::repair::Repairs;
 use self::routing::{Router, View};
 use super::courier::Courier;
 use super::{Context, Policy};
-use crate::wire::{self, Frame, Malformed, Onward, Seq};
+use crate::wire::{self, Frame, Malformed, Onward, Routed, Seq};
 use crate::{LinkStats, NodeId, Path, PerNode, Time};
 
 /// Up to this many peers get a burst of probes at the start. In a larger game the burst would itself be a load, and the
@@ -34,12 +36,14 @@ enum Control {
     Again { source: NodeId, seq: Seq },
 }
 
+#[derive(Default)]
 pub struct Adaptive {
     started: bool,
     links: PerNode<Link>,
     adverts: Adverts,
     router: Router,
     repairs: Repairs,
+    copies: Copies,
     overload: Overload,
     courier: Courier,
     /// No link or repair timer is due before this.
@@ -49,9 +53,7 @@ pub struct Adaptive {
 
 impl Adaptive {
     pub fn new(deadline: Duration) -> Self {
-        let (links, adverts, router, overload, courier, wake_at, think_at) = Default::default();
-        let repairs = Repairs::new(deadline);
-        Self { started: false, links, adverts, router, repairs, overload, courier, wake_at, think_at }
+        Self { repairs: Repairs::new(deadline), ..Self::default() }
     }
 
     fn wake_by(&mut self, at: Option<Time>) {
@@ -75,6 +77,8 @@ impl Adaptive {
         if self.adverts.take_news() || unanswered || self.router.is_due(cx.now) {
             let view = View { now: cx.now, me: cx.me, links: &self.links, adverts: &self.adverts };
             let moved = self.router.review(&view, cx.peers);
+            let tree = self.router.routes.tree();
+            self.copies.review(&view, cx.peers.iter().filter(|&peer| tree.relay_of(peer).is_none()).collect());
             // Those who could not be reached get the latest message now, not a tick later.
             if let Some((seq, payload)) = self.repairs.latest_own(cx.now, cx.me) {
                 self.router.send_again(cx, moved, seq, payload);
@@ -98,6 +102,8 @@ impl Policy for Adaptive {
     fn send(&mut self, cx: &mut Context, seq: Seq, payload: &[u8]) {
         self.repairs.keep(cx.now, cx.me, seq, payload);
         cx.multicast(&mut self.router.routes, seq, payload);
+        let copy = Frame::Message(Routed { repair: true, ..Routed::direct(seq, payload) });
+        self.copies.receivers().iter().for_each(|peer| cx.send(peer, copy));
     }
 
     fn start(&mut self, cx: &mut Context) {

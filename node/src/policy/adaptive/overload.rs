@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::adverts::Adverts;
+use super::estimate::QUEUE_MS;
 use super::link::Link;
 use crate::{NodeId, PerNode, Time};
 
@@ -10,8 +11,7 @@ use crate::{NodeId, PerNode, Time};
 const WATCH: Duration = Duration::from_millis(800);
 const WATCHED_LINKS: usize = 3;
 const RECENT: Duration = Duration::from_secs(1);
-/// Queueing that counts as overload, and loss (as a penalty) that does.
-const QUEUE_MS: f64 = 15.0;
+/// Loss, as a penalty, that counts as overload.
 const PENALTY_MS: f64 = 6.0;
 /// The first refusal. Each later one is five times as long.
 const REFUSAL: Duration = Duration::from_secs(120);

@@ -66,6 +66,7 @@ impl Stream {
     }
 }
 
+#[derive(Default)]
 pub struct Repairs {
     deadline_ms: f64,
     kept: PerNode<VecDeque<(Seq, Time, Vec<u8>)>>,
@@ -74,7 +75,7 @@ pub struct Repairs {
 
 impl Repairs {
     pub fn new(deadline: Duration) -> Self {
-        Self { deadline_ms: millis(deadline), kept: PerNode::default(), streams: PerNode::default() }
+        Self { deadline_ms: millis(deadline), ..Self::default() }
     }
 
     pub fn forget(&mut self, member: NodeId) {
