@@ -1,10 +1,17 @@
 //! What the samples say of one link's round trip and inbound loss, and how sure that is.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Time;
+
 const RTT_SAMPLES: usize = 9;
+/// The first notes go on consecutive datagrams, until this many round trips are known.
+pub const FIRST_SAMPLES: usize = 5;
+const POOL: Duration = Duration::from_millis(300);
+const CREEP_MS: f64 = 0.1;
 const LOSS_BATCHES: usize = 24;
 /// A point of loss is as bad as 2 ms of delay.
 const LOSS_MS: f64 = 200.0;
@@ -58,13 +65,31 @@ impl Rating {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub rtt_ms: f64,
+    /// Its outbound part, plus a constant that nobody knows.
+    pub outbound_ms: f64,
+}
+
+impl Sample {
+    fn ways_ms(&self) -> [f64; 2] {
+        [self.outbound_ms, self.rtt_ms - self.outbound_ms]
+    }
+}
+
 #[derive(Default)]
 pub struct Estimate {
-    /// The latest last.
-    pub rtts_ms: VecDeque<f64>,
+    /// Every sample, the latest last.
+    pub samples: VecDeque<Sample>,
+    /// Of samples close in time, which one hold-up would spoil together, only the least.
+    rtts_ms: VecDeque<f64>,
+    pooled_until: Time,
     pub rtt_ms: Option<f64>,
     pub jitter_ms: f64,
     least_rtt_ms: Option<f64>,
+    /// Outbound and inbound. They creep up, to follow the drift of clocks.
+    least_ways_ms: Option<[f64; 2]>,
     /// The mean deviation over a long time, which a few samples of a long-tailed delay would miss.
     wander_ms: f64,
     /// Datagrams sent and lost between each two notes.
@@ -81,9 +106,18 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 
 impl Estimate {
     /// Medians, since a busy machine adds the odd long round trip that says nothing of the link.
-    pub fn add_rtt(&mut self, rtt_ms: f64) {
-        if self.rtts_ms.len() == RTT_SAMPLES {
-            self.rtts_ms.pop_front();
+    pub fn add(&mut self, now: Time, sample: Sample) {
+        self.samples.drain(..self.samples.len().saturating_sub(RTT_SAMPLES - 1));
+        self.samples.push_back(sample);
+        let (ways, least) = (sample.ways_ms(), self.least_ways_ms.unwrap_or(sample.ways_ms()));
+        let creep_ms = if now < self.pooled_until { 0.0 } else { CREEP_MS };
+        self.least_ways_ms = Some([0, 1].map(|way| ways[way].min(least[way] + creep_ms)));
+        let mut rtt_ms = sample.rtt_ms;
+        if now < self.pooled_until && !self.is_young() {
+            rtt_ms = self.rtts_ms.pop_back().map_or(rtt_ms, |before| before.min(rtt_ms));
+        } else {
+            self.pooled_until = now + POOL;
+            self.rtts_ms.drain(..self.rtts_ms.len().saturating_sub(RTT_SAMPLES - 1));
         }
         self.rtts_ms.push_back(rtt_ms);
         let middle = median(self.rtts_ms.iter().copied());
@@ -92,6 +126,18 @@ impl Estimate {
         self.wander_ms += ((rtt_ms - middle).abs().min(middle) - self.wander_ms) / 64.0;
         self.rtt_ms = Some(middle);
         self.least_rtt_ms = Some(self.least_rtt_ms.map_or(middle, |least| least.min(middle)));
+    }
+
+    pub fn is_young(&self) -> bool {
+        self.rtts_ms.len() < FIRST_SAMPLES
+    }
+
+    /// How much longer packets have lately queued on the way out than jitter explains.
+    pub fn outbound_queue_ms(&self) -> f64 {
+        let Some(least) = self.least_ways_ms else { return 0.0 };
+        let [out, back] = [0, 1].map(|way| median(self.samples.iter().map(|it| it.ways_ms()[way])) - least[way]);
+        // Jitter alone makes the two differ, by about as much as it adds to either.
+        out - 2.0 * back
     }
 
     /// Whether round trips are longer than they once were, by more than jitter explains.
@@ -117,12 +163,25 @@ impl Estimate {
         self.loss_error = scatter.max(self.loss * (1.0 - self.loss) * sent).sqrt() / sent;
     }
 
+    /// The farthest that a recent round trip lies from their median.
+    pub fn range_ms(&self) -> f64 {
+        self.rtts_ms.iter().map(|rtt| (rtt - self.rtt_ms.unwrap_or(*rtt)).abs()).fold(0.0, f64::max)
+    }
+
+    /// Whether there are too few round trips to say how they scatter.
+    pub fn is_rough(&self) -> bool {
+        self.rtts_ms.len() < RTT_SAMPLES
+    }
+
+    /// The standard error of the delay.
+    pub fn delay_error_ms(&self) -> f64 {
+        // The first few come close together, so one hold-up can shift them all.
+        let spread = if self.is_rough() { 3.0 * self.range_ms() } else { self.jitter_ms };
+        (spread / 2.0 * 1.25 / (self.rtts_ms.len() as f64).sqrt()).max(self.wander_ms / 2.0)
+    }
+
     pub fn rating(&self) -> Option<Rating> {
-        let samples = self.rtts_ms.len();
-        let rtt_ms = self.rtt_ms.filter(|_| samples >= 3)?;
-        let range = self.rtts_ms.iter().map(|rtt| (rtt - rtt_ms).abs()).fold(0.0, f64::max);
-        let spread = if samples < 5 { range } else { self.jitter_ms };
-        let delay_error = (spread / 2.0 * 1.25 / (samples as f64).sqrt()).max(self.wander_ms / 2.0);
+        let (rtt_ms, delay_error) = (self.rtt_ms.filter(|_| self.rtts_ms.len() >= 3)?, self.delay_error_ms());
         let penalty_error = LOSS_MS * self.loss_error / (1.0 - self.loss);
         Some(Rating::new(rtt_ms / 2.0, -LOSS_MS * (1.0 - self.loss).ln(), delay_error.hypot(penalty_error)))
     }

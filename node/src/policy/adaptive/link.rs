@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use rand::RngExt;
 
-use super::estimate::{Estimate, Rating};
+use super::estimate::{Estimate, FIRST_SAMPLES, Rating, Sample};
+use super::hiccups::Hiccups;
+use super::note::{self, Note};
 use crate::policy::Context;
 use crate::time::millis;
-use crate::wire::{Frame, Malformed};
+use crate::wire::Frame;
 use crate::{LinkStats, NodeId, Time};
 
-const NOTE_EVERY: Duration = Duration::from_millis(500);
-/// The first notes go on consecutive datagrams, until this many round trips are known.
-const FIRST_SAMPLES: usize = 5;
+const NOTE_EVERY: Duration = Duration::from_millis(700);
 /// A link that carries nothing of ours is probed this often.
 const IDLE_PROBE: Duration = Duration::from_secs(3);
 const PROBE_GAP: Duration = Duration::from_millis(8);
@@ -25,38 +25,8 @@ const MAX_PROBES: f64 = 4.0;
 const FIRST_ANSWER: Duration = Duration::from_millis(1500);
 /// A silence shorter than this was a burst of loss, not an outage.
 const BRIEF: Duration = Duration::from_secs(1);
+const MAX_PATIENCE: Duration = Duration::from_millis(1500);
 const HOLD_UNIT: Duration = Duration::from_micros(64);
-
-#[derive(Clone, Copy)]
-pub struct Note {
-    /// Datagrams sent on this link so far.
-    count: u16,
-    /// The count of the peer's last note, and how long ago it came.
-    echo: Option<(u16, u16)>,
-    /// Asks for the echo on the very next datagram.
-    hurry: bool,
-    /// The latest of the peer's adverts that this node has.
-    pub version_held: u8,
-}
-
-impl Note {
-    pub fn encode(self) -> [u8; 7] {
-        let (echoed, held) = self.echo.unwrap_or((0, u16::MAX));
-        let [[a, b], [c, d], [e, f]] = [self.count, echoed, held].map(u16::to_be_bytes);
-        [a, b, c, d, e, f, self.version_held << 1 | u8::from(self.hurry)]
-    }
-
-    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        let &[a, b, c, d, e, f, last] = bytes else { return Err(Malformed) };
-        let [count, echoed, held] = [[a, b], [c, d], [e, f]].map(u16::from_be_bytes);
-        Ok(Self {
-            count,
-            echo: (held != u16::MAX).then_some((echoed, held)),
-            hurry: last & 1 == 1,
-            version_held: last >> 1,
-        })
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Health {
@@ -89,6 +59,8 @@ pub struct Link {
     noted: VecDeque<(u16, Time)>,
     answer_now: bool,
     to_echo: Option<(u16, Time)>,
+    /// This node's clock less the peer's, in the first note timed.
+    first_lag: Option<u16>,
     last_count: Option<u16>,
     received: u32,
 }
@@ -112,6 +84,7 @@ impl Link {
             noted: VecDeque::new(),
             answer_now: false,
             to_echo: None,
+            first_lag: None,
             last_count: None,
             received: 0,
         }
@@ -154,16 +127,12 @@ impl Link {
         LinkStats { rtt, jitter: Duration::from_secs_f64(self.estimate.jitter_ms / 1e3), loss }
     }
 
-    fn is_learning(&self) -> bool {
-        self.estimate.rtts_ms.len() < FIRST_SAMPLES
-    }
-
     pub fn on_send(&mut self, now: Time, probing: bool, version_held: u8) -> Option<Note> {
         self.sent = self.sent.wrapping_add(1);
         let watching = now < self.watch_until;
         let due =
             self.noted.back().is_none_or(|&(count, at)| now - at >= NOTE_EVERY || self.sent.wrapping_sub(count) > 999);
-        let learning = self.is_learning() && self.noted.len() < FIRST_SAMPLES;
+        let learning = self.estimate.is_young() && self.noted.len() < FIRST_SAMPLES;
         if !(probing || due || watching || learning || self.answer_now) {
             return None;
         }
@@ -173,13 +142,13 @@ impl Link {
         self.noted.push_back((self.sent, now));
         self.answer_now = false;
         if self.probes_left == 0 {
-            let eager = self.is_learning() || self.is_down();
+            let eager = self.estimate.is_young() || self.is_down();
             self.probe_at =
                 now + if eager && now - self.heard_at < IDLE_PROBE { NOTE_EVERY * 6 / 5 } else { IDLE_PROBE };
         }
         let held = |at: Time| u16::try_from((now - at).as_nanos() / HOLD_UNIT.as_nanos()).ok();
         let echo = self.to_echo.take().and_then(|(count, at)| Some((count, held(at)?)));
-        Some(Note { count: self.sent, echo, hurry: watching || learning, version_held })
+        Some(Note { count: self.sent, clock: note::clock(now), echo, hurry: watching || learning, version_held })
     }
 
     /// `source` is that of a game message on its usual path.
@@ -208,7 +177,10 @@ impl Link {
         if let Some((echoed, held)) = note.echo
             && let Some(&(_, sent_at)) = self.noted.iter().rfind(|&&(count, _)| count == echoed)
         {
-            self.estimate.add_rtt(millis(now - (sent_at + HOLD_UNIT * held.into())));
+            let lag = note::clock(now).wrapping_sub(note.clock);
+            let inbound_ms = lag.wrapping_sub(*self.first_lag.get_or_insert(lag)) as i16;
+            let rtt_ms = millis(now - (sent_at + HOLD_UNIT * held.into()));
+            self.estimate.add(now, Sample { rtt_ms, outbound_ms: rtt_ms - f64::from(inbound_ms) });
             self.sampled_at = now;
         }
         let sent = self.last_count.map(|last| note.count.wrapping_sub(last) as i16);
@@ -217,10 +189,21 @@ impl Link {
         }
         if let Some(sent) = sent.filter(|&sent| sent > 0) {
             self.estimate.add_batch(sent.into(), f64::from(sent) - f64::from(self.received));
+            // Nothing was lost in the silence, so the link was only held up.
+            if matches!(self.health, Health::Returning(_)) && u32::from(sent.unsigned_abs()) <= self.received {
+                self.health = Health::Returning(now);
+            }
         }
         (self.last_count, self.received) = (Some(note.count), 0);
         self.to_echo = Some((note.count, now));
         self.answer_now |= note.hurry;
+    }
+
+    /// Checks at once a link that nothing is flowing on, which may have died unseen.
+    pub fn verify(&mut self, now: Time) {
+        if self.health == Health::Up && self.flow.is_none() && now - self.heard_at > PROBE_GAP * BURST {
+            self.health = self.suspect(now);
+        }
     }
 
     fn suspect_at(&self) -> Time {
@@ -268,34 +251,12 @@ impl Link {
         // As far as may be, enough probes that losing them all by chance is a one in 100,000 event.
         let round_trip_loss = (2.0 * self.estimate.loss).clamp(0.02, 0.7);
         let probes = (1e-5_f64.ln() / round_trip_loss.ln()).ceil().min(MAX_PROBES) as u32;
-        let hiccup = self.hiccups.longest.max(Duration::from_secs_f64(self.estimate.jitter_ms.powi(2) / 1e3));
-        let patience = (hiccup * 3).clamp(PROBE_GAP * (probes + 1), BRIEF);
+        let scatter_ms = if self.estimate.is_rough() { self.estimate.range_ms() } else { self.estimate.jitter_ms };
+        let hiccup_ms = millis(self.hiccups.longest).max(scatter_ms.powi(2));
+        // Without loss, hiccups are delay, whose tail is the heavier the longer they are.
+        let patience_ms = hiccup_ms * (3.0 + if self.estimate.loss < 0.005 { hiccup_ms / 15.0 } else { 0.0 });
+        let patience = Duration::from_secs_f64(patience_ms / 1e3).clamp(PROBE_GAP * (probes + 1), MAX_PATIENCE);
         (self.probes_left, self.probe_at, self.probe_gap, self.flow) = (probes, now, patience / (probes + 1), None);
         Health::Suspect(now + patience + self.round_trip())
-    }
-}
-
-/// How much later than usual a message has been on this link, through jitter or a burst of loss, and it lived on.
-#[derive(Default)]
-struct Hiccups {
-    longest: Duration,
-    /// One source is followed, since several make an uneven stream: when it was last heard, and its usual gap.
-    followed: Option<(NodeId, Time, Option<Duration>)>,
-}
-
-impl Hiccups {
-    fn on_message(&mut self, now: Time, source: NodeId) {
-        self.followed.take_if(|(_, heard_at, _)| now - *heard_at >= BRIEF);
-        match &mut self.followed {
-            Some((followed, heard_at, usual)) if *followed == source => {
-                let gap = now - std::mem::replace(heard_at, now);
-                let usual = usual.get_or_insert(gap);
-                // It halves in about three minutes at 20 messages a second.
-                self.longest = gap.saturating_sub(*usual).max(self.longest - self.longest / 5000);
-                *usual = (*usual * 15 + gap) / 16;
-            }
-            Some(_) => {}
-            None => self.followed = Some((source, now, None)),
-        }
     }
 }

@@ -4,7 +4,9 @@
 mod adverts;
 mod copies;
 mod estimate;
+mod hiccups;
 mod link;
+mod note;
 mod overload;
 mod repair;
 mod routing;
@@ -15,7 +17,8 @@ use serde::{Deserialize, Serialize};
 
 use self::adverts::{Advert, Adverts};
 use self::copies::Copies;
-use self::link::{Link, Note};
+use self::link::Link;
+use self::note::Note;
 use self::overload::Overload;
 use self::repair::Repairs;
 use self::routing::{Router, View};
@@ -76,9 +79,13 @@ impl Adaptive {
         }
         if self.adverts.take_news() || unanswered || self.router.is_due(cx.now) {
             let view = View { now: cx.now, me: cx.me, links: &self.links, adverts: &self.adverts };
+            let first_hops = self.router.first_hops(cx.peers);
             let moved = self.router.review(&view, cx.peers);
-            let tree = self.router.routes.tree();
-            self.copies.review(&view, cx.peers.iter().filter(|&peer| tree.relay_of(peer).is_none()).collect());
+            self.copies.review(&view, self.router.first_hops(cx.peers));
+            for peer in self.router.first_hops(cx.peers) - first_hops {
+                self.links.get_mut(peer).into_iter().for_each(|link| link.verify(cx.now));
+                self.wake_by(Some(cx.now));
+            }
             // Those who could not be reached get the latest message now, not a tick later.
             if let Some((seq, payload)) = self.repairs.latest_own(cx.now, cx.me) {
                 self.router.send_again(cx, moved, seq, payload);
@@ -143,7 +150,7 @@ impl Policy for Adaptive {
 
     fn note_for(&mut self, now: Time, peer: NodeId, datagram: &[u8]) -> Option<Vec<u8>> {
         let probing = matches!(Frame::decode(datagram, false), Ok(Frame::Probe(_) | Frame::Echo(_)));
-        Some(self.links.get_mut(peer)?.on_send(now, probing, self.adverts.version_of(peer))?.encode().into())
+        Some(self.links.get_mut(peer)?.on_send(now, probing, self.adverts.version_of(peer))?.encode())
     }
 
     fn on_note(&mut self, cx: &mut Context, sender: NodeId, note: &[u8]) -> Result<(), Malformed> {
@@ -151,6 +158,8 @@ impl Policy for Adaptive {
         if let Some(link) = self.links.get_mut(sender) {
             link.on_note(cx.now, note);
             self.adverts.on_version_held(cx, sender, note.version_held, link.round_trip());
+            let due = link.next_deadline();
+            self.wake_by(Some(due));
             self.think_soon(cx);
         }
         Ok(())

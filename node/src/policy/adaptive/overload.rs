@@ -1,9 +1,10 @@
-//! Notices when relaying fills this node's uplink: every one of its links then worsens together.
+//! Notices when relaying fills this node's uplink: a long queue delays all its links together, and a short one
+//! delays them a little and drops packets.
 
 use std::time::Duration;
 
 use super::adverts::Adverts;
-use super::estimate::QUEUE_MS;
+use super::estimate::{QUEUE_MS, Sample};
 use super::link::Link;
 use crate::{NodeId, PerNode, Time};
 
@@ -11,23 +12,19 @@ use crate::{NodeId, PerNode, Time};
 const WATCH: Duration = Duration::from_millis(800);
 const WATCHED_LINKS: usize = 3;
 const RECENT: Duration = Duration::from_secs(1);
-/// Loss, as a penalty, that counts as overload.
-const PENALTY_MS: f64 = 6.0;
+/// Loss and queueing that together show a short queue overflowing.
+const OVERFLOW_LOSS: f64 = 0.005;
+const OVERFLOW_QUEUE_MS: f64 = 5.0;
 /// The first refusal. Each later one is five times as long.
-const REFUSAL: Duration = Duration::from_secs(120);
+const REFUSAL: Duration = Duration::from_secs(900);
 
 #[derive(Default)]
 pub struct Overload {
     relayed_at: PerNode<Time>,
-    /// Each link's round trip and outbound loss while nothing was being relayed.
-    unloaded: PerNode<Unloaded>,
+    /// Each link's longest recent times while nothing was being relayed.
+    unloaded: PerNode<Sample>,
     refusals: u32,
     refuse_until: Time,
-}
-
-struct Unloaded {
-    rtt_ms: f64,
-    penalty_ms: f64,
 }
 
 impl Overload {
@@ -42,22 +39,24 @@ impl Overload {
     /// Whether this node should not be used as a relay now.
     pub fn judge(&mut self, now: Time, me: NodeId, links: &PerNode<Link>, adverts: &Adverts) -> bool {
         let relaying = self.relayed_at.iter().any(|(_, &at)| now - at < RECENT);
-        let (mut sampled, mut worsened) = (0, 0);
+        let (mut sampled, mut queued, mut losing, mut queueing) = (0, 0, false, false);
         for (peer, link) in links.iter().filter(|(_, link)| link.rating().is_some()) {
-            let outbound = adverts.of(peer).and_then(|advert| advert.ratings.get(me));
-            let penalty_ms =
-                |errors: f64| outbound.map_or(0.0, |rating| rating.penalty_ms() + errors * rating.doubt_ms());
-            let unloaded = self.unloaded.slot(peer);
+            let (unloaded, samples) = (self.unloaded.slot(peer), || link.estimate.samples.iter());
             if !relaying || unloaded.is_none() {
-                let rtt_ms = link.estimate.rtts_ms.iter().copied().fold(0.0, f64::max) + 2.0 * link.estimate.jitter_ms;
-                *unloaded = Some(Unloaded { rtt_ms, penalty_ms: penalty_ms(2.0) });
-            } else if let Some(unloaded) = unloaded.as_ref().filter(|_| now - link.sampled_at < RECENT) {
-                let queued = link.estimate.rtts_ms.iter().rev().take(2).all(|&rtt| rtt > unloaded.rtt_ms + QUEUE_MS);
+                let highest =
+                    |of: fn(&Sample) -> f64| samples().map(of).fold(f64::MIN, f64::max) + 2.0 * link.estimate.jitter_ms;
+                *unloaded = Some(Sample { rtt_ms: highest(|it| it.rtt_ms), outbound_ms: highest(|it| it.outbound_ms) });
+            } else if let Some(unloaded) = unloaded.filter(|_| now - link.sampled_at < RECENT) {
+                // A round trip alone could be the peer's queue, and one way alone the drift of its clock.
+                let risen = |it: &Sample| (it.rtt_ms - unloaded.rtt_ms).min(it.outbound_ms - unloaded.outbound_ms);
                 sampled += 1;
-                worsened += u32::from(queued || penalty_ms(-3.0) > unloaded.penalty_ms + PENALTY_MS);
+                queued += u32::from(samples().rev().take(2).all(|sample| risen(sample) > QUEUE_MS));
+                queueing |= link.estimate.outbound_queue_ms() > OVERFLOW_QUEUE_MS;
             }
+            let outbound = adverts.of(peer).and_then(|advert| advert.ratings.get(me));
+            losing |= outbound.is_some_and(|rating| rating.loss(-1.5) > OVERFLOW_LOSS);
         }
-        if self.refuse_until <= now && sampled >= 2 && worsened == sampled {
+        if self.refuse_until <= now && ((sampled >= 2 && queued == sampled) || (losing && queueing)) {
             self.refuse_until = now + REFUSAL * 5_u32.pow(self.refusals.min(4));
             self.refusals += 1;
         }

@@ -19,6 +19,9 @@ const CONFIDENCE: f64 = 3.0;
 /// And by this much besides, doubled for each recent change of the same path.
 const MARGIN_MS: f64 = 0.1;
 const CHANGES_HALVE: Duration = Duration::from_secs(60);
+/// A link that has been down may only have flickered back. It counts as this much worse, which halves at this pace.
+const DISTRUST_MS: f64 = 50.0;
+const DISTRUST_HALVES: Duration = Duration::from_secs(2);
 const REVIEW: Duration = Duration::from_secs(1);
 
 /// All that a node knows of the network.
@@ -54,7 +57,8 @@ impl View<'_> {
         match (self.end(to, from), self.end(from, to)) {
             (Known::Down, _) | (_, Known::Down) => Known::Down,
             (Known::Rated(told), Known::Rated(own)) if from == self.me => {
-                Known::Rated(Rating::new(own.delay_ms(), told.penalty_ms(), told.doubt_ms()))
+                let own_doubt_ms = self.links.get(to).map_or(0.0, |link| link.estimate.delay_error_ms());
+                Known::Rated(Rating::new(own.delay_ms(), told.penalty_ms(), told.doubt_ms().max(own_doubt_ms)))
             }
             (Known::Rated(rating), _) | (_, Known::Rated(rating)) => Known::Rated(rating),
             _ => {
@@ -100,6 +104,7 @@ pub struct Router {
     /// How often each receiver's path has changed of late, as of when.
     changes: PerNode<(f64, Time)>,
     stranded_since: PerNode<Time>,
+    seen_down_at: PerNode<Time>,
     review_at: Time,
 }
 
@@ -114,9 +119,21 @@ impl Router {
             .map_or(0.0, |&(count, at)| count * 0.5_f64.powf((now - at).div_duration_f64(CHANGES_HALVE)))
     }
 
+    pub fn first_hops(&self, peers: NodeSet) -> NodeSet {
+        peers.iter().filter(|&peer| self.routes.tree().relay_of(peer).is_none()).collect()
+    }
+
+    fn distrust_ms(&self, now: Time, first_hop: NodeId) -> f64 {
+        let halvings = |&at: &Time| (now - at).div_duration_f64(DISTRUST_HALVES);
+        self.seen_down_at.get(first_hop).map_or(0.0, |at| DISTRUST_MS * 0.5_f64.powf(halvings(at)))
+    }
+
     /// Improves the tree, and returns the receivers whose old path was not delivering.
     pub fn review(&mut self, view: &View, peers: NodeSet) -> NodeSet {
         self.review_at = view.now + REVIEW;
+        for peer in peers.iter().filter(|&peer| matches!(view.link(view.me, peer), Known::Down)) {
+            self.seen_down_at.insert(peer, view.now);
+        }
         let (ideal, reached) = Tree::shortest(view.me, peers, |from, to| match view.link(from, to) {
             Known::Rated(rating) => Some(rating.cost_ms() + rating.doubt_ms() + view.toll_ms(from)),
             _ => None,
@@ -143,7 +160,9 @@ impl Router {
             let (old, old_variance) = view.cost(&tree.path_to(receiver), receiver, false);
             let (new, new_variance) = view.cost(&offered, receiver, true);
             let changes = self.recent_changes(view.now, receiver);
-            if old - new > MARGIN_MS * changes.exp2() + CONFIDENCE * (old_variance + new_variance).sqrt() {
+            let distrust_ms = self.distrust_ms(view.now, offered.first().copied().unwrap_or(receiver));
+            if old - new > distrust_ms + MARGIN_MS * changes.exp2() + CONFIDENCE * (old_variance + new_variance).sqrt()
+            {
                 if view.cost(&tree.path_to(receiver), receiver, true).0.is_infinite() {
                     rescued.insert(receiver);
                 }
@@ -154,7 +173,7 @@ impl Router {
         // Where nothing has worked for a while, the direct link at least needs nobody else.
         let since = |id| (id, self.stranded_since.get(id).copied().unwrap_or(view.now));
         self.stranded_since = (peers - reached).iter().map(since).collect();
-        for stranded in self.stranded_since.select(|&since| view.now - since >= REVIEW) {
+        for stranded in self.stranded_since.select(|&since| view.now - since >= REVIEW * 2) {
             if view.cost(&tree.path_to(stranded), stranded, false).0.is_infinite() {
                 tree.reattach(stranded, None);
             }
