@@ -48,7 +48,7 @@ impl Budget {
     pub fn new(plan: &Plan, jobs: Option<usize>) -> anyhow::Result<Self> {
         let (files, memory) = (crate::sys::raise_file_limit() as f64, free_memory().unwrap_or(2e9) / 2.0);
         let (mut shares, mut seconds) = (Vec::new(), Vec::new());
-        for combination in 0..plan.scenarios.len() {
+        for combination in 0..plan.manifest.combinations.len() {
             let trial = plan.trial(TrialId { number: 0, combination, repeat: 1 })?;
             let (rate, hosts, duration) =
                 (packets_a_second(&trial), trial.hosts.len() as f64, trial.duration.as_secs_f64());

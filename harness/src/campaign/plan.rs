@@ -1,5 +1,6 @@
 //! Expands a scenario and its sweeps into combinations, each checked before anything starts.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,10 +32,14 @@ pub struct Request {
     pub pcap: bool,
 }
 
+/// Keys, each with one value.
+type Choice = Vec<(String, Value)>;
+
 pub struct Plan {
     pub manifest: Manifest,
-    /// One for each of the manifest's combinations.
-    pub scenarios: Vec<Scenario>,
+    base: Scenario,
+    /// For each of the manifest's combinations, what it sets in `base`.
+    choices: Vec<Choice>,
 }
 
 /// A scenario with its single values set.
@@ -63,7 +68,7 @@ impl Request {
         let written = source.typed::<scenario::Spec>().map_err(|fault| source.explain(fault))?.sweep;
         let mut sweeps: Vec<_> = written.into_iter().map(|(key, values)| Setting { key, values: values.0 }).collect();
         sweeps.splice(..0, stored.iter().flat_map(|manifest| manifest.sweep.clone()));
-        source.value.as_object_mut().map(|keys| keys.shift_remove("sweep"));
+        source.remove("sweep");
         for (place, Setting { key, values }) in self.settings.iter().enumerate() {
             let same = |other: &Setting| other.key.eq_ignore_ascii_case(key);
             ensure!(!self.settings[..place].iter().any(same), "`{key}` is set twice on the command line; keep one");
@@ -100,51 +105,20 @@ impl Plan {
             if base.spec.game.is_some() { base.modes().into_iter().map(Some).collect() } else { vec![None] };
         let size = axes.iter().fold(modes.len(), |size, axis| size.saturating_mul(axis.values.len()));
         ensure!(size <= MAX_COMBINATIONS, "the sweep has {size} combinations, over the limit of {MAX_COMBINATIONS}");
-        let (mut combinations, mut scenarios, mut trials) = (Vec::<Combination>::new(), Vec::new(), 0);
-        let mut seen = std::collections::BTreeSet::new();
-        for mode in modes {
-            for choice in choices(&axes, mode) {
-                let mut source = base.source.clone();
-                axes.iter()
-                    .zip(&choice)
-                    .try_for_each(|(axis, value)| value.map_or(Ok(()), |value| source.set(&axis.key, value.clone())))?;
-                let scenario = Scenario::new(source, files.clone())?;
-                trials += scenario.repeat() as usize;
-                ensure!(trials <= MAX_TRIALS, "the run is over the limit of {MAX_TRIALS} trials");
-                let interval = scenario
-                    .spec
-                    .game
-                    .as_ref()
-                    .filter(|_| mode == Some(Mode::Angel))
-                    .map(|game| millis(game.interval()));
-                let values = sweep
-                    .iter()
-                    .zip(&choice)
-                    .filter_map(|(axis, value)| Some((axis.key.clone(), text_of((*value)?))))
-                    .collect();
-                let seeds = (1..=scenario.repeat()).map(|repeat| scenario.seed_of(repeat)).collect();
-                let combination = Combination {
-                    mode,
-                    probe_interval_ms: interval,
-                    values,
-                    seeds,
-                    expect: scenario.spec.expect.clone(),
-                };
-                ensure!(
-                    seen.insert(combination.label()),
-                    "`{}` is in the sweep twice; list each value once",
-                    combination.label()
-                );
-                combinations.push(combination);
-                scenarios.push(scenario);
-            }
-        }
-        let mut hosts = Vec::new();
-        for (combination, scenario) in combinations.iter().zip(&scenarios).rev() {
-            let trial = scenario.trial(combination.mode, combination.seeds[0])?;
-            backend.accept(&trial, request.pcap).context(base.source.origin.clone())?;
-            check_joinable(&trial).context(base.source.origin.clone())?;
-            hosts = trial.hosts;
+        let (mut combinations, mut choices, mut hosts) = (Vec::new(), Vec::new(), None);
+        let (mut labels, mut trials) = (BTreeSet::new(), 0);
+        for (mode, choice) in modes.into_iter().flat_map(|mode| choices_of(&axes, mode).map(move |it| (mode, it))) {
+            let scenario = base.with(&choice)?;
+            trials += scenario.repeat() as usize;
+            ensure!(trials <= MAX_TRIALS, "the run is over the limit of {MAX_TRIALS} trials");
+            let combination = combination_of(&scenario, mode, &choice);
+            let label = combination.label();
+            ensure!(labels.insert(label.clone()), "`{label}` is in the sweep twice; list each value once");
+            let trial = scenario.trial(mode, combination.seeds[0])?;
+            backend.accept(&trial, request.pcap).and(check_joinable(&trial)).context(base.source.origin.clone())?;
+            hosts.get_or_insert(trial.hosts);
+            combinations.push(combination);
+            choices.push(choice);
         }
         let name = Path::new(&base.source.origin).file_stem().unwrap_or_default().to_string_lossy().into();
         let manifest = Manifest {
@@ -159,8 +133,8 @@ impl Plan {
             only_trial: None,
             folder: std::path::absolute(files.folder())?,
             files: files.digests(),
-            hosts,
-            scenario: base.source.value,
+            hosts: hosts.unwrap_or_default(),
+            scenario: base.source.value.clone(),
             sweep,
             combinations,
         };
@@ -171,13 +145,18 @@ impl Plan {
         {
             bail!("{} has changed since that run, so its trials cannot be repeated", changed.0);
         }
-        Ok(Self { manifest, scenarios })
+        Ok(Self { manifest, base, choices })
+    }
+
+    /// It is made anew each time, since thousands of copies of a large scenario would not fit in memory.
+    pub fn scenario(&self, combination: usize) -> Result<Scenario> {
+        self.base.with(&self.choices[combination])
     }
 
     pub fn trial(&self, id: TrialId) -> Result<Trial> {
         let combination = &self.manifest.combinations[id.combination];
         let mut trial =
-            self.scenarios[id.combination].trial(combination.mode, combination.seeds[id.repeat as usize - 1])?;
+            self.scenario(id.combination)?.trial(combination.mode, combination.seeds[id.repeat as usize - 1])?;
         let same_mode_before = self.manifest.combinations[..id.combination]
             .iter()
             .rev()
@@ -193,16 +172,26 @@ impl Plan {
     }
 }
 
-/// Every choice of one value on each axis. An axis that the mode does not read has none.
-fn choices<'a>(axes: &[&'a Setting], mode: Option<Mode>) -> Vec<Vec<Option<&'a Value>>> {
-    axes.iter().fold(vec![Vec::new()], |choices, axis| {
-        let read = mode.is_none_or(|mode| scenario::reads(mode, &axis.key.to_lowercase()));
-        let values: Vec<_> = if read { axis.values.iter().map(Some).collect() } else { vec![None] };
-        choices
-            .iter()
-            .flat_map(|choice| values.iter().map(move |&value| [choice.as_slice(), &[value]].concat()))
-            .collect()
-    })
+fn combination_of(scenario: &Scenario, mode: Option<Mode>, choice: &Choice) -> Combination {
+    let angel = scenario.spec.game.as_ref().filter(|_| mode == Some(Mode::Angel));
+    let swept = choice.iter().filter(|(key, _)| key != INTERVAL_KEY);
+    Combination {
+        mode,
+        probe_interval_ms: angel.map(|game| millis(game.interval())),
+        values: swept.map(|(key, value)| (key.clone(), text_of(value))).collect(),
+        seeds: (1..=scenario.repeat()).map(|repeat| scenario.seed_of(repeat)).collect(),
+        expect: scenario.spec.expect.clone(),
+    }
+}
+
+/// Every choice of one value on each axis that the mode reads.
+fn choices_of(axes: &[&Setting], mode: Option<Mode>) -> impl Iterator<Item = Choice> + use<> {
+    let read = axes.iter().filter(|axis| mode.is_none_or(|mode| scenario::reads(mode, &axis.key.to_lowercase())));
+    let widen = |choices: Vec<Choice>, axis: &&Setting| {
+        let with = |choice: &Choice, value: &Value| [choice.as_slice(), &[(axis.key.clone(), value.clone())]].concat();
+        choices.iter().flat_map(|choice| axis.values.iter().map(|value| with(choice, value))).collect()
+    };
+    read.fold(vec![Choice::new()], widen).into_iter()
 }
 
 /// Players join through one another, over links that work both ways.

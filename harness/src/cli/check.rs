@@ -32,14 +32,14 @@ pub struct Check {
 }
 
 fn first_trial(plan: &Plan) -> Result<Trial> {
-    plan.scenarios[0].trial(None, plan.manifest.combinations[0].seeds[0])
+    plan.scenario(0)?.trial(None, plan.manifest.combinations[0].seeds[0])
 }
 
 /// What a user should know before reading any figure.
 pub fn notes(plan: &Plan) -> Result<Vec<String>> {
     let (trial, mut notes) = (first_trial(plan)?, Vec::new());
     if let Some((filled, open)) =
-        plan.scenarios[0].matrix().map(|matrix| matrix.missing()).filter(|&missing| missing != (0, 0))
+        plan.scenario(0)?.matrix().map(|matrix| matrix.missing()).filter(|&missing| missing != (0, 0))
     {
         notes.push(format!("{} cells of the matrix are missing or zero: {filled} take the other direction's value, and {open} are left without a link", filled + open));
     }
@@ -187,13 +187,13 @@ impl Check {
             };
             write_file(path, figure.svg()?)?;
         }
-        let (trials, spec) = (plan.manifest.trials(), &plan.scenarios[0].spec);
+        let (trials, spec) = (plan.manifest.trials(), plan.scenario(0)?.spec);
         let (time, widest) = Budget::new(&plan, self.campaign.jobs.map(usize::from))?.estimate(&trials);
         say(format!(
             "{} events, {} programs, {} combinations",
             spec.events.len(),
             trial.programs.len(),
-            plan.scenarios.len()
+            plan.manifest.combinations.len()
         ));
         say(format!(
             "{} trials of {} on {}, up to {widest} at once: about {}",

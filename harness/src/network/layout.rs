@@ -67,7 +67,9 @@ pub struct Layout {
     pub default: Option<Link>,
     /// Measured one-way delays in ms, row by row, which replace the default link's. NaN means no link.
     pub delays: Option<Vec<f64>>,
-    pub listed: BTreeMap<(Host, Host), Link>,
+    /// The settings of each entry under `links`, and the entry of each pair that has one.
+    pub entries: Vec<Patch>,
+    pub listed: BTreeMap<(Host, Host), usize>,
     pub shared: Vec<Shared>,
     pub radio: Option<Radio>,
     pub traces: Vec<Arc<Trace>>,
@@ -78,10 +80,14 @@ pub struct Layout {
 impl Layout {
     /// A pair's own link at the start.
     pub fn link(&self, from: Host, to: Host) -> Option<Link> {
-        self.listed.get(&(from, to)).copied().or_else(|| match self.delays {
-            Some(_) => Some(Link { delay: self.measured(from, to)?, ..self.default.unwrap_or_default() }),
-            None => self.default,
-        })
+        let measured = self.measured(from, to);
+        match (self.listed.get(&(from, to)), &self.delays) {
+            (Some(&entry), _) => {
+                Some(Link { delay: measured.unwrap_or_default(), ..Link::default() }.patched(&self.entries[entry]))
+            }
+            (None, Some(_)) => Some(Link { delay: measured?, ..self.default.unwrap_or_default() }),
+            (None, None) => self.default,
+        }
     }
 
     pub fn measured(&self, from: Host, to: Host) -> Option<Duration> {
@@ -97,8 +103,8 @@ impl Layout {
     /// Every setting that any link has at any time.
     pub fn settings(&self) -> impl Iterator<Item = Patch> {
         let links =
-            self.default.iter().chain(self.listed.values()).chain(self.shared.iter().map(|shared| &shared.link));
-        links.map(|&link| link.into()).chain(self.changes.iter().filter_map(|(_, action)| match action {
+            self.default.iter().chain(self.shared.iter().map(|shared| &shared.link));
+        links.map(|&link| link.into()).chain(self.entries.iter().copied()).chain(self.changes.iter().filter_map(|(_, action)| match action {
             Action::Patch(_, patch) | Action::PatchShared(_, patch) => Some(*patch),
             _ => None,
         }))
@@ -113,8 +119,9 @@ impl Layout {
         };
         let measured =
             self.delays.iter().flatten().filter(|ms| !ms.is_nan()).map(|ms| Duration::from_secs_f64(ms / 1e3));
-        let own =
-            self.default.iter().filter(|_| self.delays.is_none()).chain(self.listed.values()).map(|link| link.delay);
+        let unmeasured = self.delays.is_none().then_some(Duration::ZERO);
+        let listed = self.entries.iter().filter_map(|patch| patch.delay.or(unmeasured));
+        let own = self.default.and_then(|link| unmeasured.and(Some(link.delay))).into_iter().chain(listed);
         let changed = self.changes.iter().filter_map(|(_, action)| match action {
             Action::Patch(pairs, patch) => {
                 patch.delay.or(pairs.iter().any(|(from, to)| self.link(from, to).is_none()).then_some(Duration::ZERO))

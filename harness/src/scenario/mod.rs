@@ -47,7 +47,6 @@ pub fn open(name: &str) -> Result<(Source, Files)> {
 }
 
 /// A scenario whose keys have been checked.
-#[derive(Clone)]
 pub struct Scenario {
     pub source: Source,
     pub spec: Spec,
@@ -60,6 +59,13 @@ impl Scenario {
         let scenario = Self { source, spec, files };
         scenario.check().map_err(|fault| scenario.source.explain(fault))?;
         Ok(scenario)
+    }
+
+    /// The same with these keys set.
+    pub fn with(&self, settings: &[(String, serde_json::Value)]) -> Result<Self> {
+        let mut source = self.source.clone();
+        settings.iter().try_for_each(|(key, value)| source.set(key, value.clone()))?;
+        Self::new(source, self.files.clone())
     }
 
     fn check(&self) -> Result<(), Fault> {

@@ -124,6 +124,12 @@ impl Source {
         self.places.insert(path.into(), place);
     }
 
+    /// Takes out one of the top keys.
+    pub fn remove(&mut self, key: &str) {
+        self.value.as_object_mut().map(|keys| keys.shift_remove(key));
+        self.credit(key, self.origin.clone());
+    }
+
     pub fn explain(&self, Fault { path, message }: Fault) -> anyhow::Error {
         let mut outer =
             std::iter::successors(Some(path.as_str()), |path| path.rfind(['.', '[']).map(|end| &path[..end]));

@@ -64,6 +64,7 @@ impl<'a> Wiring<'a> {
             let path = format!("links[{index}]");
             let (selected, way) = self.select(&path, &entry.between, &entry.from, &entry.to)?;
             let patch = self.patch(&path, &entry.settings(), way, false)?;
+            self.layout.entries.push(patch);
             let mut pairs: Vec<_> = selected.iter().flat_map(Pairs::iter).collect();
             pairs.sort_unstable();
             pairs.dedup();
@@ -73,9 +74,8 @@ impl<'a> Wiring<'a> {
                 if self.layout.delays.is_some() && measured.is_none() && patch.delay.is_none() {
                     return Fault::at(path, format!("the matrix has no delay {}; give `rtt` here", names()));
                 }
-                let link = self
-                    .checked(&path, Link { delay: measured.unwrap_or_default(), ..Link::default() }.patched(&patch))?;
-                if self.layout.listed.insert((from, to), link).is_some() {
+                self.checked(&path, Link { delay: measured.unwrap_or_default(), ..Link::default() }.patched(&patch))?;
+                if self.layout.listed.insert((from, to), index).is_some() {
                     return Fault::at(path, format!("the link {} is given twice; merge the two entries", names()));
                 }
             }
