@@ -57,6 +57,8 @@ pub const ALL: &[Metric] = &[
     extra("server_bytes", "bytes that the server sent"),
     extra("upload_mean_kbit", "players' mean upload (kbit/s)"),
     extra("upload_max_kbit", "players' highest upload (kbit/s)"),
+    // A program that hangs takes its worst samples with it, so any rise counts.
+    Metric { matters: Some((0.01, 0.0)), ..extra("programs_cut_off", "programs cut off by the end") },
     extra("packets_offered", "packets offered"),
     extra("packets_delivered", "packets delivered"),
     extra("packets_dropped", "packets dropped"),
@@ -70,6 +72,11 @@ pub const ALL: &[Metric] = &[
 
 pub fn find(name: &str) -> Option<&'static Metric> {
     ALL.iter().find(|metric| metric.name == name)
+}
+
+/// Those that `compare` and `trend` show unasked.
+pub fn watched<'a>(has_game: bool) -> impl Iterator<Item = &'a str> {
+    ALL.iter().filter(move |metric| metric.matters.is_some() && (has_game || !metric.always)).map(|metric| metric.name)
 }
 
 /// A user's metric goes by its name.

@@ -29,6 +29,8 @@ pub struct Figures {
     pub notes: Vec<String>,
     /// A figure that does not exist is absent.
     pub metrics: BTreeMap<String, f64>,
+    /// Which of them the user's programs reported.
+    pub users_metrics: Vec<String>,
     pub packets: Ledger,
 }
 
@@ -90,6 +92,18 @@ impl Outcome {
 pub struct PairTable {
     pub hosts: Vec<String>,
     pub rows: Vec<PairRow>,
+    pub by_host: Vec<HostRow>,
+}
+
+/// One of the user's metrics on one host.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HostRow {
+    pub host: Host,
+    pub metric: String,
+    pub samples: u64,
+    pub mean: f64,
+    pub p50: f64,
+    pub p99: f64,
 }
 
 impl PairTable {

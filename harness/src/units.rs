@@ -206,6 +206,11 @@ pub fn short(number: f64) -> String {
     (rounded + 0.0).to_string()
 }
 
+/// As `1 trial` or `3 trials`.
+pub fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}
+
 pub fn show_span(span: Duration) -> String {
     match span.as_secs_f64() {
         ..1.0 => format!("{}ms", short(millis(span))),

@@ -72,8 +72,9 @@ pub fn compare((base_run, base): (&Manifest, &Summary), (new_run, new): (&Manife
         };
         // The new run's failures get a row of their own.
         for (side, group, known) in [("base", old, old.valid), ("new", now, now.valid + now.failed)] {
-            let reason = format!("only {} of the {side} run's {} trials are valid", group.valid, group.planned);
-            rows.extend((known < group.planned).then(|| unsure("trials", &reason)));
+            let all = group.combination.seeds.len();
+            let reason = format!("only {} of the {side} run's {all} trials are valid", group.valid);
+            rows.extend((known < all).then(|| unsure("trials", &reason)));
         }
         let judged = judge_all(old, now, &users);
         rows.extend(judged.is_empty().then(|| unsure("metrics", "there are no figures to compare")));
@@ -89,7 +90,11 @@ pub fn compare((base_run, base): (&Manifest, &Summary), (new_run, new): (&Manife
     }
     decide(&mut rows);
     let verdict = Verdict::worst(rows.iter().map(|row| row.verdict));
-    Ok(Comparison { name: new.name.clone(), verdict, differences: base_run.differences(new_run), rows })
+    let known: BTreeSet<_> = base.combinations.iter().map(|group| group.label.as_str()).chain(users).collect();
+    let added = by_label.keys().map(|label| label.as_str()).chain(new.users_metrics()).filter(|it| !known.contains(it));
+    let mut differences = base_run.differences(new_run);
+    differences.extend(added.map(|name| format!("{name} is only in the new run, and is not judged")));
+    Ok(Comparison { name: new.name.clone(), verdict, differences, rows })
 }
 
 fn check_comparable(base: &Manifest, new: &Manifest) -> Result<()> {
@@ -112,9 +117,11 @@ fn check_comparable(base: &Manifest, new: &Manifest) -> Result<()> {
 
 /// Our usual metrics, the user's own, and any under `expect`.
 fn judge_all(old: &Group, now: &Group, users: &[&str]) -> Vec<Row> {
-    let ours = metrics::ALL.iter().filter(|metric| metric.matters.is_some() && old.mode.is_some()).map(|it| it.name);
+    let ours = metrics::watched(old.mode.is_some());
     let asked = now.combination.expect.keys().chain(old.combination.expect.keys()).map(String::as_str);
-    let mut seen = BTreeSet::new();
+    // Those that are not to be judged count as seen.
+    let unjudged = now.combination.expect.iter().filter(|(_, expected)| expected.compare == Some(false));
+    let mut seen: BTreeSet<_> = unjudged.map(|(metric, _)| metric.as_str()).collect();
     let row = |metric| match judge(old, now, metric, users.contains(&metric)) {
         Ok(change) => {
             Some(Row { change: Some(change?), ..Row::without_figures(&old.label, metric, Verdict::Pass, "") })
@@ -196,6 +203,9 @@ fn decide(rows: &mut [Row]) {
         let (found, why) = match () {
             () if change.at_most < change.matters => (Verdict::Pass, "no worsening that matters"),
             () if chance < FALSE_ALARMS && change.worsening >= change.matters / 2.0 => (Verdict::Fail, "worse"),
+            () if change.low * change.high > 0.0 => {
+                (Verdict::Inconclusive, "likely worse, but among so many tests not sure; add repeats")
+            }
             () => (Verdict::Inconclusive, "too uncertain; add repeats"),
         };
         (*verdict, *reason) = (found, why.into());

@@ -2,7 +2,7 @@
 
 use super::Group;
 use super::stats::{Difference, round};
-use crate::metrics;
+use crate::units::counted;
 
 /// In the order in which they make the headline, with the least change worth naming.
 const LEADS: [(&str, &str, &str, f64); 4] = [
@@ -12,12 +12,11 @@ const LEADS: [(&str, &str, &str, f64); 4] = [
     ("latency_mean_ms", "mean latency", " ms", 0.5),
 ];
 
-pub fn of(groups: &[Group]) -> String {
+pub fn of(groups: &[Group], users_metric: Option<&String>) -> String {
     let measured: Vec<_> = groups.iter().filter(|group| group.valid > 0).collect();
     let Some(first) = measured.first() else { return "No trial is valid, so there is no finding.".into() };
     if first.mode.is_none() {
-        let own = first.metrics.keys().find(|name| metrics::find(name).is_none_or(|metric| metric.always));
-        return match own {
+        return match users_metric {
             Some(name) if measured.len() > 1 => {
                 let last = measured[measured.len() - 1];
                 format!(
@@ -28,10 +27,10 @@ pub fn of(groups: &[Group]) -> String {
                     last.label
                 )
             }
-            Some(name) => format!("{name} was {} over {} valid trials.", first.show(name), first.valid),
+            Some(name) => format!("{name} was {} over {}.", first.show(name), counted(first.valid, "valid trial")),
             None => format!(
-                "{} trials ran validly; their programs reported no metrics.",
-                measured.iter().map(|group| group.valid).sum::<usize>()
+                "{} ran validly; the programs reported no metrics.",
+                counted(measured.iter().map(|group| group.valid).sum(), "trial")
             ),
         };
     }

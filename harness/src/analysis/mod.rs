@@ -43,6 +43,8 @@ pub struct Summary {
     pub combinations: Vec<Group>,
     pub expectations: Vec<Check>,
     pub probe_intervals: Vec<intervals::Choice>,
+    #[serde(skip)]
+    users_metrics: Vec<String>,
 }
 
 /// The trials of one combination. Only the valid ones are in its figures.
@@ -139,6 +141,11 @@ impl Summary {
             group.never_converged = (group.mode == Some(Mode::Angel)).then(|| group.valid - converged);
         }
         let expectations: Vec<_> = groups.iter().flat_map(|group| check(group, &groups)).collect();
+        let valid = trials.iter().map(|stored| &stored.figures).filter(|figures| figures.is_valid());
+        let users_metrics: BTreeSet<_> = valid.flat_map(|figures| &figures.users_metrics).collect();
+        let mut users_metrics: Vec<_> = users_metrics.into_iter().cloned().collect();
+        users_metrics
+            .sort_by_key(|name| manifest.combinations[0].expect.get(name).is_none_or(|it| it.compare == Some(false)));
         let of_group = |group: &Group| match group {
             Group { failed: 1.., .. } => Verdict::Fail,
             Group { valid: 0, .. } => Verdict::Inconclusive,
@@ -147,35 +154,36 @@ impl Summary {
         Self {
             name: manifest.name.clone(),
             backend: manifest.backend,
-            finding: finding::of(&groups),
+            finding: finding::of(&groups, users_metrics.first()),
             verdict: Verdict::worst(groups.iter().map(of_group).chain(expectations.iter().map(|check| check.verdict))),
             probe_intervals: intervals::choices(&groups, converge_within_ms),
             combinations: groups,
             expectations,
+            users_metrics,
         }
     }
 
-    /// The metrics that the user's programs reported, without their percentiles.
+    /// The metrics that the user's programs reported, without their percentiles. Those under `expect` come first.
     pub fn users_metrics(&self) -> Vec<&str> {
-        let has_game = self.combinations.iter().any(|group| group.mode.is_some());
-        let names: BTreeSet<_> =
-            self.combinations.iter().flat_map(|group| group.metrics.keys()).map(String::as_str).collect();
-        let is_percentile = |name: &str| {
-            ["_p50", "_p99"].iter().any(|suffix| name.strip_suffix(suffix).is_some_and(|stem| names.contains(stem)))
-        };
-        let is_ours = |name: &str| crate::metrics::find(name).is_some_and(|metric| has_game || !metric.always);
-        names.iter().copied().filter(|name| !is_ours(name) && !is_percentile(name)).collect()
+        self.users_metrics.iter().map(String::as_str).collect()
     }
 }
 
 fn check(group: &Group, all: &[Group]) -> Vec<Check> {
     let mut checks = Vec::new();
-    for (metric, expected) in group.combination.expect.iter().filter(|(_, it)| it.min.is_some() || it.max.is_some()) {
+    for (metric, expected) in &group.combination.expect {
+        let has_it = |group: &Group| group.metrics.contains_key(metric);
+        if expected.min.is_none() && expected.max.is_none() {
+            if group.valid > 0 && crate::metrics::find(metric).is_none() && !has_it(group) && !all.iter().any(has_it) {
+                let (verdict, detail) = (Verdict::Inconclusive, "no program reported it; check its name".into());
+                checks.push(Check { combination: group.label.clone(), metric: metric.clone(), verdict, detail });
+            }
+            continue;
+        }
         let named = expected
             .modes
             .as_ref()
             .map(|modes| modes.iter().any(|name| group.mode.is_some_and(|mode| mode.name() == name)));
-        let has_it = |group: &Group| group.metrics.contains_key(metric);
         // p2p never converges, and is not expected to. But a limit that no mode has a figure for has not been met.
         let not_its_kind = named.is_none()
             && !crate::metrics::applies(metric, group.mode)

@@ -86,6 +86,6 @@ impl Budget {
             widest = widest.max(wave.2);
         }
         let starting = if waves == 1 { widest as f64 * 0.02 } else { 0.0 };
-        (Duration::from_secs_f64(total + wave.1 + starting), widest)
+        (Duration::from_secs_f64((total + wave.1 + starting).max(1.0)), widest)
     }
 }

@@ -2,8 +2,10 @@
 
 mod load;
 mod plan;
+mod request;
 mod runner;
 
 pub use self::load::Budget;
-pub use self::plan::{Opened, Plan, Request};
+pub use self::plan::Plan;
+pub use self::request::{Opened, Request};
 pub use self::runner::{Ending, run};

@@ -9,93 +9,32 @@ use anyhow::{Context, Result, bail, ensure};
 use laglab_node::{Mode, NodeId, NodeSet};
 use serde_json::Value;
 
-use crate::backend::Backend;
-use crate::data::Files;
-use crate::scenario::{self, MAX_TRIALS, Scenario, Setting, Source};
+use super::request::{INTERVAL_KEY, Opened, Request};
+use crate::scenario::{self, MAX_TRIALS, Scenario, Setting};
 use crate::store::{self, Combination, Manifest, TrialId};
 use crate::trial::Trial;
 use crate::units::{millis, text_of};
 
-const INTERVAL_KEY: &str = "game.probe_interval";
 const MAX_COMBINATIONS: usize = 20_000;
 /// How much of each combination's first trial is kept for a replay.
 const REPLAY: Duration = Duration::from_secs(30);
 const REPLAYED_COMBINATIONS: usize = 2;
-
-/// What the user asked to run.
-#[derive(Clone, Debug, Default)]
-pub struct Request {
-    /// A scenario file, a shipped scenario's name, or a result folder's `manifest.json`.
-    pub scenario: String,
-    pub settings: Vec<Setting>,
-    pub backend: Option<Backend>,
-    pub pcap: bool,
-}
 
 /// Keys, each with one value.
 type Choice = Vec<(String, Value)>;
 
 pub struct Plan {
     pub manifest: Manifest,
-    base: Scenario,
+    base: Arc<Scenario>,
     /// For each of the manifest's combinations, what it sets in `base`.
     choices: Vec<Choice>,
-}
-
-/// A scenario with its single values set.
-pub struct Opened {
-    pub source: Source,
-    pub files: Arc<Files>,
-    /// The keys that have several values.
-    pub sweep: Vec<Setting>,
-    /// The run that it was taken from.
-    stored: Option<Manifest>,
-}
-
-impl Request {
-    pub fn open(&self) -> Result<Opened> {
-        let path = Path::new(&self.scenario);
-        let stored =
-            path.file_name().is_some_and(|name| name == store::MANIFEST).then(|| Manifest::read(path)).transpose()?;
-        let (mut source, files) = match &stored {
-            Some(manifest) => (
-                Source::from_value(self.scenario.clone(), manifest.scenario.clone()),
-                Files::new(manifest.folder.clone()),
-            ),
-            None => scenario::open(&self.scenario)?,
-        };
-        let files = Arc::new(files);
-        let written = source.typed::<scenario::Spec>().map_err(|fault| source.explain(fault))?.sweep;
-        let mut sweeps: Vec<_> = written.into_iter().map(|(key, values)| Setting { key, values: values.0 }).collect();
-        sweeps.splice(..0, stored.iter().flat_map(|manifest| manifest.sweep.clone()));
-        source.remove("sweep");
-        for (place, Setting { key, values }) in self.settings.iter().enumerate() {
-            let same = |other: &Setting| other.key.eq_ignore_ascii_case(key);
-            ensure!(!self.settings[..place].iter().any(same), "`{key}` is set twice on the command line; keep one");
-            ensure!(
-                !key.starts_with("game.") || source.value.get("game").is_some(),
-                "`{key}` is for the sample game, and {} has no `game`",
-                source.origin
-            );
-            sweeps.retain(|sweep| !same(sweep));
-            match values.as_slice() {
-                _ if ["game.modes", INTERVAL_KEY].contains(&key.as_str()) => source.set(key, values.clone().into())?,
-                [only] => source.set(key, only.clone())?,
-                _ => sweeps.push(Setting { key: key.clone(), values: values.clone() }),
-            }
-        }
-        for listed in sweeps.extract_if(.., |sweep| ["game.modes", INTERVAL_KEY].contains(&sweep.key.as_str())) {
-            source.set(&listed.key, listed.values.into())?;
-        }
-        Ok(Opened { source, files, sweep: sweeps, stored })
-    }
 }
 
 impl Plan {
     pub fn new(request: &Request) -> Result<Self> {
         let Opened { source, files, sweep, stored } = request.open()?;
         let backend = request.backend.or(stored.as_ref().map(|manifest| manifest.backend)).unwrap_or_default();
-        let base = Scenario::new(source, files.clone())?;
+        let base = Arc::new(Scenario::new(source, files.clone())?);
         let intervals = match base.source.value.pointer("/game/probe_interval") {
             Some(Value::Array(intervals)) => Some(Setting { key: INTERVAL_KEY.into(), values: intervals.clone() }),
             _ => None,
@@ -149,7 +88,7 @@ impl Plan {
     }
 
     /// It is made anew each time, since thousands of copies of a large scenario would not fit in memory.
-    pub fn scenario(&self, combination: usize) -> Result<Scenario> {
+    pub fn scenario(&self, combination: usize) -> Result<Arc<Scenario>> {
         self.base.with(&self.choices[combination])
     }
 
@@ -186,7 +125,7 @@ fn combination_of(scenario: &Scenario, mode: Option<Mode>, choice: &Choice) -> C
 
 /// Every choice of one value on each axis that the mode reads.
 fn choices_of(axes: &[&Setting], mode: Option<Mode>) -> impl Iterator<Item = Choice> + use<> {
-    let read = axes.iter().filter(|axis| mode.is_none_or(|mode| scenario::reads(mode, &axis.key.to_lowercase())));
+    let read = axes.iter().filter(|axis| mode.is_none_or(|mode| scenario::reads(mode, &axis.key)));
     let widen = |choices: Vec<Choice>, axis: &&Setting| {
         let with = |choice: &Choice, value: &Value| [choice.as_slice(), &[(axis.key.clone(), value.clone())]].concat();
         choices.iter().flat_map(|choice| axis.values.iter().map(|value| with(choice, value))).collect()

@@ -17,6 +17,7 @@ use crate::backend::{self, Backend, Job};
 use crate::network::Cause;
 use crate::outcome::Figures;
 use crate::store::{Folder, TrialId};
+use crate::units::counted;
 
 /// The share of the machine that first, second and third attempts may fill. The last runs alone.
 const ROOM: [f64; 3] = [1.0, 0.4, 0.0];
@@ -68,9 +69,9 @@ pub fn run(plan: &Plan, folder: &Folder, jobs: Option<usize>, interrupt: &Atomic
         String::new()
     };
     eprintln!(
-        "{}: {} trials on {}{done}, up to {widest} at once, about {}",
+        "{}: {} on {}{done}, up to {widest} at once, about {}",
         manifest.name,
-        missing.len(),
+        counted(missing.len(), "trial"),
         manifest.backend,
         HumanDuration(time)
     );

@@ -16,7 +16,7 @@ use crate::report::table::{Table, printable};
 use crate::report::topology::{self, Edge};
 use crate::store::write_file;
 use crate::trial::Trial;
-use crate::units::{millis, short, show_rate, show_span};
+use crate::units::{counted, millis, short, show_rate, show_span, text_of};
 
 const SHOWN_LINKS: usize = 60;
 /// The heat map in the terminal has at most this many cells a side.
@@ -42,6 +42,15 @@ pub fn notes(plan: &Plan) -> Result<Vec<String>> {
         plan.scenario(0)?.matrix().map(|matrix| matrix.missing()).filter(|&missing| missing != (0, 0))
     {
         notes.push(format!("{} cells of the matrix are missing or zero: {filled} take the other direction's value, and {open} are left without a link", filled + open));
+    }
+    for (metric, expected) in &plan.manifest.combinations[0].expect {
+        let is_run =
+            |name: &String| plan.manifest.combinations.iter().any(|it| it.mode.is_some_and(|mode| mode.name() == name));
+        if expected.modes.as_ref().is_some_and(|modes| !modes.iter().any(is_run)) {
+            notes.push(printable(&format!(
+                "the limits on `{metric}` are for modes that this run lacks, and are not checked"
+            )));
+        }
     }
     let mut unlinked = trial.layout.pairs().filter(|&(from, to)| trial.layout.link(from, to).is_none());
     if let Some((from, to)) = unlinked.next() {
@@ -108,6 +117,12 @@ fn links(trial: &Trial) -> Table {
     Table::new(["link", "each way"], rows)
 }
 
+fn event_row(event: &serde_json::Value) -> Vec<String> {
+    let others = event.as_object().into_iter().flatten().filter(|(key, _)| *key != "at");
+    let others: Vec<_> = others.map(|(key, value)| format!("{key}: {}", text_of(value).replace('"', ""))).collect();
+    vec![text_of(&event["at"]), others.join(", ")]
+}
+
 /// One-way delays: as numbers when they are few, and as shades when they are many.
 fn delay_map(hosts: &[String], edges: &[Edge], darkest_ms: f64) -> String {
     let delay = |from: usize, to: usize| {
@@ -160,6 +175,9 @@ impl Check {
             if hosts.len() < trial.hosts.len() { ", …" } else { "" }
         )));
         say(links(&trial).text());
+        if let Some(events) = plan.manifest.scenario["events"].as_array().filter(|events| !events.is_empty()) {
+            say(Table::new(["at", "event"], events.iter().map(event_row)).cut(SHOWN_LINKS, "the scenario").text());
+        }
         let mut network = (trial.hosts.len() <= laglab_node::MAX_PLAYERS).then(|| trial.still_network());
         let edge = |(from, to)| {
             let direct = match &mut network {
@@ -187,17 +205,17 @@ impl Check {
             };
             write_file(path, figure.svg()?)?;
         }
-        let (trials, spec) = (plan.manifest.trials(), plan.scenario(0)?.spec);
+        let (trials, spec) = (plan.manifest.trials(), &plan.scenario(0)?.spec);
         let (time, widest) = Budget::new(&plan, self.campaign.jobs.map(usize::from))?.estimate(&trials);
+        let counts = [
+            (spec.events.len(), "event"),
+            (trial.programs.len(), "program"),
+            (plan.manifest.combinations.len(), "combination"),
+        ];
+        say(counts.map(|(count, what)| counted(count, what)).join(", "));
         say(format!(
-            "{} events, {} programs, {} combinations",
-            spec.events.len(),
-            trial.programs.len(),
-            plan.manifest.combinations.len()
-        ));
-        say(format!(
-            "{} trials of {} on {}, up to {widest} at once: about {}",
-            trials.len(),
+            "{} of {} on {}, up to {widest} at once: about {}",
+            counted(trials.len(), "trial"),
             show_span(trial.duration),
             plan.manifest.backend,
             HumanDuration(time)

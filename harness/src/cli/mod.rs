@@ -120,7 +120,7 @@ struct CampaignArgs {
 }
 
 fn setting(key: &str, values: impl IntoIterator<Item = impl ToString>) -> Option<Setting> {
-    let values: Vec<_> = values.into_iter().map(|value| scenario::parse_value(&value.to_string())).collect();
+    let values: Vec<_> = values.into_iter().map(|value| scenario::parse_value(key, &value.to_string())).collect();
     (!values.is_empty()).then(|| Setting { key: key.into(), values })
 }
 

@@ -9,7 +9,7 @@ use super::{parse_span, say};
 use crate::analysis::{Summary, Verdict, compare, intervals};
 use crate::report::table::printable;
 use crate::report::{self, comparison, tables, trend};
-use crate::store::{self, Folder, Manifest, write_file};
+use crate::store::{self, Folder, Manifest, Stored, write_file};
 use crate::units::{Span, millis};
 
 const SHOWN_ROWS: usize = 60;
@@ -36,6 +36,10 @@ impl Showing {
         }
         if problems.rows.len() > SHOWN_PROBLEMS {
             eprintln!("… and {} more in the report", problems.rows.len() - SHOWN_PROBLEMS);
+        }
+        let is_late = |stored: &Stored| stored.figures.faults.iter().any(|fault| fault.contains(" ms late "));
+        if summary.combinations.iter().any(|it| it.valid + it.failed < it.planned) && trials.iter().any(is_late) {
+            eprintln!("The machine is too busy for this `tolerance`: stop other work, or raise it.");
         }
         if self.json {
             say(serde_json::to_string_pretty(&summary)?);

@@ -40,7 +40,7 @@ fn trial_number(text: &str) -> Result<usize, std::num::ParseIntError> {
 impl Run {
     pub fn execute(self) -> Result<i32> {
         let mut plan = Plan::new(&self.campaign.request())?;
-        let spec = plan.scenario(0)?.spec;
+        let spec = &plan.scenario(0)?.spec;
         ensure!(
             spec.game.is_some() || !spec.programs.is_empty(),
             "{}: there is nothing to run; add `game` or `programs`, or use `laglab shell`",

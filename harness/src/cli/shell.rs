@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 
 use super::ScenarioArgs;
@@ -35,10 +35,9 @@ pub struct Shell {
 /// A scenario's network and programs, without its game.
 pub fn network_of(request: &Request) -> Result<(Scenario, Trial)> {
     let Opened { mut source, files, sweep: sweeps, .. } = request.open()?;
-    for sweep in sweeps {
-        ensure!(!request.settings.contains(&sweep), "`{}` can have only one value here", sweep.key);
-        source.set(&sweep.key, sweep.values[0].clone())?;
-    }
+    let several = request.settings.iter().find(|setting| setting.values.len() > 1);
+    several.map_or(Ok(()), |setting| Err(anyhow!("`{}` can have only one value here", setting.key)))?;
+    source.set_all(&sweeps.into_iter().map(|sweep| (sweep.key, sweep.values[0].clone())).collect::<Vec<_>>())?;
     let scenario = Scenario::new(source, files)?;
     let trial = scenario.trial(None, scenario.seed_of(1))?;
     Ok((scenario, trial))

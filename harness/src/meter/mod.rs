@@ -234,7 +234,9 @@ impl<'a> Meter<'a> {
         figures.set("latency_mean_ms", detail.latency_ms.mean());
         figures.set("latency_p50_ms", detail.latency_ms.quantile(0.5));
         figures.set("latency_p99_ms", detail.latency_ms.quantile(0.99));
-        figures.set("worst_pair_latency_p50_ms", worst(|row| row.latency_p50_ms));
+        // A pair that got nothing is the worst off, and has no latency.
+        let all_served = rows().all(|row| row.sent == 0 || row.delivered > 0);
+        figures.set("worst_pair_latency_p50_ms", worst(|row| row.latency_p50_ms).filter(|_| all_served));
         figures.set("worst_pair_loss_pct", worst(|row| shortfall_pct(row.sent, row.delivered)));
         figures.set("worst_pair_late_pct", worst(|row| shortfall_pct(row.sent, row.timely)));
         figures.set("pair_latency_mean_ms", mean(rows().filter_map(|row| row.latency_mean_ms)));

@@ -102,12 +102,13 @@ impl Layout {
 
     /// Every setting that any link has at any time.
     pub fn settings(&self) -> impl Iterator<Item = Patch> {
-        let links =
-            self.default.iter().chain(self.shared.iter().map(|shared| &shared.link));
-        links.map(|&link| link.into()).chain(self.entries.iter().copied()).chain(self.changes.iter().filter_map(|(_, action)| match action {
-            Action::Patch(_, patch) | Action::PatchShared(_, patch) => Some(*patch),
-            _ => None,
-        }))
+        let links = self.default.iter().chain(self.shared.iter().map(|shared| &shared.link));
+        links.map(|&link| link.into()).chain(self.entries.iter().copied()).chain(self.changes.iter().filter_map(
+            |(_, action)| match action {
+                Action::Patch(_, patch) | Action::PatchShared(_, patch) => Some(*patch),
+                _ => None,
+            },
+        ))
     }
 
     /// No packet ever crosses the network in less time than this.

@@ -130,7 +130,7 @@ pub fn write(folder: &Folder, trials: &[Stored], converge_within_ms: Option<f64>
             }
         }
         (tables::headline(&summary).cut(MAX_ROWS, "summary.json").html())
-        p.quiet { "Means over valid trials, ± the 95% interval. Latency is one way, game to game." }
+        p.quiet { "Means over valid trials, ± the 95% interval." @if summary.combinations[0].mode.is_some() { " Latency is one way, game to game." } }
         @if let Some(limit) = converge_within_ms { p { (intervals::advice(&summary.probe_intervals, limit)) } }
         (titled("Expectations", tables::expectations(&summary), "summary.json"))
         @for (title, figures) in sections.iter().filter(|section| !section.1.is_empty()) {
@@ -143,7 +143,11 @@ pub fn write(folder: &Folder, trials: &[Stored], converge_within_ms: Option<f64>
         (titled("The programs' metrics", tables::labelled(&summary, &own.iter().map(String::as_str).collect::<Vec<_>>()), "summary.json"))
         @for (title, names) in TABLES { (titled(title, tables::labelled(&summary, names), "summary.json")) }
         @for it in &featured {
-            details open[featured.len() == 1] { summary { "Links in the first trial of " (it.group.label) } (tables::links(it).html()) }
+            details open[featured.len() == 1] {
+                summary { "The first trial" @if summary.combinations.len() > 1 { " of " (it.group.label) } }
+                @if !it.pairs.by_host.is_empty() { (tables::by_host(&summary, it).cut(MAX_ROWS, "hosts.csv").html()) br; }
+                (tables::links(it).html())
+            }
         }
         h2 { "Trust" }
         p {

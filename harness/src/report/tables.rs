@@ -1,5 +1,7 @@
 //! The tables that sum up a run.
 
+use std::collections::BTreeMap;
+
 use super::figures::Featured;
 use super::table::Table;
 use crate::analysis::stats::round;
@@ -8,15 +10,13 @@ use crate::metrics;
 use crate::network::Cause;
 use crate::outcome::shortfall_pct;
 use crate::store::Stored;
+use crate::units::counted;
 
 fn trials_cell(group: &Group) -> String {
-    let others = [
-        (group.invalid, "invalid"),
-        (group.failed, "failed"),
-        (group.planned.saturating_sub(group.valid + group.failed + group.invalid), "not run"),
-    ];
-    let others = others.into_iter().filter(|it| it.0 > 0).map(|(count, what)| format!(", {count} {what}"));
-    group.valid.to_string() + &others.collect::<String>()
+    let of_all = if group.valid < group.planned { format!(" of {}", group.planned) } else { String::new() };
+    let others = [(group.invalid, "invalid attempt"), (group.failed, "failure")];
+    let others = others.into_iter().filter(|it| it.0 > 0).map(|(count, what)| format!(", {}", counted(count, what)));
+    format!("{}{of_all}{}", group.valid, others.collect::<String>())
 }
 
 /// A column for each of these metrics that any combination has.
@@ -79,8 +79,7 @@ pub fn expectations(summary: &Summary) -> Table {
 
 /// Failed and invalid trials, and notes on the others.
 pub fn problems(summary: &Summary, trials: &[Stored]) -> Table {
-    let labels: std::collections::BTreeMap<_, _> =
-        summary.combinations.iter().map(|group| (group.index, group.label.as_str())).collect();
+    let labels: BTreeMap<_, _> = summary.combinations.iter().map(|group| (group.index, group.label.as_str())).collect();
     let mut rows = Vec::new();
     for stored in trials {
         let figures = &stored.figures;
@@ -97,7 +96,7 @@ pub fn problems(summary: &Summary, trials: &[Stored]) -> Table {
     Table::new(["trial", "combination", "state", "why"], rows)
 }
 
-fn drops(dropped: &std::collections::BTreeMap<Cause, u64>) -> String {
+fn drops(dropped: &BTreeMap<Cause, u64>) -> String {
     let causes: Vec<_> = dropped.iter().map(|(cause, packets)| format!("{packets} ({})", cause.describe())).collect();
     if causes.is_empty() { "0".into() } else { causes.join(", ") }
 }
@@ -105,7 +104,7 @@ fn drops(dropped: &std::collections::BTreeMap<Cause, u64>) -> String {
 /// What became of every packet, over all trials.
 pub fn packets(trials: &[Stored]) -> Table {
     let ledgers = || trials.iter().map(|stored| &stored.figures.packets);
-    let mut dropped = std::collections::BTreeMap::new();
+    let mut dropped = BTreeMap::new();
     ledgers()
         .flat_map(|ledger| &ledger.dropped)
         .for_each(|(&cause, packets)| *dropped.entry(cause).or_default() += packets);
@@ -139,6 +138,18 @@ pub fn links(featured: &Featured) -> Table {
         ["link", "packets", "Mbit/s", "mean queue delay (ms)", "highest (ms)", "dropped"],
         detail.links.iter().map(row),
     )
+}
+
+/// The mean of each of the user's metrics on each host, in the first trial.
+pub fn by_host(summary: &Summary, featured: &Featured) -> Table {
+    let (table, metrics) = (&featured.pairs, Vec::from_iter(summary.users_metrics().into_iter().take(12)));
+    let means: BTreeMap<_, _> = table.by_host.iter().map(|row| ((row.host, row.metric.as_str()), row.mean)).collect();
+    let row = |(host, name): (usize, &String)| {
+        let cells: Vec<_> = metrics.iter().map(|&metric| means.get(&(host, metric))).collect();
+        let shown = cells.iter().map(|mean| mean.map_or("-".into(), |&mean| round(mean)));
+        cells.iter().any(Option::is_some).then(|| [name.clone()].into_iter().chain(shown).collect())
+    };
+    Table::new(["host"].iter().chain(&metrics).copied(), table.hosts.iter().enumerate().filter_map(row))
 }
 
 /// The pairs with the most to gain: the best possible path beside each mode's, in the first trial.

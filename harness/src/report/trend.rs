@@ -19,7 +19,7 @@ pub fn page(runs: &[(Manifest, Summary)]) -> Result<String> {
     for (name, mut runs) in by_name {
         runs.sort_by_key(|run| &run.0.created);
         let latest = &runs[runs.len() - 1].1;
-        let ours = metrics::ALL.iter().filter(|metric| metric.matters.is_some()).map(|metric| metric.name);
+        let ours = metrics::watched(latest.combinations[0].mode.is_some());
         let figure = |metric: &str| {
             let series = |(index, label): (usize, &String)| {
                 let of_run = |summary: &Summary| {
@@ -43,13 +43,7 @@ pub fn page(runs: &[(Manifest, Summary)]) -> Result<String> {
             let chart = Chart::new("run, oldest first", metrics::label(metric), series);
             (!chart.series.is_empty()).then(|| Figure::chart(metric, metric, "Means with 95% intervals.", chart))
         };
-        let figures: Vec<_> = latest
-            .users_metrics()
-            .into_iter()
-            .take(20)
-            .chain(ours.filter(|_| latest.combinations[0].mode.is_some()))
-            .filter_map(figure)
-            .collect();
+        let figures: Vec<_> = latest.users_metrics().into_iter().take(20).chain(ours).filter_map(figure).collect();
         let svgs: Vec<_> = figures.iter().map(Figure::svg).collect::<Result<_>>()?;
         let rows = runs
             .iter()

@@ -62,10 +62,13 @@ impl Scenario {
     }
 
     /// The same with these keys set.
-    pub fn with(&self, settings: &[(String, serde_json::Value)]) -> Result<Self> {
+    pub fn with(self: &Arc<Self>, settings: &[(String, serde_json::Value)]) -> Result<Arc<Self>> {
+        if settings.is_empty() {
+            return Ok(self.clone());
+        }
         let mut source = self.source.clone();
-        settings.iter().try_for_each(|(key, value)| source.set(key, value.clone()))?;
-        Self::new(source, self.files.clone())
+        source.set_all(settings)?;
+        Self::new(source, self.files.clone()).map(Arc::new)
     }
 
     fn check(&self) -> Result<(), Fault> {
@@ -92,7 +95,7 @@ impl Scenario {
                 return Fault::at(path, format!("unknown mode `{odd}`; {}", suggest(odd, mode_names())));
             } else if *expectation == Expectation::default() || expectation.matters.is_some_and(|change| change <= 0.0)
             {
-                return Fault::at(path, "give `min`, `max`, `better`, or a `matters` above 0");
+                return Fault::at(path, "give `min`, `max`, `better`, `compare`, or a `matters` above 0");
             } else if expectation.min.zip(expectation.max).is_some_and(|(min, max)| min > max) {
                 return Fault::at(path, "`min` is above `max`; swap them");
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::network::{JitterShape, Link, Spells};
+use crate::network::{JitterShape, Patch, Spells};
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -24,7 +24,7 @@ pub enum Preset {
 
 impl Preset {
     /// One direction. Only a host's uplink gets the lower rate of an asymmetric line.
-    pub fn link(self, uplink: bool) -> Link {
+    pub fn patch(self, uplink: bool) -> Patch {
         let ms = |ms: f64| Duration::from_secs_f64(ms / 1e3);
         let (delay, jitter, loss_pct, down_mbit, up_mbit) = match self {
             Self::Lan => (0.25, 0.0, 0.0, 1000.0, 1000.0),
@@ -37,15 +37,15 @@ impl Preset {
         };
         let bad = matches!(self, Self::BadWifi);
         let radio = matches!(self, Self::GoodWifi | Self::BadWifi | Self::Lte);
-        Link {
-            delay: ms(delay),
-            jitter: ms(jitter),
-            jitter_shape: if radio { JitterShape::LongTail } else { JitterShape::Normal },
-            loss: loss_pct / 100.0,
-            burst: if bad { 3.0 } else { 0.0 },
-            spells: bad.then(|| Spells { good: ms(5000.0), bad: ms(500.0), delay: ms(60.0), loss: 0.2 }),
-            rate: Some(if uplink { up_mbit } else { down_mbit } * 1e6),
-            ..Link::default()
+        Patch {
+            delay: Some(ms(delay)),
+            jitter: Some(ms(jitter)),
+            jitter_shape: Some(if radio { JitterShape::LongTail } else { JitterShape::Normal }),
+            loss: Some(loss_pct / 100.0),
+            burst: Some(if bad { 3.0 } else { 0.0 }),
+            spells: Some(bad.then(|| Spells { good: ms(5000.0), bad: ms(500.0), delay: ms(60.0), loss: 0.2 })),
+            rate: Some(Some(if uplink { up_mbit } else { down_mbit } * 1e6)),
+            ..Patch::default()
         }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::hosts::{Hosts, Names};
 use super::source::Fault;
 use crate::trial::{Program, Ready};
-use crate::units::{Span, text_of};
+use crate::units::{Span, show_span, text_of};
 
 const MAX_PROGRAMS: usize = 2000;
 const OUR_VARIABLES: [&str; 4] = ["HOST", "SEED", "OUT", "METRICS"];
@@ -41,6 +41,12 @@ pub fn resolve(specs: &[ProgramSpec], hosts: &Hosts, duration: Duration) -> Resu
             return Fault::at(path + ".run", "the command is empty");
         } else if spec.at.is_some_and(|at| at.0 >= duration) {
             return Fault::at(path + ".at", "this is not before the trial's end; raise `duration`, or move it");
+        } else if !spec.background
+            && spec.timeout.is_some_and(|limit| limit.0 + spec.at.map_or(Duration::ZERO, |at| at.0) >= duration)
+        {
+            let advice =
+                format!("the trial would end first, at {}; raise `duration`, or lower this", show_span(duration));
+            return Fault::at(path + ".timeout", advice);
         }
         programs.extend(hosts.group(&format!("{path}.host"), &spec.host)?.into_iter().map(|host| Program {
             entry,

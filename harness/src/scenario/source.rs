@@ -78,7 +78,7 @@ impl Source {
             anyhow!("{origin}:{line}: {message}{advice}")
         })?;
         let mut source = Self::from_value(origin, Value::Null);
-        source.value = source.flatten("", node).map_err(|fault| source.explain(fault))?;
+        source.value = source.flatten("", text, node).map_err(|fault| source.explain(fault))?;
         match source.value {
             Value::Object(_) => Ok(source),
             Value::Null => {
@@ -88,17 +88,20 @@ impl Source {
         }
     }
 
-    fn flatten(&mut self, path: &str, node: Node) -> Result<Value, Fault> {
+    fn flatten(&mut self, path: &str, text: &str, node: Spanned<Node>) -> Result<Value, Fault> {
+        if let Some(typed) = as_typed(path, text, &node) {
+            return Ok(typed);
+        }
         let place = |source: &mut Self, path: &str, line| {
             source.places.insert(path.into(), format!("{}:{line}", source.origin))
         };
-        Ok(match node {
+        Ok(match node.value {
             Node::Scalar(value) => value,
             Node::List(items) => {
                 let item = |(index, item): (usize, Spanned<Node>)| {
                     let path = format!("{path}[{index}]");
                     place(self, &path, item.referenced.line());
-                    self.flatten(&path, item.value)
+                    self.flatten(&path, text, item)
                 };
                 Value::Array(items.into_iter().enumerate().map(item).collect::<Result<_, _>>()?)
             }
@@ -108,7 +111,7 @@ impl Source {
                     let name = normal_key(path, &key.value);
                     let inner = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
                     place(self, &inner, key.referenced.line());
-                    let value = normal_value(&inner, self.flatten(&inner, value)?);
+                    let value = normal_value(&inner, self.flatten(&inner, text, value)?);
                     if map.insert(name, value).is_some() {
                         return Fault::at(inner, "this key is given twice; keep one of them");
                     }
@@ -172,7 +175,8 @@ pub fn normal_key(parent: &str, key: &str) -> String {
 }
 
 pub fn normal_value(path: &str, value: Value) -> Value {
-    let is_keyword = !path.starts_with("vars.") && path.rsplit('.').next().is_some_and(|key| KEYWORDS.contains(&key));
+    let is_users = path.starts_with("vars.") || path.starts_with("sweep.");
+    let is_keyword = !is_users && path.rsplit('.').next().is_some_and(|key| KEYWORDS.contains(&key));
     match value {
         Value::String(word) if is_keyword => word.to_lowercase().replace('_', "-").into(),
         Value::Array(words) if is_keyword => words.into_iter().map(|word| normal_value(path, word)).collect(),
@@ -180,15 +184,21 @@ pub fn normal_value(path: &str, value: Value) -> Value {
     }
 }
 
-/// One value from the command line, read as YAML.
-pub fn parse_value(text: &str) -> Value {
-    Source::parse(String::new(), &format!("value: {text}"))
-        .ok()
-        .map(|source| source.value["value"].clone())
-        .unwrap_or_else(|| text.into())
+/// A key's value from the command line, read as YAML.
+pub fn parse_value(key: &str, text: &str) -> Value {
+    let under = if key.to_lowercase().starts_with("vars.") { "vars" } else { "other" };
+    let source = Source::parse(String::new(), &format!("{under}:\n  value: {text}"));
+    source.map_or_else(|_| text.into(), |source| source.value[under]["value"].clone())
 }
 
-fn read_yaml(text: &str) -> Result<Node, serde_yaml::Error> {
+/// A number under `vars` is the user's text, so `1.10` and `007` stay as they were typed.
+fn as_typed(path: &str, text: &str, node: &Spanned<Node>) -> Option<Value> {
+    let (Node::Scalar(Value::Number(number)), span) = (&node.value, node.defined.span()) else { return None };
+    let typed = text.get(span.byte_offset()? as usize..)?.get(..span.byte_len()? as usize)?;
+    (path.trim_start_matches("sweep.").starts_with("vars.") && typed != number.to_string()).then(|| typed.into())
+}
+
+fn read_yaml(text: &str) -> Result<Spanned<Node>, serde_yaml::Error> {
     let options = serde_yaml::options! {
         strict_booleans: true,
         non_finite_float_policy: serde_yaml::NonFiniteFloatPolicy::AsString,
@@ -200,7 +210,7 @@ fn read_yaml(text: &str) -> Result<Node, serde_yaml::Error> {
 enum Node {
     Scalar(Value),
     List(Vec<Spanned<Node>>),
-    Map(Vec<(Spanned<String>, Node)>),
+    Map(Vec<(Spanned<String>, Spanned<Node>)>),
 }
 
 impl<'de> Deserialize<'de> for Node {

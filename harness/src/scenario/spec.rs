@@ -281,6 +281,8 @@ pub struct Expectation {
     pub better: Option<Better>,
     /// The smallest change that matters to `compare`, in the metric's unit.
     pub matters: Option<f64>,
+    /// Whether `compare` judges it (true).
+    pub compare: Option<bool>,
 }
 
 /// One value, or a list of them.

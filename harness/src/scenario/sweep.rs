@@ -19,7 +19,7 @@ impl std::str::FromStr for Setting {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (key, list) = text.split_once('=').ok_or("expected KEY=VALUE, as in links.a-b.loss=1%,5%")?;
-        match parse_value(&format!("[{list}]")) {
+        match parse_value(key.trim(), &format!("[{list}]")) {
             Value::Array(values) if !values.is_empty() => Ok(Self { key: key.trim().to_owned(), values }),
             _ if list.trim().is_empty() => Err(format!("`{key}` has no value")),
             _ => Ok(Self { key: key.trim().to_owned(), values: list.split(',').map(Value::from).collect() }),
@@ -28,8 +28,15 @@ impl std::str::FromStr for Setting {
 }
 
 impl Source {
-    /// Sets a dotted key. A list's entry is reached by its hosts (`links.a-b`), its host or name, or its place from 0.
-    pub fn set(&mut self, key: &str, value: Value) -> Result<()> {
+    /// The default link's keys go first, since a pair that gets its own entry starts from it.
+    pub fn set_all(&mut self, settings: &[(String, Value)]) -> Result<()> {
+        let (default, others): (Vec<_>, Vec<_>) = settings.iter().partition(|(key, _)| key.starts_with("default_link"));
+        default.into_iter().chain(others).try_for_each(|(key, value)| self.set(key, value.clone()).map(drop))
+    }
+
+    /// Sets a dotted key, and returns its path. A list's entry is reached by its hosts (`links.a-b`), its host or name,
+    /// or its place from 0.
+    pub fn set(&mut self, key: &str, value: Value) -> Result<String> {
         let place = format!("--set {key}={}", text_of(&value));
         let default_link = self.value.get("default_link").cloned();
         let (mut at, mut path, mut made) = (&mut self.value, String::new(), None);
@@ -77,7 +84,7 @@ impl Source {
         }
         *at = normal_value(&path, value);
         self.credit(made.as_ref().unwrap_or(&path), place);
-        Ok(())
+        Ok(path)
     }
 }
 

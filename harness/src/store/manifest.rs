@@ -123,11 +123,16 @@ impl Manifest {
             .collect()
     }
 
+    fn labels(&self) -> impl Iterator<Item = String> {
+        self.combinations.iter().map(Combination::label)
+    }
+
     /// What keeps the two from being parts of one run, if anything does.
     pub fn differs_from(&self, other: &Self) -> Option<String> {
         let mut differences = self.differences(other);
         let others = [
             (self.backend != other.backend, "the back end"),
+            (!self.labels().eq(other.labels()), "the order of the swept keys"),
             (self.pcap != other.pcap, "--pcap"),
             (self.laglab != other.laglab, "laglab's version"),
         ];

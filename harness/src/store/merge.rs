@@ -25,8 +25,14 @@ pub fn merge(paths: &[PathBuf], out: &Path) -> Result<(Folder, Vec<String>)> {
         }
     }
     let merged = Folder::begin(out, &Manifest { shard: None, ..first.manifest.clone() })?;
+    // A trial that has been run in `out` itself since an earlier merge must not count twice.
+    let settled =
+        merged.trials()?.into_iter().filter(|it| it.figures.faults.is_empty() || it.figures.failure.is_some());
+    let settled: std::collections::BTreeSet<_> = settled.map(|stored| stored.number).collect();
     for folder in &folders {
-        for stored in folder.trials()?.iter().filter(|stored| !merged.trial_path(stored).exists()) {
+        for stored in
+            folder.trials()?.iter().filter(|it| !settled.contains(&it.number) && !merged.trial_path(it).exists())
+        {
             let draft = merged.draft(stored.number, stored.attempt)?;
             copy_tree(&folder.trial_path(stored), draft.path())
                 .with_context(|| format!("cannot copy {}", folder.trial_path(stored).display()))?;

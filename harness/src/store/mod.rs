@@ -206,6 +206,7 @@ impl Folder {
                 .into_iter()
                 .chain(row.final_via.iter().chain(row.best.iter().map(|way| &way.via)).flatten().copied())
         });
+        let hosts = hosts.chain(table.by_host.iter().map(|row| row.host));
         ensure!(hosts.max().is_none_or(|highest| highest < table.hosts.len()), "{} is damaged", path.display());
         Ok(table)
     }

@@ -18,6 +18,7 @@ use crate::units::short;
 /// Both tables start with the first six, and `trials.csv` ends with the last two.
 pub const KEY_COLUMNS: [&str; 8] =
     ["mode", "probe_interval_ms", "repeat", "seed", "backend", "valid", "trial", "problem"];
+const HOST_COLUMNS: [&str; 7] = ["host", "metric", "samples", "mean", "p50", "p99", "trial"];
 const PAIR_COLUMNS: [&str; 14] = [
     "from",
     "to",
@@ -90,6 +91,22 @@ pub fn write_tables(folder: &Folder, trials: &[Stored]) -> Result<()> {
         }
         Ok(table.flush()?)
     })?;
+    let reporting = || trials.iter().filter(|stored| !stored.figures.users_metrics.is_empty());
+    if reporting().next().is_some() {
+        replace(&folder.path.join("hosts.csv"), |path| {
+            let mut table = csv::Writer::from_path(path)?;
+            table.write_record(key_names().chain(HOST_COLUMNS).map(text_cell))?;
+            for stored in reporting() {
+                let (hosts, keys) = (folder.pairs(stored)?, keys(stored));
+                for row in &hosts.by_host {
+                    let names = [&hosts.hosts[row.host], &row.metric].map(|name| text_cell(name));
+                    let numbers = [row.samples as f64, row.mean, row.p50, row.p99].map(short);
+                    table.write_record(keys.iter().chain(&names).chain(&numbers).chain([&stored.folder_name()]))?;
+                }
+            }
+            Ok(table.flush()?)
+        })?;
+    }
     replace(&folder.path.join("pairs.csv"), |path| {
         let mut table = csv::Writer::from_path(path)?;
         table.write_record(key_names().chain(PAIR_COLUMNS).map(text_cell))?;

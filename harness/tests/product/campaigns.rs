@@ -67,3 +67,42 @@ fn a_run_that_stopped_converging_never_passes() {
         .says("never (0 of 3)")
         .says("0 of 3 trials have this figure");
 }
+
+const PAIR: &str = "hosts: [a, b]\ndefault_link: { rtt: 40ms }\ngame: { modes: p2p }\nduration: 2s\nrepeat: 2\n";
+
+#[test]
+fn swept_keys_in_another_order_are_another_run() {
+    let (lab, [rtt, loss]) = (Lab::new(), ["--set default_link.rtt=20ms,200ms", "--set default_link.loss=0%,30%"]);
+    lab.write("s.yaml", PAIR).run(&format!("s.yaml --backend sim {rtt} {loss}"));
+    lab.sh(&format!("laglab run s.yaml --backend sim {loss} {rtt} --out out")).ends(2).says("the order of the swept");
+}
+
+#[test]
+fn settings_reach_what_they_name_however_they_are_spelt_or_ordered() {
+    let lab = Lab::new();
+    lab.write("s.yaml", PAIR).write("swept.yaml", format!("{PAIR}sweep: {{ default_link.rtt: [20ms, 200ms] }}"));
+    for (arguments, latencies) in [
+        ("s.yaml --set links.a-b.loss=1% --set default_link.rtt=20ms,200ms", &["10", "100"][..]),
+        ("s.yaml --set links.a-b.loss=1% --set Default-Link.rtt=200ms", &["100"]),
+        ("swept.yaml --set default-link.rtt=80ms", &["40"]),
+        ("swept.yaml --set default_link.delay=5ms,50ms", &["5", "50"]),
+    ] {
+        assert_eq!(lab.run(&format!("{arguments} --backend sim --repeat 1")).0.texts("latency_p50_ms"), latencies);
+    }
+    let (trials, _) = lab.run("wired --backend sim --repeat 1 --mode angel --set game.probe-interval=50ms,1s");
+    assert_eq!(trials.texts("probe_interval_ms"), ["50", "1000"]);
+    lab.sh("laglab check wired --set links.a-b.rtt=1ms,2ms --set links.b-a.delay=3ms").ends(2).says("twice");
+    lab.sh("laglab check wired --set sweep.duration=1s").ends(2).says("several values");
+    lab.sh("laglab check wired --set 'events=[{at: 1s, between: [a, b], queue: 5}]'").ends(2).says("add `rate`");
+}
+
+#[test]
+fn a_shard_or_a_pair_that_gets_nothing_never_passes_for_the_whole() {
+    let lab = Lab::new();
+    let run = "laglab run s.yaml --backend sim --repeat 6";
+    lab.write("s.yaml", PAIR).sh(&format!("{run} --out base && {run} --shard 1/3 --out new")).ends(0);
+    lab.sh("laglab compare base new").ends(3).says("only 2 of the new run's 6");
+    let (trials, _) = lab.simulate(&format!("{PAIR}events: [{{ at: 0s, from: a, to: b, loss: 100% }}]"));
+    assert_eq!(trials.texts("worst_pair_latency_p50_ms"), ["", ""]);
+    assert!(lab.read("out/summary.csv").contains("p2p,,worst_pair_loss_pct,100,100,100,0,2,2"));
+}

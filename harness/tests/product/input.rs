@@ -97,7 +97,7 @@ fn every_shipped_scenario_checks_and_can_be_copied() {
             "laglab list | grep -q {name} && laglab init {name} && laglab check {name}.yaml --draw {name}.svg"
         ))
         .ends(0)
-        .says("trials of");
+        .says(" at once: about");
     }
     lab.sh("laglab init wired").ends(2).says("exists");
 }

@@ -19,6 +19,7 @@ programs:
         (trials.texts("tick"), trials.texts("'=odd <b>"), trials.texts("loss_pct")),
         (vec!["30", "60"], vec!["1", "1"], vec!["", ""])
     );
+    assert_eq!(lab.rows("out/hosts.csv").with("host", "b").with("metric", "tick").texts("mean"), ["30", "60"]);
     assert!(lab.read("out/trials/00001-1/hosts/a/program-2/output.log").ends_with("a\n") && !lab.path("flag").exists());
     assert!(
         !lab.read("out/report.html").contains("<b>")
@@ -91,4 +92,33 @@ fn a_capture_holds_what_its_host_sent_and_received() {
     let protocols: Vec<_> =
         std::iter::from_fn(|| reader.next_packet().map(|packet| packet.unwrap().data()[23])).collect();
     assert_eq!(protocols, [17, 1]);
+}
+
+#[test]
+fn vars_reach_programs_as_they_were_typed() {
+    let lab = Lab::new();
+    let program = "programs: [{ host: a, run: 'echo $LAGLAB_VERSION $LAGLAB_ID $LAGLAB_PROFILE >> seen' }]";
+    lab.write("s.yaml", format!("{NETWORK}description: é\nvars: {{ version: 1.10, id: 1, profile: x }}\nsweep: {{ vars.profile: [High_Q] }}\n{program}"));
+    lab.run("s.yaml --set vars.id=007");
+    assert_eq!(lab.read("seen"), "1.10 007 High_Q\n");
+}
+
+#[test]
+fn a_program_that_hangs_or_blocks_the_others_never_passes() {
+    let lab = Lab::new();
+    let programs = r#"programs: [{ host: a, run: "echo '{\"lag\": 1, \"lag_p99\": '$LAGLAB_TAIL} >> $LAGLAB_METRICS; sleep $LAGLAB_HANG" }]"#;
+    lab.write("s.yaml", format!("{NETWORK}duration: 500ms\nvars: {{ hang: 0, tail: 2 }}\n{programs}"));
+    lab.sh("laglab run s.yaml --repeat 2 --out base").ends(0);
+    for (setting, status, words) in [
+        ("vars.hang=9", 1, "programs_cut_off"),
+        ("vars.tail=200", 1, "lag_p99"),
+        ("expect.lga.better=lower", 3, "check its name"),
+    ] {
+        lab.sh(&format!("rm -rf new; laglab run s.yaml --repeat 2 --set {setting} --out new; laglab compare base new"))
+            .ends(status)
+            .says(words);
+    }
+    lab.sh("laglab check s.yaml --set programs.0.timeout=5s").ends(2).says("the trial would end first");
+    lab.write("s.yaml", format!("{NETWORK}duration: 300ms\nprograms: [{{ host: a, run: sleep 9, ready: {{ udp: 9 }} }}, {{ host: b, run: 'true' }}]"));
+    lab.sh("laglab run s.yaml").ends(1).says("never ready");
 }

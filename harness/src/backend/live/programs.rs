@@ -1,6 +1,5 @@
 //! Starts the user's programs in order, and follows them to their end.
 
-use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -154,28 +153,35 @@ impl<'a> Programs<'a> {
         }
     }
 
-    /// Asks those still running to end. Returns how many of them were in the foreground.
-    pub fn stop(&mut self) -> usize {
-        let mut unfinished = 0;
+    /// Asks those still running to end. Returns the host of each that is unfinished in the foreground.
+    pub fn stop(&mut self) -> Vec<Host> {
+        let is_awaited = |run: &Run| !run.ready && matches!(run.state, State::Running(_) | State::Ended);
+        if let Some(index) = self.runs.iter().position(is_awaited)
+            && self.runs[index..].iter().any(|run| run.state == State::Waiting)
+        {
+            self.failure.get_or_insert((index, "was never ready, so the programs after it did not start".into()));
+        }
+        let mut unfinished = Vec::new();
         for run in &mut self.runs {
             if let State::Running(pid) = run.state {
                 let _ = killpg(pid, Signal::SIGTERM);
                 (run.state, run.cut_off) = (State::Stopping(pid), true);
             }
-            unfinished += usize::from(!run.program.background && !matches!(run.state, State::Ended | State::Killed));
+            let is_over = run.program.background || matches!(run.state, State::Ended | State::Killed);
+            unfinished.extend((!is_over).then_some(run.program.host));
         }
         unfinished
     }
 
     /// Once all processes are gone: their logs, their metrics, and the first failure.
     pub fn finish(mut self, stage: &Stage, outcome: &mut Outcome) -> Result<()> {
-        let (mut samples, mut described) = (BTreeMap::new(), None);
+        let (mut samples, mut described) = (reported::Reported::default(), None);
         for (index, run) in self.runs.into_iter().enumerate() {
             let last_lines =
                 run.outputs.into_iter().map(Output::finish).collect::<Result<Vec<_>>>()?.pop().unwrap_or_default();
-            if let Some(Err(flaw)) =
-                run.folder.map(|folder| reported::read(&folder.join("metrics.jsonl"), run.cut_off, &mut samples))
-            {
+            if let Some(Err(flaw)) = run.folder.map(|folder| {
+                reported::read(&folder.join("metrics.jsonl"), run.program.host, run.cut_off, &mut samples)
+            }) {
                 self.failure.get_or_insert((index, flaw));
             }
             if let Some((_, how)) = self.failure.as_ref().filter(|(failed, _)| *failed == index) {

@@ -8,7 +8,8 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use crate::metrics;
-use crate::outcome::Outcome;
+use crate::network::Host;
+use crate::outcome::{HostRow, Outcome};
 use crate::samples::Samples;
 use crate::store::KEY_COLUMNS;
 
@@ -17,8 +18,15 @@ const MAX_LINE: u64 = 1 << 20;
 const MAX_METRICS: usize = 200;
 const MAX_NAME: usize = 100;
 
+#[derive(Default)]
+pub struct Reported {
+    /// Each metric, by host.
+    samples: BTreeMap<String, BTreeMap<Host, Samples>>,
+    nulls: usize,
+}
+
 /// Adds one file's samples. A program that was `cut_off` may have left half a line at the end.
-pub fn read(path: &Path, cut_off: bool, samples: &mut BTreeMap<String, Samples>) -> Result<(), String> {
+pub fn read(path: &Path, host: Host, cut_off: bool, reported: &mut Reported) -> Result<(), String> {
     let Ok(file) = File::open(path) else { return Ok(()) };
     if file.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
         return Err(format!("wrote metrics over the limit of {} MiB", MAX_BYTES >> 20));
@@ -31,7 +39,7 @@ pub fn read(path: &Path, cut_off: bool, samples: &mut BTreeMap<String, Samples>)
             break;
         }
         match serde_json::from_slice(&line) {
-            Ok(entries) => add(entries, samples).map_err(flaw)?,
+            Ok(entries) => add(entries, host, reported).map_err(flaw)?,
             Err(_)
                 if line.trim_ascii().is_empty()
                     || (cut_off && !line.ends_with(b"\n") && (line.len() as u64) < MAX_LINE) => {}
@@ -44,7 +52,9 @@ pub fn read(path: &Path, cut_off: bool, samples: &mut BTreeMap<String, Samples>)
     Ok(())
 }
 
-fn add(entries: Map<String, Value>, samples: &mut BTreeMap<String, Samples>) -> Result<(), String> {
+fn add(entries: Map<String, Value>, host: Host, reported: &mut Reported) -> Result<(), String> {
+    let Reported { samples, nulls } = reported;
+    *nulls += entries.values().filter(|value| value.is_null()).count();
     for (name, value) in entries.into_iter().filter(|(_, value)| !value.is_null()) {
         let number = value.as_f64().or(value.as_bool().map(f64::from)).filter(|number| number.abs() < 1e100);
         let number = number.ok_or_else(|| format!("`{name}` is {value}, not a number"))?;
@@ -55,17 +65,23 @@ fn add(entries: Map<String, Value>, samples: &mut BTreeMap<String, Samples>) -> 
                 return Err(format!("a trial has at most {MAX_METRICS} metrics"));
             }
         }
-        samples.entry(name).or_default().add(number);
+        samples.entry(name).or_default().entry(host).or_default().add(number);
     }
     Ok(())
 }
 
 /// Each metric's column is the mean of its samples over all hosts. One with several samples gets percentiles too.
-pub fn summarise(samples: BTreeMap<String, Samples>, has_game: bool, outcome: &mut Outcome) -> Result<(), String> {
-    for (name, values) in &samples {
+pub fn summarise(Reported { samples, nulls }: Reported, has_game: bool, outcome: &mut Outcome) -> Result<(), String> {
+    for (name, by_host) in &samples {
         let ours = metrics::find(name).is_some_and(|metric| has_game || !metric.always);
         if ours || KEY_COLUMNS.contains(&name.as_str()) {
             return Err(format!("the metric `{name}` has the name of one of laglab's columns; rename it"));
+        }
+        let values = outcome.detail.reported.entry(name.clone()).or_default();
+        for (&host, own) in by_host {
+            values.merge(own);
+            let [mean, p50, p99] = [own.mean(), own.quantile(0.5), own.quantile(0.99)].map(Option::unwrap_or_default);
+            outcome.pairs.by_host.push(HostRow { host, metric: name.clone(), samples: own.count(), mean, p50, p99 });
         }
         outcome.figures.set(name, values.mean());
         for (suffix, share) in [("p50", 0.5), ("p99", 0.99)] {
@@ -75,6 +91,8 @@ pub fn summarise(samples: BTreeMap<String, Samples>, has_game: bool, outcome: &m
             }
         }
     }
-    outcome.detail.reported = samples;
+    // JavaScript and serde write NaN so.
+    outcome.figures.notes.extend((nulls > 0).then(|| format!("{nulls} samples were null, and are in no figure")));
+    outcome.figures.users_metrics = samples.keys().cloned().collect();
     Ok(())
 }

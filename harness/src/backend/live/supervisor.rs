@@ -262,11 +262,15 @@ impl<'a> Supervisor<'a> {
             nodes.finish(whole, &mut carried.ledger, &mut outcome)?;
         }
         self.programs.finish(&self.stage, &mut outcome)?;
-        if whole && unfinished > 0 && self.guest.is_none() {
+        let has_foreground = trial.programs.iter().any(|program| !program.background);
+        outcome.figures.set("programs_cut_off", (whole && has_foreground).then_some(unfinished.len() as f64));
+        if whole && !unfinished.is_empty() && self.guest.is_none() {
+            let hosts: Vec<_> = unfinished.iter().take(10).map(|&host| trial.hosts[host].as_str()).collect();
+            let risk = "what they had yet to report is in no figure";
             outcome
                 .figures
                 .notes
-                .push(format!("{unfinished} of the programs had not finished when `duration` ended the trial"));
+                .push(format!("programs on {} had not finished at `duration`; {risk}", hosts.join(", ")));
         }
         outcome.figures.notes.extend(carried.note);
         outcome.figures.judge_lateness("emulator", &carried.lateness_ms, trial.tolerance);

@@ -12,11 +12,13 @@ use pcap_file::pcap::{PcapHeader, PcapPacket, PcapTsResolution, PcapWriter};
 
 use super::frame::complete_checksum;
 use crate::backend::live::host_folder;
-use crate::network::Host;
+use crate::network::{Host, Timetable};
 use crate::sys::VNET_HEADER;
 
 /// The most that one trial captures.
 const MAX_BYTES: usize = 2 << 30;
+/// What a host sent is read a little later, so frames wait this long to be put in order of time.
+const SORTED_NANOS: u64 = 100_000_000;
 
 pub struct Capture {
     frames: SyncSender<(Host, Time, Vec<u8>)>,
@@ -35,10 +37,16 @@ impl Capture {
         let mut files: Vec<_> = crate::address::slugs(hosts).iter().map(open).collect::<Result<_>>()?;
         let (frames, captured) = sync_channel::<(Host, Time, Vec<u8>)>(1 << 15);
         let writer = std::thread::spawn(move || {
-            let mut bytes = 0;
-            for (host, time, mut frame) in captured {
-                bytes += frame.len();
-                if bytes <= MAX_BYTES {
+            let (mut bytes, mut waiting) = (0, Timetable::default());
+            for captured in captured.into_iter().map(Some).chain([None]) {
+                let sorted_until = captured.as_ref().map_or(u64::MAX, |(_, time, _)| time.as_nanos() - SORTED_NANOS);
+                if let Some((host, time, frame)) = captured {
+                    bytes += frame.len();
+                    if bytes <= MAX_BYTES {
+                        waiting.add(time, (host, frame));
+                    }
+                }
+                while let Some((time, (host, mut frame))) = waiting.take(Time::from_nanos(sorted_until)) {
                     complete_checksum(&mut frame);
                     let frame = &frame[VNET_HEADER..];
                     files[host].write_packet(&PcapPacket::new(time - Time::ZERO, frame.len() as u32, frame)?)?;

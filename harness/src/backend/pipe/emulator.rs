@@ -155,7 +155,8 @@ impl Emulator {
             if zero.is_some_and(|zero| zero <= departure.due) {
                 self.lateness.add(left_at - departure.due, departure.packets);
             }
-            self.links.record(departure.to, left_at, || [head, &departure.frame[body.clone()]].concat());
+            // The host may answer before the batch has gone, so the capture takes the time at which it began.
+            self.links.record(departure.to, now, || [head, &departure.frame[body.clone()]].concat());
         }
         all
     }

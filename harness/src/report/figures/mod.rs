@@ -48,7 +48,13 @@ pub fn sections(folder: &Folder, summary: &Summary, featured: &[Featured]) -> Ve
     let of_game = |figures: fn(&[Featured]) -> Vec<Figure>| {
         if has_game && !featured.is_empty() { figures(featured) } else { Vec::new() }
     };
-    let swept = folder.manifest.sweep.iter().take(4).flat_map(|setting| sweeps::of_key(summary, &setting.key));
+    let swept = folder
+        .manifest
+        .sweep
+        .iter()
+        .filter(|it| it.values.len() > 1)
+        .take(4)
+        .flat_map(|setting| sweeps::of_key(summary, &setting.key));
     let plan = featured.first().and_then(|it| {
         Some(topology::floor_plan(&it.pairs.hosts, it.details[0].radio.as_ref()?, it.details[0].seconds))
     });

@@ -63,24 +63,24 @@ pub fn latency_and_loss(featured: &[Featured]) -> Vec<Figure> {
 pub fn throughput(featured: Option<&Featured>) -> Option<Figure> {
     let detail = &featured?.details[0];
     let mut links: Vec<_> = detail.links.iter().filter(|(_, usage)| !usage.bytes_by_step.is_empty()).collect();
-    links.sort_by_key(|(_, usage)| std::cmp::Reverse(usage.bytes));
+    links.sort_by_key(|(_, usage)| std::cmp::Reverse((usage.dropped.len(), usage.bytes)));
     let series = |(index, (name, usage)): (usize, &(String, crate::network::Usage))| {
-        let rates = usage
-            .bytes_by_step
-            .iter()
+        let steps = (detail.seconds / detail.step) as usize;
+        let rates = (usage.bytes_by_step.iter().chain(std::iter::repeat(&0)).take(steps))
             .zip(0..)
             .map(|(&bytes, step)| ((f64::from(step) + 0.5) * detail.step, bytes as f64 * 8e-6 / detail.step));
-        Series::new(
-            name,
-            colour(index),
-            Style::Line,
-            rates.filter(|point| point.0 + detail.step / 2.0 <= detail.seconds),
-        )
+        Series::new(name, colour(index), Style::Line, rates)
     };
     let chart = Chart::new(
         "time (s)",
         "IP throughput (Mbit/s)",
         links.into_iter().take(FEATURED).enumerate().map(series).collect(),
     );
-    Some(Figure::chart("throughput", "Throughput of the busiest links", "The first trial.", chart)).filter(has_data)
+    Some(Figure::chart(
+        "throughput",
+        "Throughput of links",
+        "The first trial: those that dropped packets, then the busiest.",
+        chart,
+    ))
+    .filter(has_data)
 }

@@ -34,7 +34,7 @@ const LOCATION_KEYS: [&str; 7] =
 
 /// Whether a scenario key makes any difference to a mode.
 pub fn reads(mode: Mode, key: &str) -> bool {
-    let Some(key) = key.strip_prefix("game.").and_then(|rest| rest.split('.').next()) else { return true };
+    let Some(key) = key.strip_prefix("game.").and_then(|rest| rest.split(['.', '[']).next()) else { return true };
     match key {
         _ if ANGEL_KEYS.contains(&key) => mode == Mode::Angel,
         _ if SERVER_KEYS.contains(&key) => mode.has_server(),

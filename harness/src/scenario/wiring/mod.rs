@@ -1,15 +1,17 @@
 //! Turns a scenario's links, shared capacity and events into a [`Layout`].
 
+mod events;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::hosts::{Hosts, Names};
-use super::source::{Fault, suggest};
-use super::spec::{Direction, EventSpec, Settings, Spec};
+use super::source::Fault;
+use super::spec::{Direction, Settings, Spec, SpellsSpec};
 use crate::data::{Files, trace};
-use crate::network::{Action, FULL_MTU, Layout, Link, Pairs, Patch, Place, Shared, Spells, Trace};
-use crate::trial::{Life, LifeEvent};
-use crate::units::{short, show_span};
+use crate::network::{FULL_MTU, Layout, Link, Pairs, Patch, Place, Shared, Spells, Trace};
+use crate::trial::LifeEvent;
+use crate::units::short;
 
 const MAX_BOTTLENECKS: usize = 100;
 
@@ -45,17 +47,7 @@ impl<'a> Wiring<'a> {
         }
         wiring.add_links(spec)?;
         wiring.add_shared(spec)?;
-        let mut events: Vec<_> = spec.events.iter().enumerate().collect();
-        events.sort_by_key(|(_, event)| event.at.0);
-        for (index, event) in events {
-            let path = format!("events[{index}]");
-            if event.at.0 > duration {
-                let message =
-                    format!("this is after the trial's end at {}; raise `duration`, or move it", show_span(duration));
-                return Fault::at(path + ".at", message);
-            }
-            wiring.add_event(&path, event)?;
-        }
+        wiring.add_events(&spec.events, duration)?;
         Ok(wiring)
     }
 
@@ -169,81 +161,6 @@ impl<'a> Wiring<'a> {
         Ok((selected, way))
     }
 
-    fn add_event(&mut self, path: &str, event: &EventSpec) -> Result<(), Fault> {
-        let on_pairs = event.between.is_some() || event.from.is_some() || event.to.is_some();
-        let changes = [on_pairs, event.access.is_some(), event.bottleneck.is_some()];
-        let acts = [event.partition.is_some(), event.heal == Some(true), event.kill.is_some(), event.restart.is_some()];
-        let has_settings = self.patch(path, &event.settings(), Way::Both, false)? != Patch::default();
-        if changes.iter().chain(&acts).filter(|&&given| given).count() != 1 {
-            return Fault::at(
-                path,
-                "an event has exactly one of between, from and to, access, bottleneck, partition, heal: true, kill and restart",
-            );
-        } else if has_settings != changes.contains(&true) {
-            let message = if has_settings {
-                "link settings need an event of their own"
-            } else {
-                "nothing changes; add a setting such as `loss: 100%`"
-            };
-            return Fault::at(path, message);
-        } else if (event.direction.is_some() && event.access.is_none())
-            || (event.one_way.is_some() && event.partition.is_none())
-        {
-            return Fault::at(path, "`direction` goes with `access`, and `one_way` with `partition`");
-        }
-        let mut actions = Vec::new();
-        if on_pairs {
-            let (selected, way) = self.select(path, &event.between, &event.from, &event.to)?;
-            let patch = self.patch(path, &event.settings(), way, false)?;
-            actions.extend(selected.into_iter().map(|pairs| Action::Patch(pairs, patch)));
-        } else if let Some(names) = &event.access {
-            for (place, way) in self.access_places(&format!("{path}.access"), names, event.direction)? {
-                let patch = self.patch(path, &event.settings(), way, matches!(place, Place::Uplink(_)))?;
-                let index = self.layout.shared.iter().position(|shared| shared.place == place).unwrap_or_else(|| {
-                    self.layout.shared.push(Shared { place, link: Link::default() });
-                    self.layout.shared.len() - 1
-                });
-                actions.push(Action::PatchShared(index, patch));
-            }
-        } else if let Some(name) = &event.bottleneck {
-            let ways = self.bottleneck(&name.0);
-            if ways.is_empty() {
-                let known = self.layout.shared.iter().filter_map(|shared| match &shared.place {
-                    Place::Bottleneck { name, .. } => Some(name.as_str()),
-                    _ => None,
-                });
-                return Fault::at(
-                    format!("{path}.bottleneck"),
-                    format!("unknown bottleneck `{}`; {}", name.0, suggest(&name.0, known)),
-                );
-            }
-            let patch =
-                self.patch(path, &event.settings(), if ways.len() == 1 { Way::One } else { Way::Both }, false)?;
-            actions.extend(ways.into_iter().map(|index| Action::PatchShared(index, patch)));
-        } else if let Some(groups) = &event.partition {
-            let (path, one_way) = (format!("{path}.partition"), event.one_way == Some(true));
-            let selected = match groups.as_slice() {
-                [] => return Fault::at(path, "name the groups, as in `partition: [[a, b], [c]]`"),
-                [alone] => {
-                    let inside = self.hosts.group(&path, alone)?;
-                    let outside: Vec<_> = (0..self.layout.hosts).filter(|host| !inside.contains(host)).collect();
-                    let back = (!one_way).then(|| Pairs { from: outside.clone(), to: inside.clone() });
-                    [Pairs { from: inside, to: outside }].into_iter().chain(back).collect()
-                }
-                groups => self.across(&path, groups, one_way)?,
-            };
-            actions.extend(selected.into_iter().map(Action::Partition));
-        } else if let Some(names) = event.kill.as_ref().or(event.restart.as_ref()) {
-            let (key, what) = if event.kill.is_some() { ("kill", Life::Kill) } else { ("restart", Life::Restart) };
-            let group = self.hosts.group(&format!("{path}.{key}"), names)?;
-            self.lives.extend(group.into_iter().map(|host| LifeEvent { at: event.at.0, host, what }));
-        } else {
-            actions.push(Action::Heal);
-        }
-        self.layout.changes.extend(actions.into_iter().map(|action| (event.at.0, action)));
-        Ok(())
-    }
-
     fn link(&mut self, path: &str, settings: &Settings, way: Way, uplink: bool) -> Result<Link, Fault> {
         let patch = self.patch(path, settings, way, uplink)?;
         self.checked(path, Link::default().patched(&patch))
@@ -302,7 +219,7 @@ impl<'a> Wiring<'a> {
                 return refuse("trace", &format!("the trace gives the {key} too; keep one of them"));
             }
         }
-        let spells = |it: &super::spec::SpellsSpec| {
+        let spells = |it: &SpellsSpec| {
             let (delay, loss) = (it.delay.map(|span| span.0).unwrap_or_default(), it.loss.map_or(0.0, |share| share.0));
             (!it.bad.0.is_zero()).then_some(Spells { good: it.good.0, bad: it.bad.0, delay, loss })
         };
@@ -323,7 +240,7 @@ impl<'a> Wiring<'a> {
             aqm: given.aqm,
             trace: trace.map(Some),
         };
-        Ok(patch.over(given.preset.map(|preset| preset.link(uplink).into()).unwrap_or_default()))
+        Ok(patch.over(given.preset.map(|preset| preset.patch(uplink)).unwrap_or_default()))
     }
 
     fn trace(&mut self, path: &str, file: &str, columns: Option<&[String]>) -> Result<usize, Fault> {
