@@ -166,6 +166,8 @@ fn say(text: impl std::fmt::Display) {
 
 /// Returns the exit status.
 pub fn main() -> i32 {
+    // Caught, a cap on file size is an error that names the file, as a full disk is.
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
     let role = std::env::args_os().nth(1).unwrap_or_default();
     let status = if role == worker::ROLE {
         let _ = nix::sys::prctl::set_name(c"laglab-trial");

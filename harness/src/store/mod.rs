@@ -4,6 +4,7 @@ mod manifest;
 mod merge;
 mod tables;
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -20,7 +21,9 @@ pub const FORMAT: u32 = 1;
 pub const MANIFEST: &str = "manifest.json";
 const TRIALS: &str = "trials";
 const DRAFT: &str = ".draft-";
-const PARTS: [&str; 3] = ["trial.json", "pairs.json", "detail.json"];
+const FIGURES: &str = "trial.json";
+const PAIRS: &str = "pairs.json";
+const DETAIL: &str = "detail.json";
 
 /// One attempt at a trial.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,7 +35,7 @@ pub struct Stored {
     pub seed: u64,
     pub figures: Figures,
     /// The lengths of the trial's other files, by which a cut one is noticed without reading it.
-    lengths: [u64; 2],
+    lengths: BTreeMap<String, u64>,
 }
 
 impl Stored {
@@ -159,13 +162,11 @@ impl Folder {
     }
 
     fn read_trial(&self, path: &Path) -> Result<Stored> {
-        let stored: Stored = read_json(&path.join(PARTS[0]))?;
-        for (part, length) in PARTS[1..].iter().zip(stored.lengths) {
-            ensure!(
-                fs::metadata(path.join(part)).is_ok_and(|file| file.len() == length),
-                "{} is damaged",
-                path.join(part).display()
-            );
+        let stored: Stored = read_json(&path.join(FIGURES))?;
+        for (name, &length) in &stored.lengths {
+            // Reports need only the JSON, so the other files may be cleared away.
+            let is_whole = fs::metadata(path.join(name)).map_or(!name.ends_with(".json"), |file| file.len() == length);
+            ensure!(is_whole, "{} is damaged", path.join(name).display());
         }
         let seed = self
             .manifest
@@ -199,7 +200,7 @@ impl Folder {
     }
 
     pub fn pairs(&self, stored: &Stored) -> Result<PairTable> {
-        let path = self.trial_path(stored).join(PARTS[1]);
+        let path = self.trial_path(stored).join(PAIRS);
         let table: PairTable = read_json(&path)?;
         let hosts = table.rows.iter().flat_map(|row| {
             [row.from, row.to]
@@ -212,7 +213,7 @@ impl Folder {
     }
 
     pub fn detail(&self, stored: &Stored) -> Result<Detail> {
-        read_json(&self.trial_path(stored).join(PARTS[2]))
+        read_json(&self.trial_path(stored).join(DETAIL))
     }
 
     pub fn draft(&self, number: usize, attempt: u32) -> Result<Draft> {
@@ -242,22 +243,17 @@ impl Draft {
 
     pub fn commit(self, id: TrialId, seed: u64, outcome: &Outcome) -> Result<()> {
         let write = || {
-            let others = [serde_json::to_vec(&outcome.pairs)?, serde_json::to_vec(&outcome.detail)?];
-            let (TrialId { number, combination, repeat }, lengths) =
-                (id, others.each_ref().map(|bytes| bytes.len() as u64));
-            let stored = Stored {
-                number,
-                attempt: self.attempt,
-                combination,
-                repeat,
-                seed,
-                figures: outcome.figures.clone(),
-                lengths,
-            };
-            for (name, bytes) in PARTS.iter().zip([serde_json::to_vec_pretty(&stored)?].into_iter().chain(others)) {
-                fs::write(self.path.join(name), bytes)?;
-            }
+            fs::write(self.path.join(PAIRS), serde_json::to_vec(&outcome.pairs)?)?;
+            fs::write(self.path.join(DETAIL), serde_json::to_vec(&outcome.detail)?)?;
             tables::write_trial_files(&self.path, outcome)?;
+            let mut lengths = BTreeMap::new();
+            for entry in fs::read_dir(&self.path)? {
+                let (name, file) = entry.and_then(|entry| Ok((entry.file_name(), entry.metadata()?)))?;
+                lengths.extend(file.is_file().then(|| (name.to_string_lossy().into(), file.len())));
+            }
+            let (TrialId { number, combination, repeat }, figures) = (id, outcome.figures.clone());
+            let stored = Stored { number, attempt: self.attempt, combination, repeat, seed, figures, lengths };
+            fs::write(self.path.join(FIGURES), serde_json::to_vec_pretty(&stored)?)?;
             anyhow::Ok(fs::rename(&self.path, &self.place)?)
         };
         write().with_context(|| format!("cannot store trial {} in {}", id.number, self.place.display()))

@@ -1,4 +1,9 @@
-use crate::lab::Lab;
+use std::time::Duration;
+
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+
+use crate::lab::{Lab, wait_until};
 
 const SWEEP: &str = "laglab run wireless --backend sim --repeat 3 --duration 8s --probe-interval 100ms,300ms --set links.a-b.loss=30%,50%";
 
@@ -105,4 +110,21 @@ fn a_shard_or_a_pair_that_gets_nothing_never_passes_for_the_whole() {
     let (trials, _) = lab.simulate(&format!("{PAIR}events: [{{ at: 0s, from: a, to: b, loss: 100% }}]"));
     assert_eq!(trials.texts("worst_pair_latency_p50_ms"), ["", ""]);
     assert!(lab.read("out/summary.csv").contains("p2p,,worst_pair_loss_pct,100,100,100,0,2,2"));
+}
+
+#[test]
+fn a_run_killed_at_twenty_random_moments_gives_the_tables_of_an_undisturbed_one() {
+    let lab = Lab::new();
+    let run = "exec laglab run wireless --backend sim --repeat 40 --duration 1min";
+    lab.sh(&format!("{run} --out whole")).ends(0);
+    let (mut rng, stored) =
+        (ChaCha8Rng::seed_from_u64(1), || std::fs::read_dir(lab.path("cut/trials")).map_or(0, Iterator::count));
+    for kill in 0..20 {
+        let mut running = lab.command(&format!("{run} --out cut >/dev/null 2>&1")).spawn().unwrap();
+        wait_until("it has come further", || (stored() >= kill * 7).then_some(()));
+        std::thread::sleep(Duration::from_micros(rng.random_range(0..15_000)));
+        running.kill().and_then(|()| running.wait()).unwrap();
+    }
+    lab.sh(&format!("{run} --out cut")).ends(0).says("already done");
+    assert_eq!((tables(&lab, "cut"), stored()), (tables(&lab, "whole"), 160));
 }

@@ -115,3 +115,15 @@ fn a_full_disk_stops_the_run_with_its_trials_whole() {
         .says("already done");
     assert_eq!(lab.rows("trials.csv").0, lab.run("wired --backend sim --repeat 20").0.0);
 }
+
+#[test]
+fn caps_on_files_end_in_a_clear_error_and_a_cut_log_is_noticed() {
+    let lab = Lab::new();
+    let run = "laglab run wired --backend sim --out out";
+    lab.sh(&format!("ulimit -f 8; {run}")).ends(2).says("File too large");
+    lab.sh(&format!("{run} && truncate -s 9 out/trials/00002-1/latency.hlog && laglab report out"))
+        .ends(2)
+        .says("latency.hlog is damaged");
+    lab.sh("ulimit -n 24; laglab run wired --out few").ends(2).says("ulimit -Hn");
+    assert!(!lab.path("few").exists());
+}

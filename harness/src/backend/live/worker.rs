@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use serde::{Deserialize, Serialize};
 
@@ -79,8 +80,17 @@ pub fn main() -> Result<i32> {
         Ok(Side::Inside) => run_inside(&job).map(|outcome| News::Done(Box::new(outcome))),
         Err(error) => Err(error),
     };
-    put(&mut io::stdout(), &news.unwrap_or_else(|error| News::Cannot(format!("{error:#}"))))?;
+    put(&mut io::stdout(), &news.unwrap_or_else(|error| News::Cannot(with_remedy(&error))))?;
     Ok(0)
+}
+
+fn with_remedy(error: &anyhow::Error) -> String {
+    let errno = error.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error).map(Errno::from_raw);
+    match errno {
+        Some(Errno::EAGAIN) => format!("a trial ran out of processes ({error:#}); raise `ulimit -u`, or lower --jobs"),
+        Some(Errno::EMFILE) => format!("{error:#}; raise the hard limit (`ulimit -Hn`)"),
+        _ => format!("{error:#}"),
+    }
 }
 
 fn run_inside(job: &Job) -> Result<Outcome> {
