@@ -5,5 +5,5 @@ game:
   probe_interval: 1s
 sweep:
   generate.players: [3, 5, 10, 20, 35, 50]
-duration: 20s
+duration: 30s # a path counts as settled after two quiet probe windows
 repeat: 3

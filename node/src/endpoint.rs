@@ -84,7 +84,8 @@ impl Endpoint {
             outbox: Outbox::default(),
             rng,
             now,
-            next_seq: Seq::default(),
+            // So that a node which starts again does not use the numbers of its last life.
+            next_seq: Seq::new(crate::derive_seed(seed, "numbers", 0) as u16),
             delivered: PerNode::default(),
         };
         endpoint.follow_membership();
@@ -157,7 +158,7 @@ impl Endpoint {
     fn follow_membership(&mut self) {
         while let Some(event) = self.membership.events.pop_front() {
             if let Event::Joined(member) | Event::Left(member) = event {
-                self.delivered.remove(member);
+                self.delivered.get_mut(member).into_iter().for_each(SeqWindow::restart);
                 self.with_policy(|policy, cx| policy.on_member_change(cx, member));
             }
             self.outbox.emit(event);

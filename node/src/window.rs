@@ -10,6 +10,7 @@ const WORDS: u64 = 64;
 const SPAN: u64 = (WORDS - 1) * 64;
 /// After this long with nothing new, a sender may have gone right round its numbers unheard.
 const SILENCE: Duration = Duration::from_secs(10);
+const RECENT: usize = 16;
 
 /// Accepts each counter value once. Values more than 4,032 behind the highest are refused.
 #[derive(Clone)]
@@ -47,10 +48,21 @@ impl Window {
 pub(crate) struct SeqWindow {
     window: Window,
     last_new: Option<Time>,
+    /// The last few accepted, each at its number's place.
+    recent: [Option<Seq>; RECENT],
 }
 
 impl SeqWindow {
+    /// For a sender that has started again. News of that can come after its first messages, whose copies may follow.
+    pub fn restart(&mut self) {
+        *self = Self { recent: self.recent, ..Self::default() };
+    }
+
     pub fn accept(&mut self, now: Time, seq: Seq) -> bool {
+        let place = seq.since(Seq::default()).rem_euclid(RECENT as i16) as usize;
+        if self.recent[place] == Some(seq) {
+            return false;
+        }
         let highest = self.window.highest;
         let mut step = i64::from(seq.since(Seq::new(highest as u16)));
         // A late copy of one of the last few is still a copy, however long the sender has been quiet.
@@ -60,7 +72,7 @@ impl SeqWindow {
         }
         let fresh = self.window.accept(highest.saturating_add_signed(step));
         if fresh {
-            self.last_new = Some(now);
+            (self.last_new, self.recent[place]) = (Some(now), Some(seq));
         }
         fresh
     }

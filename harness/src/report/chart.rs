@@ -259,7 +259,12 @@ impl<B: DrawingBackend> Pen<'_, B> {
                 .filter(|_| (x - x.round()).abs() < 1e-6 && *x > -0.1)
                 .map(|name| clipped(name, room))
         };
-        let x_text = |x: &f64| if chart.categories.is_empty() { number(x) } else { category(x).unwrap_or_default() };
+        let x_counts = x_high - x_low > 1.0 && points().all(|point| point.0.fract() == 0.0);
+        let x_text = |x: &f64| match chart.categories.is_empty() {
+            true if x_counts && (x - x.round()).abs() > 1e-6 => String::new(),
+            true => number(x),
+            false => category(x).unwrap_or_default(),
+        };
         plot.configure_mesh()
             .max_light_lines(0)
             .bold_line_style(RGBColor(232, 232, 232).stroke_width(s))

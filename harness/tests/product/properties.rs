@@ -20,7 +20,7 @@ use crate::lab::Lab;
 const SETTLED_S: u64 = 22;
 
 /// Cases beyond the usual ones that have found a fault.
-const ONCE_FAILED: [u64; 1] = [3445];
+const ONCE_FAILED: [u64; 3] = [759, 790, 3445];
 
 fn cases() -> std::ops::Range<u64> {
     let range = std::env::var("LAGLAB_CASES").unwrap_or("0..300".into());

@@ -1,6 +1,7 @@
 //! What happened during a trial, second by second.
 
 use super::{FEATURED, Featured, has_data};
+use crate::network::{Cause, Usage};
 use crate::outcome::{Detail, Step, shortfall_pct};
 use crate::report::chart::{Chart, Figure, INK, Series, Style, colour};
 
@@ -63,8 +64,14 @@ pub fn latency_and_loss(featured: &[Featured]) -> Vec<Figure> {
 pub fn throughput(featured: Option<&Featured>) -> Option<Figure> {
     let detail = &featured?.details[0];
     let mut links: Vec<_> = detail.links.iter().filter(|(_, usage)| !usage.bytes_by_step.is_empty()).collect();
-    links.sort_by_key(|(_, usage)| std::cmp::Reverse((usage.dropped.len(), usage.bytes)));
-    let series = |(index, (name, usage)): (usize, &(String, crate::network::Usage))| {
+    links.sort_by_key(|(_, usage)| {
+        std::cmp::Reverse((
+            usage.longest_queued_ms > 0.0,
+            usage.dropped.keys().any(|&cause| cause != Cause::Partition),
+            usage.bytes,
+        ))
+    });
+    let series = |(index, (name, usage)): (usize, &(String, Usage))| {
         let steps = (detail.seconds / detail.step) as usize;
         let rates = (usage.bytes_by_step.iter().chain(std::iter::repeat(&0)).take(steps))
             .zip(0..)
@@ -79,7 +86,7 @@ pub fn throughput(featured: Option<&Featured>) -> Option<Figure> {
     Some(Figure::chart(
         "throughput",
         "Throughput of links",
-        "The first trial: those that dropped packets, then the busiest.",
+        "The first trial: those that queued or lost packets, then the busiest.",
         chart,
     ))
     .filter(has_data)
