@@ -335,7 +335,12 @@ impl<P: Clone> Network<P> {
         Time::earliest([self.arriving.next_time(), self.between_hops.next_time()])
     }
 
-    /// The same, leaving out all up to `time`.
+    /// Whether any packet waits to enter another of its path's links.
+    pub fn has_hops_ahead(&self) -> bool {
+        self.between_hops.count() > 0
+    }
+
+    /// As [`Self::next_time`], leaving out all up to `time`.
     pub fn time_after(&self, time: Time) -> Option<Time> {
         Time::earliest([self.arriving.time_after(time), self.between_hops.time_after(time)])
     }

@@ -10,7 +10,7 @@ use laglab_node::Time;
 
 use super::capture::Capture;
 use super::frame::{self, Frame, Headers};
-use super::pacer::Pacer;
+use super::pacer::{Pacer, Woken};
 use super::{Controls, too_big};
 use crate::address::{self, Destination};
 use crate::backend::live::{Carried, Lateness, hub_interface, hub_side_of};
@@ -79,22 +79,26 @@ impl Emulator {
     pub fn run(mut self, controls: &Controls, ready: impl FnOnce()) -> Result<Carried> {
         sys::keep_freed_memory();
         ready();
-        let mut zero = None;
+        let (mut zero, mut read_at, mut woken) = (None, Time::ZERO, Woken::ToRead);
         while !controls.stop.load(Ordering::Acquire) {
             if zero.is_none() {
                 zero = Some(Time::from_nanos(controls.zero.load(Ordering::Acquire))).filter(|&zero| zero > Time::ZERO);
                 zero.into_iter().for_each(|zero| self.links.network.start(zero));
             }
-            let read_at = sys::now();
-            let emptied = self.read(read_at);
-            // With frames still unread, the links must not be moved past them.
-            if emptied {
-                self.links.network.advance(read_at);
+            let mut emptied = true;
+            if std::mem::replace(&mut woken, Woken::ToRead) == Woken::ToRead || self.links.network.has_hops_ahead() {
+                read_at = sys::now();
+                emptied = self.read(read_at);
+                // With frames still unread, the links must not be moved past them.
+                if emptied {
+                    self.links.network.advance(read_at);
+                }
             }
             let all_sent = self.send(zero);
             controls.longest_transit.store(self.links.network.longest_transit().as_nanos() as u64, Ordering::Relaxed);
             if emptied && all_sent {
-                self.pacer.wait(read_at, |time| self.links.network.time_after(time), &self.rings, &controls.bell)?;
+                let due_after = |time| self.links.network.time_after(time);
+                woken = self.pacer.wait(read_at, due_after, &self.rings, &controls.bell)?;
             }
         }
         self.close()

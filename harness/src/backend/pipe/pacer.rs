@@ -26,9 +26,16 @@ const BATCH_GAP: Duration = Duration::from_micros(44);
 /// A large batch takes long to send anyway, so each frame beyond its first lets the next one wait this much more.
 const GAP_PER_FRAME: Duration = Duration::from_micros(6);
 const MAX_BATCH_GAP: Duration = Duration::from_micros(100);
-const LEAD_STEP: Duration = Duration::from_nanos(50);
+const LEAD_STEP: Duration = Duration::from_nanos(10);
 /// The ring is read at least this long before anything in it can be due.
 const READ_AHEAD: Duration = Duration::from_micros(300);
+
+#[derive(PartialEq)]
+pub enum Woken {
+    ToRead,
+    /// Nothing in the rings can be due soon, and reading many frames at once is cheaper.
+    OnlyToSend,
+}
 
 pub struct Pacer {
     /// How long the rings may go unread.
@@ -84,11 +91,13 @@ impl Pacer {
         due_after: impl Fn(Time) -> Option<Time>,
         rings: &[Ring],
         bell: &EventFd,
-    ) -> nix::Result<()> {
+    ) -> nix::Result<Woken> {
         let (now, due) = (sys::now(), due_after(Time::ZERO));
         let is_near = |due: &Time| now < *due && *due <= read_at + self.deaf.max(BATCH_GAP);
         if let Some(due) = due.filter(|due| self.mean_gap < DENSE && is_near(due)) {
-            return self.wait_for_batch(now, due, due_after);
+            self.wait_for_batch(now, due, due_after)?;
+            let rings_can_wait = due + self.batch_gap * 3 < read_at + self.deaf;
+            return Ok(if rings_can_wait { Woken::OnlyToSend } else { Woken::ToRead });
         }
         let saved = self.credit.0 + (now - self.credit.1).as_secs_f64() * self.spin_share;
         self.credit = (saved.min(MAX_LEAD.as_secs_f64() * 16.0), now);
@@ -101,7 +110,7 @@ impl Pacer {
                 spun_to = sys::now();
             }
             self.credit.0 -= (spun_to.min(due) - now).as_secs_f64();
-            return Ok(());
+            return Ok(Woken::ToRead);
         }
         let (sleep, deaf_for) = (due.map(|due| due - (now + lead)), (read_at + self.deaf) - now);
         let busy = now - self.heard_at[0] < self.deaf;
@@ -109,10 +118,11 @@ impl Pacer {
         let surely_next = due.is_some_and(|due| due <= read_at + self.deaf + READ_AHEAD);
         if !deaf_for.is_zero() && (busy || surely_next) {
             std::thread::sleep(sleep.filter(|_| surely_next).unwrap_or(deaf_for));
-            return Ok(());
+            return Ok(Woken::ToRead);
         }
         let watched = rings.iter().map(AsFd::as_fd).chain([bell.as_fd()]).map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        sys::wait_on(&mut watched.collect::<smallvec::SmallVec<[_; 3]>>(), sleep.map(|sleep| sleep - sleep / 500))
+        sys::wait_on(&mut watched.collect::<smallvec::SmallVec<[_; 3]>>(), sleep.map(|sleep| sleep - sleep / 500))?;
+        Ok(Woken::ToRead)
     }
 
     /// Setting the earliest timer reprograms the processor's, which in a virtual machine costs as much as the wake-up.
@@ -135,9 +145,9 @@ impl Pacer {
             set(later, following.max(next.1 + self.batch_gap))?;
         }
         next.0.wait()?;
-        // The lead settles where one wake-up in ten is early, and spins.
+        // The lead settles where one wake-up in a hundred is early, and spins.
         self.timer_lead = match sys::now() < next.1 {
-            true => self.timer_lead.saturating_sub(LEAD_STEP * 9),
+            true => self.timer_lead.saturating_sub(LEAD_STEP * 99),
             false => (self.timer_lead + LEAD_STEP).min(BATCH_GAP / 2),
         };
         while sys::now() < next.1 {
