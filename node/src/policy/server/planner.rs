@@ -154,9 +154,10 @@ impl Planner {
         free: &mut PerNode<u8>,
     ) -> Vec<(NodeId, NodeId)> {
         let gains = slow.iter().filter_map(|&(a, b, latency)| Some((a, b, latency, self.gain_ms(cx, a, b)?)));
+        let gains = gains.filter(|pair| pair.3 >= CLEAR_GAIN_MS);
         let (cured, eased): (Vec<_>, Vec<_>) = gains.partition(|pair| pair.2 - pair.3 < self.config.limit_ms());
         let mut links = most_links(&cured.iter().map(|pair| (pair.0, pair.1)).collect::<Vec<_>>(), free);
-        let mut eased: Vec<_> = eased.iter().filter(|pair| pair.3 >= CLEAR_GAIN_MS).map(|p| (p.0, p.1, p.2)).collect();
+        let mut eased: Vec<_> = eased.iter().map(|pair| (pair.0, pair.1, pair.2)).collect();
         eased.sort_by(|a, b| b.2.total_cmp(&a.2));
         links.extend(rules::relax(eased, free, false));
         links
