@@ -63,7 +63,7 @@ pub fn wake_promptly(slack: Duration) {
 }
 
 /// Whether the programs that this thread starts get their addresses at random, as they usually do. Hundreds of ours
-/// with the same addresses share the processor's branch and instruction caches, and take a third less time.
+/// with the same addresses share the processor's branch and instruction caches, and take a quarter less time.
 pub fn randomise_children(random: bool) {
     if let Ok(mut persona) = personality::get() {
         persona.set(Persona::ADDR_NO_RANDOMIZE, !random);
