@@ -7,14 +7,26 @@ use laglab::data::{Files, matrix::Matrix, movement, trace};
 use laglab::scenario::{Scenario, Setting, Source};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let _ = (Matrix::parse(text).map(|matrix| matrix.missing()), movement::parse(text), text.parse::<Setting>());
+    let _ = (
+        Matrix::parse(text).map(|matrix| matrix.missing()),
+        movement::parse(text),
+        text.parse::<Setting>(),
+    );
     if let Ok(trace) = trace::parse(text, None) {
-        let _ = (trace.longest_gap(), trace.state(1 << 40), trace.mean_rate().map(|_| trace.finish(&mut Default::default(), 1 << 33, 1500)));
+        let _ = (
+            trace.longest_gap(),
+            trace.state(1 << 40),
+            trace
+                .mean_rate()
+                .map(|_| trace.finish(&mut Default::default(), 1 << 33, 1500)),
+        );
     }
     // A scenario's paths would lead the fuzzer to read whatever it spelt.
     if !text.contains(['/', '\\']) {
         let files = Arc::new(Files::new("/nonexistent".into()));
-        if let Ok(scenario) = Source::parse("fuzz".into(), text).and_then(|source| Scenario::new(source, files)) {
+        if let Ok(scenario) =
+            Source::parse("fuzz".into(), text).and_then(|source| Scenario::new(source, files))
+        {
             let _ = scenario.trial(scenario.modes().first().copied(), 1);
         }
     }

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg, setsockopt, sockopt};
+use nix::sys::socket::{
+    ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg, setsockopt, sockopt,
+};
 use nix::sys::time::TimeSpec;
 use serde_json::{Value, json};
 
@@ -53,15 +55,27 @@ enum Gauge {
 }
 
 fn wall_nanos() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64)
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |time| time.as_nanos() as i64)
 }
 
 fn main() -> Result<()> {
     let figures = match Gauge::parse() {
-        Gauge::Send { to, count, rate, size, batch } => send(&to, count, rate, size, batch)?,
-        Gauge::Receive { address, count, expect, idle, group } => {
-            summarise(&receive(address, count, idle, group)?, count, expect)
-        }
+        Gauge::Send {
+            to,
+            count,
+            rate,
+            size,
+            batch,
+        } => send(&to, count, rate, size, batch)?,
+        Gauge::Receive {
+            address,
+            count,
+            expect,
+            idle,
+            group,
+        } => summarise(&receive(address, count, idle, group)?, count, expect),
         Gauge::Pour { to, seconds } => pour(&to, seconds)?,
         Gauge::Drain { address } => drain(address)?,
     };
@@ -71,14 +85,28 @@ fn main() -> Result<()> {
 
 fn send(to: &str, count: u32, rate: f64, size: usize, batch: u32) -> Result<Value> {
     let to = to.to_socket_addrs()?.next().context("no such host")?;
-    let socket = UdpSocket::bind((if to.is_ipv4() { IpAddr::from([0; 4]) } else { IpAddr::from([0; 16]) }, 0))?;
+    let socket = UdpSocket::bind((
+        if to.is_ipv4() {
+            IpAddr::from([0; 4])
+        } else {
+            IpAddr::from([0; 16])
+        },
+        0,
+    ))?;
     socket.set_broadcast(true)?;
     socket.connect(to)?;
     nix::sys::prctl::set_timerslack(1)?;
-    let (mut buffer, segment, start, mut refused) = (vec![0; size * batch as usize], size as u16, Instant::now(), 0);
+    let (mut buffer, segment, start, mut refused) = (
+        vec![0; size * batch as usize],
+        size as u16,
+        Instant::now(),
+        0,
+    );
     let offload = [ControlMessage::UdpGsoSegments(&segment)];
     for first in (0..count).step_by(batch as usize) {
-        std::thread::sleep(Duration::from_secs_f64(f64::from(first) / rate).saturating_sub(start.elapsed()));
+        std::thread::sleep(
+            Duration::from_secs_f64(f64::from(first) / rate).saturating_sub(start.elapsed()),
+        );
         let now = wall_nanos();
         for (datagram, number) in buffer.chunks_mut(size).zip(first..) {
             datagram[..4].copy_from_slice(&number.to_le_bytes());
@@ -93,7 +121,9 @@ fn send(to: &str, count: u32, rate: f64, size: usize, batch: u32) -> Result<Valu
         );
         refused += u32::from(sent.is_err());
     }
-    Ok(json!({ "offered_per_second": f64::from(count) / start.elapsed().as_secs_f64(), "refused": refused }))
+    Ok(
+        json!({ "offered_per_second": f64::from(count) / start.elapsed().as_secs_f64(), "refused": refused }),
+    )
 }
 
 struct Arrival {
@@ -103,19 +133,34 @@ struct Arrival {
     ip_bytes: usize,
 }
 
-fn receive(address: SocketAddr, count: u32, idle: f64, group: Option<Ipv4Addr>) -> Result<Vec<Arrival>> {
+fn receive(
+    address: SocketAddr,
+    count: u32,
+    idle: f64,
+    group: Option<Ipv4Addr>,
+) -> Result<Vec<Arrival>> {
     let socket = UdpSocket::bind(address)?;
-    group.iter().try_for_each(|group| socket.join_multicast_v4(group, &Ipv4Addr::UNSPECIFIED))?;
+    group
+        .iter()
+        .try_for_each(|group| socket.join_multicast_v4(group, &Ipv4Addr::UNSPECIFIED))?;
     setsockopt(&socket, sockopt::ReceiveTimestampns, &true)?;
     setsockopt(&socket, sockopt::RcvBufForce, &(64 << 20))
         .or_else(|_| setsockopt(&socket, sockopt::RcvBuf, &(64 << 20)))?;
-    let (mut arrivals, mut buffer, mut control) =
-        (Vec::with_capacity(count as usize), vec![0; 1 << 16], nix::cmsg_space!(TimeSpec));
+    let (mut arrivals, mut buffer, mut control) = (
+        Vec::with_capacity(count as usize),
+        vec![0; 1 << 16],
+        nix::cmsg_space!(TimeSpec),
+    );
     let (mut heard_at, mut heard) = (Instant::now() + Duration::from_secs(2), 0);
     socket.set_nonblocking(true)?;
     while heard_at.elapsed().as_secs_f64() < idle {
         let mut parts = [IoSliceMut::new(&mut buffer)];
-        let Ok(message) = recvmsg::<()>(socket.as_raw_fd(), &mut parts, Some(&mut control), MsgFlags::empty()) else {
+        let Ok(message) = recvmsg::<()>(
+            socket.as_raw_fd(),
+            &mut parts,
+            Some(&mut control),
+            MsgFlags::empty(),
+        ) else {
             // The kernel has stamped them, so they can be fetched in heaps; waking for each would load the machine.
             if std::mem::replace(&mut heard, arrivals.len()) < arrivals.len() {
                 heard_at = Instant::now();
@@ -123,12 +168,23 @@ fn receive(address: SocketAddr, count: u32, idle: f64, group: Option<Ipv4Addr>) 
             std::thread::sleep(Duration::from_micros(if count < 5000 { 3700 } else { 700 }));
             continue;
         };
-        let Some(ControlMessageOwned::ScmTimestampns(stamp)) = message.cmsgs()?.next() else { continue };
-        let (at, ip_bytes) =
-            (Duration::from(stamp).as_nanos() as i64, message.bytes + if address.is_ipv4() { 28 } else { 48 });
-        let (number, sent_at) =
-            (u32::from_le_bytes(buffer[..4].try_into()?), i64::from_le_bytes(buffer[4..12].try_into()?));
-        arrivals.push(Arrival { number, at, delay_ms: at.wrapping_sub(sent_at) as f64 / 1e6, ip_bytes });
+        let Some(ControlMessageOwned::ScmTimestampns(stamp)) = message.cmsgs()?.next() else {
+            continue;
+        };
+        let (at, ip_bytes) = (
+            Duration::from(stamp).as_nanos() as i64,
+            message.bytes + if address.is_ipv4() { 28 } else { 48 },
+        );
+        let (number, sent_at) = (
+            u32::from_le_bytes(buffer[..4].try_into()?),
+            i64::from_le_bytes(buffer[4..12].try_into()?),
+        );
+        arrivals.push(Arrival {
+            number,
+            at,
+            delay_ms: at.wrapping_sub(sent_at) as f64 / 1e6,
+            ip_bytes,
+        });
     }
     Ok(arrivals)
 }
@@ -137,23 +193,45 @@ fn summarise(arrivals: &[Arrival], count: u32, expected_ms: f64) -> Value {
     let mut seen = vec![false; count as usize];
     let duplicates = arrivals
         .iter()
-        .filter(|it| seen.get_mut(it.number as usize).is_none_or(|seen| std::mem::replace(seen, true)))
+        .filter(|it| {
+            seen.get_mut(it.number as usize)
+                .is_none_or(|seen| std::mem::replace(seen, true))
+        })
         .count();
-    let (lost, runs) =
-        (seen.iter().filter(|&&seen| !seen).count(), seen.chunk_by(|a, b| a == b).filter(|run| !run[0]).count());
+    let (lost, runs) = (
+        seen.iter().filter(|&&seen| !seen).count(),
+        seen.chunk_by(|a, b| a == b).filter(|run| !run[0]).count(),
+    );
     let mut figures = json!({
         "received": arrivals.len(), "lost": lost, "lost_pct": 100.0 * lost as f64 / f64::from(count), "duplicates": duplicates,
         "burst": lost as f64 / runs.max(1) as f64, "reordered": arrivals.windows(2).filter(|pair| pair[1].number < pair[0].number).count(),
     });
-    let (Some(first), Some(last)) = (arrivals.first(), arrivals.last()) else { return figures };
+    let (Some(first), Some(last)) = (arrivals.first(), arrivals.last()) else {
+        return figures;
+    };
     let quantile = |of: &dyn Fn(&Arrival) -> f64, share: f64| {
         let mut values: Vec<_> = arrivals.iter().map(of).collect();
-        *values.select_nth_unstable_by(((arrivals.len() - 1) as f64 * share).round() as usize, f64::total_cmp).1
+        *values
+            .select_nth_unstable_by(
+                ((arrivals.len() - 1) as f64 * share).round() as usize,
+                f64::total_cmp,
+            )
+            .1
     };
-    let (delay, error) = (|it: &Arrival| it.delay_ms, |it: &Arrival| (it.delay_ms - expected_ms).abs() * 1e3);
+    let (delay, error) = (
+        |it: &Arrival| it.delay_ms,
+        |it: &Arrival| (it.delay_ms - expected_ms).abs() * 1e3,
+    );
     let mean = arrivals.iter().map(delay).sum::<f64>() / arrivals.len() as f64;
-    let variance = arrivals.iter().map(|it| (it.delay_ms - mean).powi(2)).sum::<f64>() / arrivals.len() as f64;
-    let bits = arrivals[1..].iter().map(|it| it.ip_bytes * 8).sum::<usize>() as f64;
+    let variance = arrivals
+        .iter()
+        .map(|it| (it.delay_ms - mean).powi(2))
+        .sum::<f64>()
+        / arrivals.len() as f64;
+    let bits = arrivals[1..]
+        .iter()
+        .map(|it| it.ip_bytes * 8)
+        .sum::<usize>() as f64;
     for (name, value) in [
         ("delay_min_ms", quantile(&delay, 0.0)),
         ("delay_p50_ms", quantile(&delay, 0.5)),
@@ -161,7 +239,10 @@ fn summarise(arrivals: &[Arrival], count: u32, expected_ms: f64) -> Value {
         ("delay_mean_ms", mean),
         ("delay_sd_ms", variance.sqrt()),
         ("first_error_us", error(first)),
-        ("hundredth_error_us", arrivals.get(99).map_or(f64::NAN, error)),
+        (
+            "hundredth_error_us",
+            arrivals.get(99).map_or(f64::NAN, error),
+        ),
         ("error_p50_us", quantile(&error, 0.5)),
         ("error_p99_us", quantile(&error, 0.99)),
         ("mbit", bits * 1e3 / (last.at - first.at) as f64),
@@ -176,16 +257,25 @@ const PATTERN: usize = 251;
 
 fn pour(to: &str, seconds: f64) -> Result<Value> {
     let (mut stream, start) = (TcpStream::connect(to)?, Instant::now());
-    let block: Vec<_> = (0..PATTERN * 1024).map(|place| (place % PATTERN) as u8).collect();
+    let block: Vec<_> = (0..PATTERN * 1024)
+        .map(|place| (place % PATTERN) as u8)
+        .collect();
     while start.elapsed().as_secs_f64() < seconds {
         stream.write_all(&block)?;
     }
     stream.shutdown(std::net::Shutdown::Write)?;
     stream.read_to_end(&mut Vec::new())?;
     let table = std::fs::read_to_string("/proc/net/snmp")?;
-    let rows: Vec<Vec<_>> =
-        table.lines().filter(|line| line.starts_with("Tcp:")).map(|line| line.split(' ').collect()).collect();
-    let counter = |name| rows[1][rows[0].iter().position(|&known| known == name)?].parse::<f64>().ok();
+    let rows: Vec<Vec<_>> = table
+        .lines()
+        .filter(|line| line.starts_with("Tcp:"))
+        .map(|line| line.split(' ').collect())
+        .collect();
+    let counter = |name| {
+        rows[1][rows[0].iter().position(|&known| known == name)?]
+            .parse::<f64>()
+            .ok()
+    };
     let [first, again] = ["OutSegs", "RetransSegs"].map(|name| counter(name).unwrap_or(f64::NAN));
     Ok(json!({ "segments": first, "retransmitted_pct": 100.0 * again / (first + again) }))
 }
@@ -194,9 +284,13 @@ fn drain(address: SocketAddr) -> Result<Value> {
     let (mut stream, _) = TcpListener::bind(address)?.accept()?;
     let (mut buffer, mut total, mut garbled, start) = (vec![0; 1 << 20], 0, 0, Instant::now());
     while let length @ 1.. = stream.read(&mut buffer)? {
-        garbled +=
-            [0, length - 1].iter().filter(|&&place| usize::from(buffer[place]) != (total + place) % PATTERN).count();
+        garbled += [0, length - 1]
+            .iter()
+            .filter(|&&place| usize::from(buffer[place]) != (total + place) % PATTERN)
+            .count();
         total += length;
     }
-    Ok(json!({ "tcp_mbit": total as f64 * 8e-6 / start.elapsed().as_secs_f64(), "garbled": garbled }))
+    Ok(
+        json!({ "tcp_mbit": total as f64 * 8e-6 / start.elapsed().as_secs_f64(), "garbled": garbled }),
+    )
 }

@@ -44,12 +44,22 @@ pub fn destination(address: IpAddr, hosts: usize) -> Destination {
         IpAddr::V4(v4) => u128::from(v4.to_bits().wrapping_sub(NETWORK.to_bits())),
         IpAddr::V6(v6) => v6.to_bits().wrapping_sub(NETWORK_V6.to_bits()),
     };
-    if (1..=hosts as u128).contains(&number) { Destination::Host(number as usize - 1) } else { Destination::Nobody }
+    if (1..=hosts as u128).contains(&number) {
+        Destination::Host(number as usize - 1)
+    } else {
+        Destination::Nobody
+    }
 }
 
 /// A form of any text that is safe as a file's name and as a host's.
 pub fn slug(name: &str) -> String {
-    let kept = name.chars().map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' });
+    let kept = name.chars().map(|c| {
+        if c.is_alphanumeric() || c == '_' {
+            c
+        } else {
+            '-'
+        }
+    });
     let slug: String = kept
         .scan(0, |bytes, c| {
             Some(c).filter(|c| {
@@ -69,9 +79,17 @@ pub fn slugs(names: &[String]) -> Vec<String> {
     let mut taken = BTreeSet::from(["localhost".to_owned()]);
     let unique = |name: &String| {
         let slug = slug(name);
-        let slug = if slug.bytes().all(|byte| byte.is_ascii_digit()) { format!("h{slug}") } else { slug };
-        let mut forms = [slug.clone()].into_iter().chain((2..).map(|number| format!("{slug}-{number}")));
-        forms.find(|form| taken.insert(form.to_lowercase())).expect("the forms never run out")
+        let slug = if slug.bytes().all(|byte| byte.is_ascii_digit()) {
+            format!("h{slug}")
+        } else {
+            slug
+        };
+        let mut forms = [slug.clone()]
+            .into_iter()
+            .chain((2..).map(|number| format!("{slug}-{number}")));
+        forms
+            .find(|form| taken.insert(form.to_lowercase()))
+            .expect("the forms never run out")
     };
     names.iter().map(unique).collect()
 }

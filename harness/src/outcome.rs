@@ -42,8 +42,12 @@ impl Figures {
     pub fn set(&mut self, metric: &str, value: impl Into<Option<f64>>) {
         // Sums of floats leave dust in the last digits, which tables are better without.
         let tidy = |value: f64| format!("{value:.11e}").parse().unwrap_or(value);
-        self.metrics
-            .extend(value.into().filter(|value| value.is_finite()).map(|value| (metric.to_owned(), tidy(value))));
+        self.metrics.extend(
+            value
+                .into()
+                .filter(|value| value.is_finite())
+                .map(|value| (metric.to_owned(), tidy(value))),
+        );
     }
 
     /// Records how late something ran, and applies the rule for too late.
@@ -58,7 +62,10 @@ impl Figures {
             let late = lateness_ms.quantile(share);
             self.set(&format!("{who}_late_{name}_ms"), late);
             if let Some(late) = late.filter(|&late| late > millis(limit)) {
-                breach = Some(format!("the {who} ran {late:.2} ms late {words} (limit {})", show_span(limit)));
+                breach = Some(format!(
+                    "the {who} ran {late:.2} ms late {words} (limit {})",
+                    show_span(limit)
+                ));
             }
         }
         self.faults.extend(breach);
@@ -69,8 +76,15 @@ impl Outcome {
     /// Takes the network's account, and applies the rule for drops that nobody asked for.
     pub fn account(&mut self, ledger: Ledger, mut links: Vec<(String, Usage)>) {
         let figures = &mut self.figures;
-        for (cause, packets) in ledger.dropped.iter().filter(|(cause, _)| !cause.is_asked_for()) {
-            figures.faults.push(format!("{packets} packets were dropped unasked: {}", cause.describe()));
+        for (cause, packets) in ledger
+            .dropped
+            .iter()
+            .filter(|(cause, _)| !cause.is_asked_for())
+        {
+            figures.faults.push(format!(
+                "{packets} packets were dropped unasked: {}",
+                cause.describe()
+            ));
         }
         if !ledger.balances() {
             figures.faults.push("the packets do not add up".into());
@@ -80,7 +94,11 @@ impl Outcome {
         figures.set("packets_dropped", ledger.all_dropped() as f64);
         figures.packets = ledger;
         links.sort_by_key(|(_, usage)| {
-            std::cmp::Reverse((usage.longest_queued_ms > 0.0, !usage.dropped.is_empty(), usage.bytes))
+            std::cmp::Reverse((
+                usage.longest_queued_ms > 0.0,
+                !usage.dropped.is_empty(),
+                usage.bytes,
+            ))
         });
         links.truncate(KEPT_LINKS);
         links.sort_by(|a, b| a.0.cmp(&b.0));
@@ -109,7 +127,13 @@ pub struct HostRow {
 impl PairTable {
     /// As `a>c>b`.
     pub fn path(&self, from: Host, via: &[Host], to: Host) -> String {
-        [from].iter().chain(via).chain([&to]).map(|&host| self.hosts[host].as_str()).collect::<Vec<_>>().join(">")
+        [from]
+            .iter()
+            .chain(via)
+            .chain([&to])
+            .map(|&host| self.hosts[host].as_str())
+            .collect::<Vec<_>>()
+            .join(">")
     }
 }
 
@@ -176,7 +200,11 @@ pub struct Step {
 
 impl From<(u32, u32, f32)> for Step {
     fn from((sent, delivered, latency_sum_ms): (u32, u32, f32)) -> Self {
-        Self { sent, delivered, latency_sum_ms }
+        Self {
+            sent,
+            delivered,
+            latency_sum_ms,
+        }
     }
 }
 
@@ -191,8 +219,12 @@ impl Step {
     pub fn pool(sum: &mut Vec<Self>, series: &[Self]) {
         sum.resize(sum.len().max(series.len()), Self::default());
         for (sum, step) in sum.iter_mut().zip(series) {
-            *sum =
-                (sum.sent + step.sent, sum.delivered + step.delivered, sum.latency_sum_ms + step.latency_sum_ms).into();
+            *sum = (
+                sum.sent + step.sent,
+                sum.delivered + step.delivered,
+                sum.latency_sum_ms + step.latency_sum_ms,
+            )
+                .into();
         }
     }
 }

@@ -17,17 +17,24 @@ impl Samples {
     pub fn add_many(&mut self, value: f64, count: u64) {
         // The exponent and the first ten bits of the fraction.
         let key = (value.abs().to_bits() >> 42) as i32;
-        let bucket = self.0.entry(if value < 0.0 { -key } else { key }).or_default();
+        let bucket = self
+            .0
+            .entry(if value < 0.0 { -key } else { key })
+            .or_default();
         *bucket = (bucket.0 + value * count as f64, bucket.1 + count);
     }
 
     pub fn merge(&mut self, other: &Self) {
-        other.iter().for_each(|(value, count)| self.add_many(value, count));
+        other
+            .iter()
+            .for_each(|(value, count)| self.add_many(value, count));
     }
 
     /// Each bucket's mean and count, in order.
     pub fn iter(&self) -> impl Iterator<Item = (f64, u64)> + Clone {
-        self.0.values().map(|&(sum, count)| (sum / count as f64, count))
+        self.0
+            .values()
+            .map(|&(sum, count)| (sum / count as f64, count))
     }
 
     pub fn count(&self) -> u64 {
@@ -35,7 +42,8 @@ impl Samples {
     }
 
     pub fn mean(&self) -> Option<f64> {
-        (!self.0.is_empty()).then(|| self.0.values().map(|bucket| bucket.0).sum::<f64>() / self.count() as f64)
+        (!self.0.is_empty())
+            .then(|| self.0.values().map(|bucket| bucket.0).sum::<f64>() / self.count() as f64)
     }
 
     /// The least value that at least this share of the samples do not exceed.
@@ -51,7 +59,10 @@ impl Samples {
 impl From<Vec<(f64, u64)>> for Samples {
     fn from(buckets: Vec<(f64, u64)>) -> Self {
         let mut samples = Self::default();
-        buckets.into_iter().filter(|bucket| bucket.1 > 0).for_each(|(value, count)| samples.add_many(value, count));
+        buckets
+            .into_iter()
+            .filter(|bucket| bucket.1 > 0)
+            .for_each(|(value, count)| samples.add_many(value, count));
         samples
     }
 }

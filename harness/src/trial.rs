@@ -46,7 +46,9 @@ impl Trial {
     /// Whether a host's process is down at any time from `from` to `until`.
     pub fn is_down(&self, host: Host, from: Duration, until: Duration) -> bool {
         let own = || self.lives.iter().filter(|event| event.host == host);
-        own().rfind(|event| event.at <= from).is_some_and(|event| event.what == Life::Kill)
+        own()
+            .rfind(|event| event.at <= from)
+            .is_some_and(|event| event.what == Life::Kill)
             || own().any(|event| from < event.at && event.at <= until)
     }
 }
@@ -83,8 +85,18 @@ impl Game {
     pub fn part_after(&self, event: &LifeEvent) -> Option<Part> {
         let me = NodeId(event.host as u8);
         let part = self.parts.get(me)?;
-        let entry = Entry::Join(part.members.without(me).iter().map(|door| address::game(door.index())).collect());
-        Some(Part { entry, seed: derive_seed(part.seed, "restart", event.at.as_nanos() as u64), ..part.clone() })
+        let entry = Entry::Join(
+            part.members
+                .without(me)
+                .iter()
+                .map(|door| address::game(door.index()))
+                .collect(),
+        );
+        Some(Part {
+            entry,
+            seed: derive_seed(part.seed, "restart", event.at.as_nanos() as u64),
+            ..part.clone()
+        })
     }
 }
 

@@ -26,23 +26,33 @@ pub(crate) use written_as;
 
 /// A scalar's text.
 pub fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// A number and the unit after it, which may be empty.
 fn split(value: &Value, example: &str) -> Result<(f64, String), String> {
     let text = text_of(value);
     let text = text.trim();
-    let end = text.rfind(|c: char| c.is_ascii_digit()).map_or(0, |last| last + 1);
+    let end = text
+        .rfind(|c: char| c.is_ascii_digit())
+        .map_or(0, |last| last + 1);
     let (number, unit) = text.split_at(end);
     if number.contains(',') {
         let (point, whole) = (text.replace(',', "."), text.replace(',', ""));
-        return Err(format!("the comma in `{text}` could mean two things; write `{point}` or `{whole}`"));
+        return Err(format!(
+            "the comma in `{text}` could mean two things; write `{point}` or `{whole}`"
+        ));
     }
     match number.parse::<f64>() {
         Ok(number) if number.is_finite() && number >= 0.0 => Ok((number, unit.trim().to_owned())),
-        Ok(number) if number < 0.0 => Err(format!("`{text}` is negative; write something like `{example}`")),
-        _ => Err(format!("`{text}` is not a number with a unit; write something like `{example}`")),
+        Ok(number) if number < 0.0 => Err(format!(
+            "`{text}` is negative; write something like `{example}`"
+        )),
+        _ => Err(format!(
+            "`{text}` is not a number with a unit; write something like `{example}`"
+        )),
     }
 }
 
@@ -69,9 +79,13 @@ pub fn rate_unit(unit: &str) -> Result<f64, String> {
     };
     match rest.to_lowercase().as_str() {
         _ if rest == "Bps" || rest == "B/s" => Ok(prefix * 8.0),
-        _ if rest == "BPS" || rest == "B/S" => Err(format!("`{unit}` could be bits or bytes; write `Mbit` or `MB/s`")),
+        _ if rest == "BPS" || rest == "B/S" => Err(format!(
+            "`{unit}` could be bits or bytes; write `Mbit` or `MB/s`"
+        )),
         "bit" | "bits" | "bit/s" | "bits/s" | "bps" | "b/s" => Ok(prefix),
-        _ => Err(format!("`{unit}` is not a unit of rate; use bit, kbit, Mbit or Gbit")),
+        _ => Err(format!(
+            "`{unit}` is not a unit of rate; use bit, kbit, Mbit or Gbit"
+        )),
     }
 }
 
@@ -88,10 +102,15 @@ impl TryFrom<Value> for Span {
         let seconds = match split(&value, "40ms")? {
             (0.0, unit) if unit.is_empty() => 0.0,
             (number, unit) if unit.is_empty() => {
-                return Err(format!("`{number}` needs a unit: `{number}ms` or `{number}s`"));
+                return Err(format!(
+                    "`{number}` needs a unit: `{number}ms` or `{number}s`"
+                ));
             }
             (number, unit) => {
-                number * time_unit(&unit).ok_or(format!("`{unit}` is not a unit of time; use us, ms, s, min or h"))?
+                number
+                    * time_unit(&unit).ok_or(format!(
+                        "`{unit}` is not a unit of time; use us, ms, s, min or h"
+                    ))?
             }
         };
         if seconds > MAX_SPAN.as_secs_f64() {
@@ -116,10 +135,14 @@ impl TryFrom<Value> for Share {
             "%" if number <= 100.0 => Ok(Self(number / 100.0)),
             "%" => Err(format!("`{number}%` is over 100%; write at most `100%`")),
             "" if number == 0.0 => Ok(Self(0.0)),
-            "" if number <= 1.0 => {
-                Err(format!("`{number}` could mean two things; write `{}%` or `{number}%`", short(number * 100.0)))
-            }
-            _ => Err(format!("`{}` needs a percent sign: `{number}%`", text_of(&value))),
+            "" if number <= 1.0 => Err(format!(
+                "`{number}` could mean two things; write `{}%` or `{number}%`",
+                short(number * 100.0)
+            )),
+            _ => Err(format!(
+                "`{}` needs a percent sign: `{number}%`",
+                text_of(&value)
+            )),
         }
     }
 }
@@ -138,13 +161,18 @@ impl TryFrom<Value> for Rate {
             return Ok(Self(None));
         }
         match split(&value, "10Mbit")? {
-            (0.0, _) => Err("a rate of 0 could mean two things; write `rate: unlimited` or `loss: 100%`".into()),
-            (number, unit) if unit.is_empty() => {
-                Err(format!("`{number}` needs a unit: `{number}Mbit` or `{number}kbit`"))
-            }
+            (0.0, _) => Err(
+                "a rate of 0 could mean two things; write `rate: unlimited` or `loss: 100%`".into(),
+            ),
+            (number, unit) if unit.is_empty() => Err(format!(
+                "`{number}` needs a unit: `{number}Mbit` or `{number}kbit`"
+            )),
             (number, unit) => match number * rate_unit(&unit)? {
                 bits @ 100.0..=1e12 => Ok(Self(Some(bits))),
-                _ => Err(format!("`{}` is outside the limits of 100bit to 1000Gbit", text_of(&value))),
+                _ => Err(format!(
+                    "`{}` is outside the limits of 100bit to 1000Gbit",
+                    text_of(&value)
+                )),
             },
         }
     }
@@ -164,14 +192,19 @@ impl TryFrom<Value> for QueueSize {
         let (number, unit) = split(&value, "50")?;
         let bytes = |scale: f64| Ok(Self(Bytes((number * scale) as u64)));
         match unit.to_lowercase().as_str() {
-            "" | "p" | "packet" | "packets" if number.fract() == 0.0 => Ok(Self(Packets(number as u64))),
+            "" | "p" | "packet" | "packets" if number.fract() == 0.0 => {
+                Ok(Self(Packets(number as u64)))
+            }
             "b" | "byte" | "bytes" => bytes(1.0),
             "kb" => bytes(1e3),
             "mb" => bytes(1e6),
             "kib" => bytes(1024.0),
             "mib" => bytes(1024.0 * 1024.0),
             other if time_unit(other).is_some() => Ok(Self(Time(Span::try_from(value)?.0))),
-            _ => Err(format!("`{}` is not a queue size; write `50` (packets), `64kB` or `100ms`", text_of(&value))),
+            _ => Err(format!(
+                "`{}` is not a queue size; write `50` (packets), `64kB` or `100ms`",
+                text_of(&value)
+            )),
         }
     }
 }
@@ -187,10 +220,15 @@ impl TryFrom<Value> for Decibels {
 
     fn try_from(value: Value) -> Result<Self, String> {
         match split(&value, "12dB")? {
-            (number, unit) if number == 0.0 || ["db", "dbm"].contains(&unit.to_lowercase().as_str()) => {
+            (number, unit)
+                if number == 0.0 || ["db", "dbm"].contains(&unit.to_lowercase().as_str()) =>
+            {
                 Ok(Self(number))
             }
-            (number, _) => Err(format!("`{}` needs its unit: `{number}dB`", text_of(&value))),
+            (number, _) => Err(format!(
+                "`{}` needs its unit: `{number}dB`",
+                text_of(&value)
+            )),
         }
     }
 }
@@ -202,7 +240,13 @@ pub fn millis(span: Duration) -> f64 {
 /// A number to six decimals, without trailing zeros.
 pub fn short(number: f64) -> String {
     let fine = number != 0.0 && number.abs() < 1e-2;
-    let rounded: f64 = if fine { format!("{number:.5e}") } else { format!("{number:.6}") }.parse().unwrap_or(number);
+    let rounded: f64 = if fine {
+        format!("{number:.5e}")
+    } else {
+        format!("{number:.6}")
+    }
+    .parse()
+    .unwrap_or(number);
     (rounded + 0.0).to_string()
 }
 
@@ -219,9 +263,14 @@ pub fn show_span(span: Duration) -> String {
 }
 
 pub fn show_rate(bits: f64) -> String {
-    let (scale, prefix) =
-        [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|unit| bits >= unit.0).unwrap_or((1.0, ""));
-    format!("{}{prefix}bit", short((bits / scale * 100.0).round() / 100.0))
+    let (scale, prefix) = [(1e9, "G"), (1e6, "M"), (1e3, "k")]
+        .into_iter()
+        .find(|unit| bits >= unit.0)
+        .unwrap_or((1.0, ""));
+    format!(
+        "{}{prefix}bit",
+        short((bits / scale * 100.0).round() / 100.0)
+    )
 }
 
 #[cfg(test)]
@@ -233,7 +282,11 @@ mod tests {
     #[test]
     fn spellings_of_one_quantity_agree() {
         for text in ["40ms", "40 ms", "40MS", " 0.04s ", "40000µs", "4e1ms"] {
-            assert_eq!(Span::try_from(json!(text)), Ok(Span(Duration::from_millis(40))), "{text}");
+            assert_eq!(
+                Span::try_from(json!(text)),
+                Ok(Span(Duration::from_millis(40))),
+                "{text}"
+            );
         }
         for text in ["8Mbit", "8 Mbps", "8mbps", "8000kbit/s", "1MB/s"] {
             assert_eq!(Rate::try_from(json!(text)), Ok(Rate(Some(8e6))), "{text}");
@@ -242,9 +295,21 @@ mod tests {
 
     #[test]
     fn ambiguous_values_offer_both_readings() {
-        assert!(Share::try_from(json!(0.4)).unwrap_err().contains("`40%` or `0.4%`"));
-        assert!(Span::try_from(json!("1,500ms")).unwrap_err().contains("`1.500ms` or `1500ms`"));
-        assert!(Span::try_from(json!(40)).unwrap_err().contains("`40ms` or `40s`"));
+        assert!(
+            Share::try_from(json!(0.4))
+                .unwrap_err()
+                .contains("`40%` or `0.4%`")
+        );
+        assert!(
+            Span::try_from(json!("1,500ms"))
+                .unwrap_err()
+                .contains("`1.500ms` or `1500ms`")
+        );
+        assert!(
+            Span::try_from(json!(40))
+                .unwrap_err()
+                .contains("`40ms` or `40s`")
+        );
         for bad in [".nan", "NaN%", "inf%", "-1%", "101%"] {
             assert!(Share::try_from(json!(bad)).is_err(), "{bad}");
         }

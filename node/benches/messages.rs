@@ -3,7 +3,9 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use laglab_node::{Config, Endpoint, Entry, Error, Event, MAX_MESSAGE, Machine, Mode, Session, Time};
+use laglab_node::{
+    Config, Endpoint, Entry, Error, Event, MAX_MESSAGE, Machine, Mode, Session, Time,
+};
 
 const KEY: &str = "a long secret that the players share";
 const TICK: Duration = Duration::from_millis(50);
@@ -19,20 +21,37 @@ fn settle(nodes: &mut [Endpoint], now: Time) -> usize {
     while std::mem::take(&mut busy) {
         for from in 0..nodes.len() {
             while let Some(sent) = nodes[from].poll_transmit() {
-                nodes[usize::from(sent.to.port())].handle_datagram(now, address(from), &sent.datagram);
+                nodes[usize::from(sent.to.port())].handle_datagram(
+                    now,
+                    address(from),
+                    &sent.datagram,
+                );
                 busy = true;
             }
         }
     }
-    let events = nodes.iter_mut().flat_map(|node| std::iter::from_fn(|| node.poll_event()));
-    events.filter(|event| matches!(event, Event::Message(_))).count()
+    let events = nodes
+        .iter_mut()
+        .flat_map(|node| std::iter::from_fn(|| node.poll_event()));
+    events
+        .filter(|event| matches!(event, Event::Message(_)))
+        .count()
 }
 
 /// The µs of one message to one receiver, at both ends together, with all of the mode's own work.
 fn endpoints(mode: Mode, players: usize, size: usize) -> Result<f64, Error> {
-    let entry = |place| if place == 0 { Entry::Host } else { Entry::Join(vec![address(0)]) };
+    let entry = |place| {
+        if place == 0 {
+            Entry::Host
+        } else {
+            Entry::Join(vec![address(0)])
+        }
+    };
     let node = |place| Endpoint::new(Config::new(mode, KEY), entry(place), Time::ZERO);
-    let (mut nodes, mut now) = ((0..players).map(node).collect::<Result<Vec<_>, _>>()?, Time::ZERO);
+    let (mut nodes, mut now) = (
+        (0..players).map(node).collect::<Result<Vec<_>, _>>()?,
+        Time::ZERO,
+    );
     while nodes.iter().any(|node| node.peers().len() < players - 1) {
         now += TICK;
         settle(&mut nodes, now);
@@ -40,7 +59,9 @@ fn endpoints(mode: Mode, players: usize, size: usize) -> Result<f64, Error> {
     let (payload, start, mut arrived) = (vec![1; size], Instant::now(), 0);
     while arrived < 1_000_000 {
         now += TICK;
-        nodes.iter_mut().try_for_each(|node| node.send(now, &payload))?;
+        nodes
+            .iter_mut()
+            .try_for_each(|node| node.send(now, &payload))?;
         arrived += settle(&mut nodes, now);
     }
     Ok(start.elapsed().as_secs_f64() * 1e6 / arrived as f64)
@@ -61,11 +82,19 @@ async fn sessions(mode: Mode) -> Result<f64, Error> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
-    println!("| Mode | 10 players | 100 players | 10 players, {MAX_MESSAGE} bytes | Session |\n|---|---|---|---|---|");
+    println!(
+        "| Mode | 10 players | 100 players | 10 players, {MAX_MESSAGE} bytes | Session |\n|---|---|---|---|---|"
+    );
     for mode in [Mode::P2p, Mode::Angel, Mode::Adaptive] {
-        let (few, many, long) =
-            (endpoints(mode, 10, 48)?, endpoints(mode, 100, 48)?, endpoints(mode, 10, MAX_MESSAGE)?);
-        println!("| {mode} | {few:.2} | {many:.2} | {long:.2} | {:.1} |", sessions(mode).await?);
+        let (few, many, long) = (
+            endpoints(mode, 10, 48)?,
+            endpoints(mode, 100, 48)?,
+            endpoints(mode, 10, MAX_MESSAGE)?,
+        );
+        println!(
+            "| {mode} | {few:.2} | {many:.2} | {long:.2} | {:.1} |",
+            sessions(mode).await?
+        );
     }
     Ok(())
 }

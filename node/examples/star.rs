@@ -12,7 +12,10 @@ struct Star(Routes);
 impl Policy for Star {
     fn on_member_change(&mut self, cx: &mut Context, _: NodeId) {
         let mut tree = Tree::default();
-        cx.peers.without(NodeId(0)).iter().for_each(|peer| tree.attach(peer, NodeId(0)));
+        cx.peers
+            .without(NodeId(0))
+            .iter()
+            .for_each(|peer| tree.attach(peer, NodeId(0)));
         self.0 = Routes::new(tree);
     }
 
@@ -24,9 +27,19 @@ impl Policy for Star {
 fn main() -> Result<(), Error> {
     let address = |place: usize| SocketAddr::from(([127, 0, 0, 1], place as u16));
     let node = |place| {
-        let entry = if place == 0 { Entry::Host } else { Entry::Join(vec![address(0)]) };
+        let entry = if place == 0 {
+            Entry::Host
+        } else {
+            Entry::Join(vec![address(0)])
+        };
         // Any mode but p2p lets messages carry routes.
-        Endpoint::seeded(&Config::unauthenticated(Mode::Angel), entry, Time::ZERO, place, Box::new(Star::default()))
+        Endpoint::seeded(
+            &Config::unauthenticated(Mode::Angel),
+            entry,
+            Time::ZERO,
+            place,
+            Box::new(Star::default()),
+        )
     };
     let mut nodes = [node(0)?, node(1)?, node(2)?];
     for step in 0..100 {
@@ -37,13 +50,20 @@ fn main() -> Result<(), Error> {
         for from in 0..nodes.len() {
             nodes[from].handle_timeout(now);
             while let Some(sent) = nodes[from].poll_transmit() {
-                nodes[usize::from(sent.to.port())].handle_datagram(now, address(from), &sent.datagram);
+                nodes[usize::from(sent.to.port())].handle_datagram(
+                    now,
+                    address(from),
+                    &sent.datagram,
+                );
             }
         }
     }
     for event in std::iter::from_fn(|| nodes[2].poll_event()) {
         if let Event::Message(message) = event {
-            println!("a message from {} came through {:?}", message.from, message.via);
+            println!(
+                "a message from {} came through {:?}",
+                message.from, message.via
+            );
         }
     }
     Ok(())

@@ -25,13 +25,24 @@ pub(crate) struct Guard {
 impl Guard {
     pub fn new(secret: &[u8]) -> Self {
         let key = blake3::derive_key("laglab-node datagram authentication 1", secret);
-        Self { key, sent: PerNode::default(), received: PerNode::default() }
+        Self {
+            key,
+            sent: PerNode::default(),
+            received: PerNode::default(),
+        }
     }
 
     fn tag(&self, ends: Ends, covered: &[u8]) -> [u8; TAG] {
         let mut hasher = blake3::Hasher::new_keyed(&self.key);
-        hasher.update(&ends.sender.to_le_bytes()).update(&ends.receiver.to_le_bytes()).update(covered);
-        *hasher.finalize().as_bytes().first_chunk().expect("a hash has 32 bytes")
+        hasher
+            .update(&ends.sender.to_le_bytes())
+            .update(&ends.receiver.to_le_bytes())
+            .update(covered);
+        *hasher
+            .finalize()
+            .as_bytes()
+            .first_chunk()
+            .expect("a hash has 32 bytes")
     }
 
     pub fn seal(&mut self, to: Option<NodeId>, ends: Ends, datagram: &mut Vec<u8>) {
@@ -56,6 +67,8 @@ impl Guard {
     pub fn is_fresh(&mut self, from: NodeId, token: u64, counter: u64) -> bool {
         let slot = self.received.slot(from);
         slot.take_if(|(known, _)| *known != token);
-        slot.get_or_insert_with(|| (token, Window::default())).1.accept(counter)
+        slot.get_or_insert_with(|| (token, Window::default()))
+            .1
+            .accept(counter)
     }
 }

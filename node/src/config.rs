@@ -47,12 +47,19 @@ modes! {
 impl Mode {
     /// Whether one member is a server that relays and does not play.
     pub fn has_server(self) -> bool {
-        matches!(self, Self::Server | Self::ServerLocation | Self::ServerAdaptive)
+        matches!(
+            self,
+            Self::Server | Self::ServerLocation | Self::ServerAdaptive
+        )
     }
 
     /// The plain mode that this one is measured against.
     pub fn baseline(self) -> Self {
-        if self.has_server() { Self::Server } else { Self::P2p }
+        if self.has_server() {
+            Self::Server
+        } else {
+            Self::P2p
+        }
     }
 }
 
@@ -124,7 +131,11 @@ pub enum Security {
 
 impl fmt::Debug for Security {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if matches!(self, Self::Key(_)) { "Key(..)" } else { "Unauthenticated" })
+        f.write_str(if matches!(self, Self::Key(_)) {
+            "Key(..)"
+        } else {
+            "Unauthenticated"
+        })
     }
 }
 
@@ -162,7 +173,10 @@ pub struct Config {
 impl Config {
     /// Settings for a game whose members share `key`. Use a long random one: a recorded datagram lets guesses be tried.
     pub fn new(mode: Mode, key: impl Into<Vec<u8>>) -> Self {
-        Self { security: Security::Key(key.into()), ..Self::unauthenticated(mode) }
+        Self {
+            security: Security::Key(key.into()),
+            ..Self::unauthenticated(mode)
+        }
     }
 
     /// Settings for a game that anyone can join, and whose datagrams anyone can forge.
@@ -182,7 +196,9 @@ impl Config {
         let too_quick = |period: Duration| period < Duration::from_millis(10);
         if matches!(&self.security, Security::Key(key) if key.is_empty()) {
             Some("the key is empty")
-        } else if too_quick(self.angel.probe_interval) || self.angel.replication.is_some_and(too_quick) {
+        } else if too_quick(self.angel.probe_interval)
+            || self.angel.replication.is_some_and(too_quick)
+        {
             Some("probe and replication intervals are at least 10 ms")
         } else if self.id.is_some_and(|id| id.index() >= crate::MAX_PLAYERS) {
             Some("a member's number is below 250")

@@ -24,7 +24,13 @@ impl Driver {
         let socket = UdpSocket::bind(address).await?;
         socket.set_broadcast(true)?;
         let (alarm, buffer) = (alarm::Alarm::new()?, vec![0; 1 << 16]);
-        Ok(Self { socket, alarm, origin: Instant::now(), buffer, unsent: None })
+        Ok(Self {
+            socket,
+            alarm,
+            origin: Instant::now(),
+            buffer,
+            unsent: None,
+        })
     }
 
     pub fn socket(&self) -> &UdpSocket {
@@ -80,7 +86,10 @@ mod alarm {
     use std::io;
     use std::time::{Duration, Instant};
 
-    use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime};
+    use rustix::time::{
+        Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create,
+        timerfd_settime,
+    };
     use tokio::net::unix::pipe::Receiver;
 
     pub struct Alarm {
@@ -91,23 +100,36 @@ mod alarm {
 
     impl Alarm {
         pub fn new() -> io::Result<Self> {
-            let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC)?;
-            Ok(Self { timer: Receiver::from_owned_fd_unchecked(timer)?, set_for: None })
+            let timer = timerfd_create(
+                TimerfdClockId::Monotonic,
+                TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC,
+            )?;
+            Ok(Self {
+                timer: Receiver::from_owned_fd_unchecked(timer)?,
+                set_for: None,
+            })
         }
 
         /// May ring early, once, for an earlier setting.
         pub async fn ring_at(&mut self, at: Option<Instant>) -> io::Result<()> {
             if let Some(at) = at.filter(|&at| self.set_for != Some(at)) {
                 // A zero time would switch the timer off.
-                let wait = at.saturating_duration_since(Instant::now()).max(Duration::from_nanos(1));
+                let wait = at
+                    .saturating_duration_since(Instant::now())
+                    .max(Duration::from_nanos(1));
                 let it_value = wait.try_into().map_err(io::Error::other)?;
-                let setting = Itimerspec { it_interval: Default::default(), it_value };
+                let setting = Itimerspec {
+                    it_interval: Default::default(),
+                    it_value,
+                };
                 timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &setting)?;
                 self.set_for = Some(at);
             }
             self.timer.readable().await?;
             // Setting it again resets it, so only tokio's note of readiness needs clearing.
-            let _ = self.timer.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
+            let _ = self
+                .timer
+                .try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
             self.set_for = None;
             Ok(())
         }

@@ -10,8 +10,8 @@ use crate::policy::{self, Context, Outbox, Policy};
 use crate::window::SeqWindow;
 use crate::wire::{self, Frame, Malformed, Routed, Seq};
 use crate::{
-    Config, Entry, Event, MAX_RELAYS, Machine, Message, Mode, NodeId, NodeSet, Path, PeerStats, PerNode, Pose,
-    Security, Stats, Tally, Time, Transmit,
+    Config, Entry, Event, MAX_RELAYS, Machine, Message, Mode, NodeId, NodeSet, Path, PeerStats,
+    PerNode, Pose, Security, Stats, Tally, Time, Transmit,
 };
 
 /// The longest message, in bytes. With headers it fits the smallest IPv6 MTU.
@@ -42,7 +42,11 @@ pub enum Error {
 }
 
 pub(crate) fn check_length(payload: &[u8]) -> Result<(), Error> {
-    if payload.len() > MAX_MESSAGE { Err(Error::TooLong(payload.len())) } else { Ok(()) }
+    if payload.len() > MAX_MESSAGE {
+        Err(Error::TooLong(payload.len()))
+    } else {
+        Ok(())
+    }
 }
 
 /// One node's protocol, with no I/O and no clock of its own. Drive it through [`Machine`], and after each call take
@@ -63,21 +67,32 @@ pub struct Endpoint {
 impl Endpoint {
     /// A node that enters a game as `entry` says.
     pub fn new(config: Config, entry: Entry, now: Time) -> Result<Self, Error> {
-        let seed =
-            SysRng.try_next_u64().map_err(|cause| Error::Io("get random bytes", std::io::Error::other(cause)))?;
+        let seed = SysRng
+            .try_next_u64()
+            .map_err(|cause| Error::Io("get random bytes", std::io::Error::other(cause)))?;
         Self::seeded(&config, entry, now, seed, policy::for_mode(&config))
     }
 
     /// A node that repeats exactly, routed by any policy. With a key, never use one seed twice: recorded datagrams
     /// would be valid again.
-    pub fn seeded(config: &Config, entry: Entry, now: Time, seed: u64, policy: Box<dyn Policy>) -> Result<Self, Error> {
+    pub fn seeded(
+        config: &Config,
+        entry: Entry,
+        now: Time,
+        seed: u64,
+        policy: Box<dyn Policy>,
+    ) -> Result<Self, Error> {
         if let Some(fault) = config.fault() {
             return Err(Error::Config(fault));
         }
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let mut endpoint = Self {
             membership: Membership::new(config, entry, rng.random(), now),
-            guard: if let Security::Key(key) = &config.security { Some(Guard::new(key)) } else { None },
+            guard: if let Security::Key(key) = &config.security {
+                Some(Guard::new(key))
+            } else {
+                None
+            },
             policy,
             started: false,
             bare: config.mode == Mode::P2p,
@@ -113,7 +128,8 @@ impl Endpoint {
         check_length(payload)?;
         let seq = self.next_seq;
         (self.now, self.next_seq) = (now, seq.plus(1));
-        self.with_policy(|policy, cx| policy.send(cx, seq, payload)).ok_or(Error::NotInGame)
+        self.with_policy(|policy, cx| policy.send(cx, seq, payload))
+            .ok_or(Error::NotInGame)
     }
 
     /// Gives the state that this node replicates whenever it is ANGEL's root.
@@ -140,7 +156,11 @@ impl Endpoint {
 
     /// Links, routes and counters.
     pub fn stats(&self) -> Stats {
-        let peer = |id| PeerStats { id, link: self.policy.link(id), route: self.policy.route(id) };
+        let peer = |id| PeerStats {
+            id,
+            link: self.policy.link(id),
+            route: self.policy.route(id),
+        };
         Stats {
             peers: self.peers().iter().map(peer).collect(),
             masters: self.policy.masters(),
@@ -149,16 +169,28 @@ impl Endpoint {
         }
     }
 
-    fn with_policy<T>(&mut self, call: impl FnOnce(&mut dyn Policy, &mut Context) -> T) -> Option<T> {
+    fn with_policy<T>(
+        &mut self,
+        call: impl FnOnce(&mut dyn Policy, &mut Context) -> T,
+    ) -> Option<T> {
         let me = self.membership.me.filter(|_| !self.membership.has_left())?;
-        let mut cx = Context::new(self.now, me, self.membership.peers(), &mut self.rng, &mut self.outbox);
+        let mut cx = Context::new(
+            self.now,
+            me,
+            self.membership.peers(),
+            &mut self.rng,
+            &mut self.outbox,
+        );
         Some(call(self.policy.as_mut(), &mut cx))
     }
 
     fn follow_membership(&mut self) {
         while let Some(event) = self.membership.events.pop_front() {
             if let Event::Joined(member) | Event::Left(member) = event {
-                self.delivered.get_mut(member).into_iter().for_each(SeqWindow::restart);
+                self.delivered
+                    .get_mut(member)
+                    .into_iter()
+                    .for_each(SeqWindow::restart);
                 self.with_policy(|policy, cx| policy.on_member_change(cx, member));
             }
             self.outbox.emit(event);
@@ -169,15 +201,24 @@ impl Endpoint {
     }
 
     fn receive(&mut self, sender: SocketAddr, mut datagram: &[u8]) -> Result<(), Malformed> {
-        let member = self.membership.roster.at(sender).filter(|member| !member.left).copied();
-        let member = member.filter(|member| Some(member.id) != self.membership.me && !wire::is_lobby(datagram));
+        let member = self
+            .membership
+            .roster
+            .at(sender)
+            .filter(|member| !member.left)
+            .copied();
+        let member = member
+            .filter(|member| Some(member.id) != self.membership.me && !wire::is_lobby(datagram));
         let rejected = &mut self.outbox.rejected;
         if member.is_none() && !wire::is_lobby(datagram) {
             rejected.foreign += 1;
             return Ok(());
         }
         if let Some(guard) = &mut self.guard {
-            let ends = member.map(|member| Ends { sender: member.token, receiver: self.membership.token });
+            let ends = member.map(|member| Ends {
+                sender: member.token,
+                receiver: self.membership.token,
+            });
             let Some((frame, counter)) = guard.open(ends.unwrap_or_default(), datagram) else {
                 rejected.forged += 1;
                 return Ok(());
@@ -191,7 +232,8 @@ impl Endpoint {
         let (note, frame) = wire::split_note(datagram)?;
         match (Frame::decode(frame, self.bare)?, member) {
             (Frame::Lobby(body), None) => {
-                self.membership.on_message(self.now, sender, wire::unpack(body)?);
+                self.membership
+                    .on_message(self.now, sender, wire::unpack(body)?);
                 self.follow_membership();
                 Ok(())
             }
@@ -200,9 +242,18 @@ impl Endpoint {
         }
     }
 
-    fn receive_from_member(&mut self, sender: NodeId, note: Option<&[u8]>, frame: Frame) -> Result<(), Malformed> {
-        let direct =
-            |payload: &[u8]| Message { from: sender, via: Path::new(), repaired: false, payload: payload.into() };
+    fn receive_from_member(
+        &mut self,
+        sender: NodeId,
+        note: Option<&[u8]>,
+        frame: Frame,
+    ) -> Result<(), Malformed> {
+        let direct = |payload: &[u8]| Message {
+            from: sender,
+            via: Path::new(),
+            repaired: false,
+            payload: payload.into(),
+        };
         let fresh = match frame {
             Frame::Bare(payload) => {
                 self.outbox.emit(Event::Message(direct(payload)));
@@ -213,11 +264,17 @@ impl Endpoint {
             Frame::Snapshot(snapshot) => {
                 let fresh = self.is_new(sender, snapshot.seq);
                 for (from, update) in snapshot.entries().flatten().filter(|_| fresh) {
-                    self.outbox.emit(Event::Message(Message { from, via: [sender][..].into(), ..direct(update) }));
+                    self.outbox.emit(Event::Message(Message {
+                        from,
+                        via: [sender][..].into(),
+                        ..direct(update)
+                    }));
                 }
                 fresh
             }
-            Frame::Probe(serial) => self.with_policy(|_, cx| cx.send(sender, Frame::Echo(serial))).is_some(),
+            Frame::Probe(serial) => self
+                .with_policy(|_, cx| cx.send(sender, Frame::Echo(serial)))
+                .is_some(),
             _ => true,
         };
         let handled = self.with_policy(|policy, cx| {
@@ -234,15 +291,40 @@ impl Endpoint {
             return false;
         }
         let trail: SmallVec<[u8; 16]> = message.trail.iter().copied().chain([sender.0]).collect();
-        for (next, onward) in message.onward.next_hops().filter(|_| trail.len() <= MAX_RELAYS) {
-            self.with_policy(|_, cx| cx.send(next, Frame::Message(Routed { trail: &trail, onward, ..message })));
+        for (next, onward) in message
+            .onward
+            .next_hops()
+            .filter(|_| trail.len() <= MAX_RELAYS)
+        {
+            self.with_policy(|_, cx| {
+                cx.send(
+                    next,
+                    Frame::Message(Routed {
+                        trail: &trail,
+                        onward,
+                        ..message
+                    }),
+                )
+            });
         }
         let via = trail[1..].iter().map(|&relay| NodeId(relay)).collect();
-        self.deliver(message.seq, Message { from, via, repaired: message.repair, payload: message.payload.into() })
+        self.deliver(
+            message.seq,
+            Message {
+                from,
+                via,
+                repaired: message.repair,
+                payload: message.payload.into(),
+            },
+        )
     }
 
     fn is_new(&mut self, source: NodeId, seq: Seq) -> bool {
-        let fresh = self.delivered.slot(source).get_or_insert_default().accept(self.now, seq);
+        let fresh = self
+            .delivered
+            .slot(source)
+            .get_or_insert_default()
+            .accept(self.now, seq);
         self.outbox.rejected.duplicate += u64::from(!fresh);
         fresh
     }
@@ -268,7 +350,12 @@ impl Machine for Endpoint {
         self.now = now;
         self.membership.on_timeout(now);
         self.follow_membership();
-        if self.started && self.policy.next_deadline().is_some_and(|deadline| deadline <= now) {
+        if self.started
+            && self
+                .policy
+                .next_deadline()
+                .is_some_and(|deadline| deadline <= now)
+        {
             self.with_policy(|policy, cx| policy.on_timeout(cx));
         }
     }
@@ -284,7 +371,11 @@ impl Machine for Endpoint {
         }
         loop {
             let (peer, mut datagram) = self.outbox.datagrams.pop_front()?;
-            let Some((Some(to), token)) = self.membership.roster.get(peer).map(|member| (member.address, member.token))
+            let Some((Some(to), token)) = self
+                .membership
+                .roster
+                .get(peer)
+                .map(|member| (member.address, member.token))
             else {
                 continue;
             };
@@ -293,7 +384,14 @@ impl Machine for Endpoint {
                 datagram = wire::with_note(&note, &datagram);
             }
             if let Some(guard) = &mut self.guard {
-                guard.seal(Some(peer), Ends { sender: self.membership.token, receiver: token }, &mut datagram);
+                guard.seal(
+                    Some(peer),
+                    Ends {
+                        sender: self.membership.token,
+                        receiver: token,
+                    },
+                    &mut datagram,
+                );
             }
             return Some(Transmit { to, datagram });
         }
@@ -301,8 +399,10 @@ impl Machine for Endpoint {
 
     fn next_deadline(&self) -> Option<Time> {
         let active = self.started && self.membership.me.is_some() && !self.membership.has_left();
-        let deadline =
-            Time::earliest([self.membership.next_deadline(), self.policy.next_deadline().filter(|_| active)]);
+        let deadline = Time::earliest([
+            self.membership.next_deadline(),
+            self.policy.next_deadline().filter(|_| active),
+        ]);
         // What a datagram has just made due is due now, not overdue.
         deadline.map(|deadline| deadline.max(self.now))
     }

@@ -7,7 +7,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub const MAX_PLAYERS: usize = 250;
 
 /// A member's number within its game.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct NodeId(pub u8);
 
 impl NodeId {
@@ -85,7 +87,12 @@ impl Iterator for Members {
 
     #[inline]
     fn next(&mut self) -> Option<NodeId> {
-        let (index, word) = self.0.0.iter_mut().enumerate().find(|(_, word)| **word != 0)?;
+        let (index, word) = self
+            .0
+            .0
+            .iter_mut()
+            .enumerate()
+            .find(|(_, word)| **word != 0)?;
         let bit = word.trailing_zeros() as usize;
         *word &= *word - 1;
         Some(NodeId((index * 64 + bit) as u8))
@@ -141,7 +148,11 @@ impl Serialize for NodeSet {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let words = self.0.map(u64::to_le_bytes);
         let bytes = words.as_flattened();
-        bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)].serialize(serializer)
+        bytes[..bytes
+            .iter()
+            .rposition(|&byte| byte != 0)
+            .map_or(0, |last| last + 1)]
+            .serialize(serializer)
     }
 }
 
@@ -150,7 +161,8 @@ impl<'de> Deserialize<'de> for NodeSet {
         let bytes = smallvec::SmallVec::<[u8; 32]>::deserialize(deserializer)?;
         let mut words = [[0; 8]; 4];
         let room = words.as_flattened_mut().get_mut(..bytes.len());
-        room.ok_or_else(|| de::Error::custom("a member set has at most 32 bytes"))?.copy_from_slice(&bytes);
+        room.ok_or_else(|| de::Error::custom("a member set has at most 32 bytes"))?
+            .copy_from_slice(&bytes);
         Ok(Self(words.map(u64::from_le_bytes)))
     }
 }
@@ -196,24 +208,35 @@ impl<T> PerNode<T> {
 
     /// Every member that has a value, with it.
     pub fn iter(&self) -> impl Iterator<Item = (NodeId, &T)> + Clone {
-        self.0.iter().enumerate().filter_map(|(id, value)| Some((NodeId(id as u8), value.as_ref()?)))
+        self.0
+            .iter()
+            .enumerate()
+            .filter_map(|(id, value)| Some((NodeId(id as u8), value.as_ref()?)))
     }
 
     /// Every member that has a value, with it to change.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (NodeId, &mut T)> {
-        self.0.iter_mut().enumerate().filter_map(|(id, value)| Some((NodeId(id as u8), value.as_mut()?)))
+        self.0
+            .iter_mut()
+            .enumerate()
+            .filter_map(|(id, value)| Some((NodeId(id as u8), value.as_mut()?)))
     }
 
     /// The members whose value passes `test`.
     pub fn select(&self, test: impl Fn(&T) -> bool) -> NodeSet {
-        self.iter().filter(|(_, value)| test(value)).map(|(id, _)| id).collect()
+        self.iter()
+            .filter(|(_, value)| test(value))
+            .map(|(id, _)| id)
+            .collect()
     }
 }
 
 impl<T> FromIterator<(NodeId, T)> for PerNode<T> {
     fn from_iter<I: IntoIterator<Item = (NodeId, T)>>(entries: I) -> Self {
         let mut map = Self::default();
-        entries.into_iter().for_each(|(id, value)| map.insert(id, value));
+        entries
+            .into_iter()
+            .for_each(|(id, value)| map.insert(id, value));
         map
     }
 }
@@ -221,7 +244,11 @@ impl<T> FromIterator<(NodeId, T)> for PerNode<T> {
 /// Sent as the set of members, then their values in order.
 impl<T: Serialize> Serialize for PerNode<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.select(|_| true), self.0.iter().flatten().collect::<Vec<_>>()).serialize(serializer)
+        (
+            self.select(|_| true),
+            self.0.iter().flatten().collect::<Vec<_>>(),
+        )
+            .serialize(serializer)
     }
 }
 

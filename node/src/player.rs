@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::game::{Game, Pattern, Rules};
 use crate::{
-    Config, Endpoint, Entry, Error, Event, Machine, NodeId, NodeSet, Path, PerNode, Point, Time, Traffic, Transmit,
-    policy,
+    Config, Endpoint, Entry, Error, Event, Machine, NodeId, NodeSet, Path, PerNode, Point, Time,
+    Traffic, Transmit, policy,
 };
 
 /// A replay keeps this many of the first players, ten times a second.
@@ -50,11 +50,24 @@ pub enum Record {
     /// It sent a message.
     Sent { at: Duration },
     /// It got one.
-    Received { from: NodeId, sent_at: Duration, at: Duration, via: Path, repaired: bool },
+    Received {
+        from: NodeId,
+        sent_at: Duration,
+        at: Duration,
+        via: Path,
+        repaired: bool,
+    },
     /// How far its view of `others` characters was from the truth, added up.
-    ViewError { at: Duration, total: f32, others: u8 },
+    ViewError {
+        at: Duration,
+        total: f32,
+        others: u8,
+    },
     /// Where it drew the first few characters.
-    View { at: Duration, positions: Vec<(NodeId, Point)> },
+    View {
+        at: Duration,
+        positions: Vec<(NodeId, Point)>,
+    },
     /// The middleware said something.
     Event { at: Duration, event: Event },
     /// What it sent: probes and control while the game lasted, game messages to the very end.
@@ -81,11 +94,24 @@ pub struct Player {
 impl Player {
     /// A node that begins joining.
     pub fn new(part: Part, now: Time) -> Result<Self, Error> {
-        let me = part.config.id.ok_or(Error::Config("a testbed node needs its number"))?;
-        let endpoint =
-            Endpoint::seeded(&part.config, part.entry.clone(), now, part.seed, policy::for_mode(&part.config))?;
-        let truth = part.players.iter().map(|id| (id, Pattern::new(part.rules.seed, id))).collect();
-        let (ready, zero, started, tick_at, silent_at, replay_at, traffic_at_end, records) = Default::default();
+        let me = part
+            .config
+            .id
+            .ok_or(Error::Config("a testbed node needs its number"))?;
+        let endpoint = Endpoint::seeded(
+            &part.config,
+            part.entry.clone(),
+            now,
+            part.seed,
+            policy::for_mode(&part.config),
+        )?;
+        let truth = part
+            .players
+            .iter()
+            .map(|id| (id, Pattern::new(part.rules.seed, id)))
+            .collect();
+        let (ready, zero, started, tick_at, silent_at, replay_at, traffic_at_end, records) =
+            Default::default();
         let game = Game::new(part.rules, me);
         Ok(Self {
             part,
@@ -122,8 +148,14 @@ impl Player {
     /// Records the traffic, as the node ends.
     pub fn finish(&mut self) {
         let all = self.endpoint.stats().traffic;
-        let Traffic { probes, control, .. } = self.traffic_at_end.unwrap_or(all);
-        self.records.push_back(Record::Traffic(Traffic { probes, control, ..all }));
+        let Traffic {
+            probes, control, ..
+        } = self.traffic_at_end.unwrap_or(all);
+        self.records.push_back(Record::Traffic(Traffic {
+            probes,
+            control,
+            ..all
+        }));
     }
 
     /// The middleware.
@@ -141,14 +173,28 @@ impl Player {
         while let Some(event) = self.endpoint.poll_event() {
             match event {
                 Event::Message(message) => {
-                    let Some(update) = self.game.receive(at, message.from, &message.payload) else { continue };
+                    let Some(update) = self.game.receive(at, message.from, &message.payload) else {
+                        continue;
+                    };
                     if self.part.config.mode.has_server() {
-                        self.endpoint.set_pose(message.from, update.character.pose());
+                        self.endpoint
+                            .set_pose(message.from, update.character.pose());
                     }
                     // A node that has started again may hear the game before it is told when play began.
                     if self.zero.is_some() && self.part.players.contains(self.me) {
-                        let crate::Message { from, via, repaired, .. } = message;
-                        self.records.push_back(Record::Received { from, sent_at: update.sent_at, at, via, repaired });
+                        let crate::Message {
+                            from,
+                            via,
+                            repaired,
+                            ..
+                        } = message;
+                        self.records.push_back(Record::Received {
+                            from,
+                            sent_at: update.sent_at,
+                            at,
+                            via,
+                            repaired,
+                        });
                     }
                 }
                 Event::State(state) => self.game.receive_state(at, &state),
@@ -173,20 +219,31 @@ impl Player {
             return;
         }
         let plays = self.part.players.contains(self.me);
-        let next = if now < first { first } else { first.next_after(now, self.part.rules.tick) };
+        let next = if now < first {
+            first
+        } else {
+            first.next_after(now, self.part.rules.tick)
+        };
         self.tick_at = Some(if plays { next.min(end) } else { end });
         if !std::mem::replace(&mut self.started, true) {
             return self.endpoint.start(now);
         }
         if self.part.config.mode.has_server() {
-            self.endpoint.set_pose(self.me, self.game.character(at).pose());
+            self.endpoint
+                .set_pose(self.me, self.game.character(at).pose());
         }
-        if self.game.tick(at).is_some_and(|message| self.endpoint.send(now, &message).is_ok()) {
+        if self
+            .game
+            .tick(at)
+            .is_some_and(|message| self.endpoint.send(now, &message).is_ok())
+        {
             self.records.push_back(Record::Sent { at });
         }
         if let Some(period) = self.part.config.angel.replication {
             let state = self.game.state(at, at.div_duration_f64(period) as usize);
-            self.endpoint.set_state(&state).expect("a state fits a message");
+            self.endpoint
+                .set_state(&state)
+                .expect("a state fits a message");
         }
         self.judge_view(at);
     }
@@ -195,19 +252,36 @@ impl Player {
         let own = self.game.character(at).position;
         let (mut total, mut others) = (0.0, 0);
         for (id, seen) in self.game.view(at) {
-            let Some(truth) = self.truth.get_mut(id).map(|pattern| pattern.at(at).position) else { continue };
-            if self.part.interest.is_none_or(|radius| truth.distance(own) <= radius) {
+            let Some(truth) = self
+                .truth
+                .get_mut(id)
+                .map(|pattern| pattern.at(at).position)
+            else {
+                continue;
+            };
+            if self
+                .part
+                .interest
+                .is_none_or(|radius| truth.distance(own) <= radius)
+            {
                 (total, others) = (total + seen.position.distance(truth), others + 1);
             }
         }
-        self.records.push_back(Record::ViewError { at, total: total as f32, others });
+        self.records.push_back(Record::ViewError {
+            at,
+            total: total as f32,
+            others,
+        });
         if at < self.part.replay && at >= self.replay_at {
-            self.replay_at = (Time::ZERO + self.replay_at).next_after(Time::ZERO + at, REPLAY_STEP) - Time::ZERO;
+            self.replay_at =
+                (Time::ZERO + self.replay_at).next_after(Time::ZERO + at, REPLAY_STEP) - Time::ZERO;
             let replayed: NodeSet = self.part.players.iter().take(REPLAYED_PLAYERS).collect();
             if replayed.contains(self.me) {
                 let view = self.game.view(at).filter(|(id, _)| replayed.contains(*id));
-                self.records
-                    .push_back(Record::View { at, positions: view.map(|(id, seen)| (id, seen.position)).collect() });
+                self.records.push_back(Record::View {
+                    at,
+                    positions: view.map(|(id, seen)| (id, seen.position)).collect(),
+                });
             }
         }
     }

@@ -24,7 +24,10 @@ impl Point {
     /// The point that lies `share` of the way to `other`.
     #[inline]
     pub fn towards(self, other: Self, share: f64) -> Self {
-        Self::new(self.x + (other.x - self.x) * share, self.y + (other.y - self.y) * share)
+        Self::new(
+            self.x + (other.x - self.x) * share,
+            self.y + (other.y - self.y) * share,
+        )
     }
 
     /// The direction of `other`, in radians from the x axis.

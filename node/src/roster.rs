@@ -56,10 +56,17 @@ impl Roster {
             return false;
         }
         self.by_address.retain(|_, id| *id != member.id);
-        if let Some(address) = member.address.filter(|address| !member.left || self.at(*address).is_none()) {
+        if let Some(address) = member
+            .address
+            .filter(|address| !member.left || self.at(*address).is_none())
+        {
             self.by_address.insert(address, member.id);
         }
-        self.present = if member.left { self.present.without(member.id) } else { self.present.with(member.id) };
+        self.present = if member.left {
+            self.present.without(member.id)
+        } else {
+            self.present.with(member.id)
+        };
         self.members.insert(member.id, member);
         true
     }
@@ -68,14 +75,20 @@ impl Roster {
     pub fn digest(&self) -> u64 {
         let mut hasher = blake3::Hasher::new();
         for member in self.entries() {
-            hasher.update(&[member.id.0, member.left.into()]).update(&member.token.to_le_bytes());
+            hasher
+                .update(&[member.id.0, member.left.into()])
+                .update(&member.token.to_le_bytes());
         }
         crate::seed::first_word(&hasher)
     }
 
     /// A number for a newcomer. Each admitter counts from its own place, so that two seldom pick the same at once.
     pub fn free_number(&self, admitter: NodeId, wanted: Option<NodeId>) -> Option<NodeId> {
-        let from_own_place = (0..MAX_PLAYERS).map(|i| NodeId(((admitter.index() * 37 + i) % MAX_PLAYERS) as u8));
-        wanted.into_iter().chain(from_own_place).find(|&id| id.index() < MAX_PLAYERS && !self.present.contains(id))
+        let from_own_place =
+            (0..MAX_PLAYERS).map(|i| NodeId(((admitter.index() * 37 + i) % MAX_PLAYERS) as u8));
+        wanted
+            .into_iter()
+            .chain(from_own_place)
+            .find(|&id| id.index() < MAX_PLAYERS && !self.present.contains(id))
     }
 }

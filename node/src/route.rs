@@ -48,16 +48,25 @@ impl Tree {
         let relays = std::iter::successors(self.relay_of(member), |&relay| self.relay_of(relay));
         let mut path: Path = relays.take(MAX_RELAYS + 1).collect();
         path.reverse();
-        if path.len() > MAX_RELAYS { Path::new() } else { path }
+        if path.len() > MAX_RELAYS {
+            Path::new()
+        } else {
+            path
+        }
     }
 
     /// Branches that reach each of `peers` exactly once, whatever this tree says of loops or of members now gone.
     pub(crate) fn branches(&self, peers: NodeSet) -> Vec<Branch> {
         let sound = |peer| {
             let path = self.path_to(peer);
-            path.last().copied().filter(|_| path.iter().all(|&relay| peers.contains(relay)))
+            path.last()
+                .copied()
+                .filter(|_| path.iter().all(|&relay| peers.contains(relay)))
         };
-        let relayed: Vec<_> = peers.iter().filter_map(|peer| Some((peer, sound(peer)?))).collect();
+        let relayed: Vec<_> = peers
+            .iter()
+            .filter_map(|peer| Some((peer, sound(peer)?)))
+            .collect();
         let first_hops = peers - relayed.iter().map(|&(peer, _)| peer).collect();
         let branch = |first_hop| {
             let mut onward = Vec::new();
@@ -70,19 +79,31 @@ impl Tree {
     /// Dijkstra's algorithm over `peers`. `cost(from, to)` is `None` where there is no link to use.
     ///
     /// Also returns the peers that were reached; the tree leaves the others direct.
-    pub fn shortest(source: NodeId, peers: NodeSet, cost: impl Fn(NodeId, NodeId) -> Option<f64>) -> (Self, NodeSet) {
+    pub fn shortest(
+        source: NodeId,
+        peers: NodeSet,
+        cost: impl Fn(NodeId, NodeId) -> Option<f64>,
+    ) -> (Self, NodeSet) {
         // Meshes are dense, so scanning beats a heap.
-        let mut open: Vec<_> = peers.iter().map(|id| (id, f64::INFINITY, source, 0)).collect();
+        let mut open: Vec<_> = peers
+            .iter()
+            .map(|id| (id, f64::INFINITY, source, 0))
+            .collect();
         let (mut tree, mut reached) = (Self::default(), NodeSet::default());
         let (mut at, mut distance, mut hops) = (source, 0.0, 0);
         loop {
             for (id, best, parent, best_hops) in open.iter_mut().filter(|_| hops <= MAX_RELAYS) {
-                if let Some(total) = cost(at, *id).map(|cost| distance + cost).filter(|total| total < best) {
+                if let Some(total) = cost(at, *id)
+                    .map(|cost| distance + cost)
+                    .filter(|total| total < best)
+                {
                     (*best, *parent, *best_hops) = (total, at, hops + 1);
                 }
             }
             let nearest = (0..open.len()).min_by(|&a, &b| open[a].1.total_cmp(&open[b].1));
-            let Some(nearest) = nearest.filter(|&i| open[i].1.is_finite()) else { return (tree, reached) };
+            let Some(nearest) = nearest.filter(|&i| open[i].1.is_finite()) else {
+                return (tree, reached);
+            };
             let parent;
             (at, distance, parent, hops) = open.remove(nearest);
             reached.insert(at);

@@ -32,14 +32,20 @@ impl Session {
 
     /// Joins the game that `member` is in, from a port that the system picks.
     pub async fn join(member: SocketAddr, config: Config) -> Result<Self, Error> {
-        let any = if member.is_ipv4() { SocketAddr::from(([0; 4], 0)) } else { SocketAddr::from(([0; 16], 0)) };
+        let any = if member.is_ipv4() {
+            SocketAddr::from(([0; 4], 0))
+        } else {
+            SocketAddr::from(([0; 16], 0))
+        };
         Self::open(any, Entry::Join(vec![member]), config).await
     }
 
     /// Enters a game from `listen` in any of the ways there are, and waits up to ten seconds to be admitted.
     pub async fn open(listen: SocketAddr, entry: Entry, config: Config) -> Result<Self, Error> {
         let failed = |cause| Error::Io("use the UDP socket", cause);
-        let mut driver = Driver::bind(listen).await.map_err(|cause| Error::Io("bind the UDP socket", cause))?;
+        let mut driver = Driver::bind(listen)
+            .await
+            .map_err(|cause| Error::Io("bind the UDP socket", cause))?;
         let address = driver.socket().local_addr().map_err(failed)?;
         let mut endpoint = Endpoint::new(config, entry, driver.now())?;
         let admission = async {
@@ -51,9 +57,17 @@ impl Session {
                 };
             }
         };
-        let id = timeout(JOIN_PATIENCE, admission).await.map_err(|_| Error::NoAnswer)??;
+        let id = timeout(JOIN_PATIENCE, admission)
+            .await
+            .map_err(|_| Error::NoAnswer)??;
         let ((calls, called), (emit, events)) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
-        Ok(Self { id, address, calls, events, task: tokio::spawn(serve(driver, endpoint, called, emit)) })
+        Ok(Self {
+            id,
+            address,
+            calls,
+            events,
+            task: tokio::spawn(serve(driver, endpoint, called, emit)),
+        })
     }
 
     /// This node's number in the game.
@@ -66,8 +80,14 @@ impl Session {
         self.address
     }
 
-    async fn call(&self, call: impl FnOnce(&mut Endpoint, Time) + Send + 'static) -> Result<(), Error> {
-        self.calls.send(Box::new(call)).await.map_err(|_| Error::NotInGame)
+    async fn call(
+        &self,
+        call: impl FnOnce(&mut Endpoint, Time) + Send + 'static,
+    ) -> Result<(), Error> {
+        self.calls
+            .send(Box::new(call))
+            .await
+            .map_err(|_| Error::NotInGame)
     }
 
     /// Sends a message to every other player. Like UDP, it may be lost or overtaken.
@@ -75,7 +95,8 @@ impl Session {
         let payload = payload.into();
         check_length(&payload)?;
         // It can fail only while the node is being admitted anew, which is one more way to lose a message.
-        self.call(move |endpoint, now| drop(endpoint.send(now, &payload))).await
+        self.call(move |endpoint, now| drop(endpoint.send(now, &payload)))
+            .await
     }
 
     /// The next message, with its header already taken off. Other events are passed over. It is safe to cancel.
@@ -100,25 +121,31 @@ impl Session {
     pub async fn set_state(&self, state: impl Into<Vec<u8>>) -> Result<(), Error> {
         let state = state.into();
         check_length(&state)?;
-        self.call(move |endpoint, _| drop(endpoint.set_state(&state))).await
+        self.call(move |endpoint, _| drop(endpoint.set_state(&state)))
+            .await
     }
 
     /// See [`Endpoint::set_pose`].
     pub async fn set_pose(&self, player: NodeId, pose: Pose) -> Result<(), Error> {
-        self.call(move |endpoint, _| endpoint.set_pose(player, pose)).await
+        self.call(move |endpoint, _| endpoint.set_pose(player, pose))
+            .await
     }
 
     /// Links, routes and counters.
     pub async fn stats(&self) -> Result<Stats, Error> {
         let (reply, stats) = oneshot::channel();
-        self.call(|endpoint, _| drop(reply.send(endpoint.stats()))).await?;
+        self.call(|endpoint, _| drop(reply.send(endpoint.stats())))
+            .await?;
         stats.await.map_err(|_| Error::NotInGame)
     }
 
     /// Leaves the game, and waits up to a second for the others to confirm it.
     pub async fn leave(self) -> Result<(), Error> {
         drop(self.calls);
-        let ended = self.task.await.unwrap_or_else(|panic| Err(std::io::Error::other(panic)));
+        let ended = self
+            .task
+            .await
+            .unwrap_or_else(|panic| Err(std::io::Error::other(panic)));
         ended.map_err(|cause| Error::Io("use the UDP socket", cause))
     }
 }

@@ -17,7 +17,10 @@ pub struct Tally {
 impl Tally {
     /// `packets` datagrams of `size` bytes each.
     pub fn of(packets: usize, size: usize) -> Self {
-        Self { packets: packets as u64, bytes: (packets * size) as u64 }
+        Self {
+            packets: packets as u64,
+            bytes: (packets * size) as u64,
+        }
     }
 }
 

@@ -21,7 +21,10 @@ pub struct Window {
 
 impl Default for Window {
     fn default() -> Self {
-        Self { highest: 0, seen: Box::new([0; WORDS as usize]) }
+        Self {
+            highest: 0,
+            seen: Box::new([0; WORDS as usize]),
+        }
     }
 }
 
@@ -36,7 +39,10 @@ impl Window {
         } else if self.highest - value > SPAN {
             return false;
         }
-        let (word, bit) = (&mut self.seen[(value / 64 % WORDS) as usize], 1 << (value % 64));
+        let (word, bit) = (
+            &mut self.seen[(value / 64 % WORDS) as usize],
+            1 << (value % 64),
+        );
         let fresh = *word & bit == 0;
         *word |= bit;
         fresh
@@ -55,7 +61,10 @@ pub(crate) struct SeqWindow {
 impl SeqWindow {
     /// For a sender that has started again. News of that can come after its first messages, whose copies may follow.
     pub fn restart(&mut self) {
-        *self = Self { recent: self.recent, ..Self::default() };
+        *self = Self {
+            recent: self.recent,
+            ..Self::default()
+        };
     }
 
     pub fn accept(&mut self, now: Time, seq: Seq) -> bool {
@@ -66,7 +75,9 @@ impl SeqWindow {
         let highest = self.window.highest;
         let mut step = i64::from(seq.since(Seq::new(highest as u16)));
         // A late copy of one of the last few is still a copy, however long the sender has been quiet.
-        let lapped = self.last_new.is_none_or(|last| now - last > SILENCE && step < -64);
+        let lapped = self
+            .last_new
+            .is_none_or(|last| now - last > SILENCE && step < -64);
         if lapped {
             step += 2 * i64::from(Seq::RANGE);
         }

@@ -90,7 +90,11 @@ impl<'a> Onward<'a> {
 
     /// The shortest form of `pairs`.
     pub fn new(pairs: &'a [u8]) -> Self {
-        if let [member, 0] = pairs { Self::One(NodeId(*member)) } else { Self::Tree(pairs) }
+        if let [member, 0] = pairs {
+            Self::One(NodeId(*member))
+        } else {
+            Self::Tree(pairs)
+        }
     }
 
     /// The next hops, each with what it is to serve in turn.
@@ -125,7 +129,13 @@ pub struct Routed<'a> {
 impl<'a> Routed<'a> {
     /// A message from its source straight to its receiver.
     pub fn direct(seq: Seq, payload: &'a [u8]) -> Self {
-        Self { seq, trail: &[], onward: Onward::NOBODY, repair: false, payload }
+        Self {
+            seq,
+            trail: &[],
+            onward: Onward::NOBODY,
+            repair: false,
+            payload,
+        }
     }
 
     /// Who wrote it, given who sent this datagram.
@@ -156,7 +166,11 @@ impl<'a> Snapshot<'a> {
         let mut reader = Reader(self.body);
         (0..self.count).map(move |_| {
             let source = NodeId(reader.byte()?);
-            let length = if self.width == 0 { reader.word()? } else { self.width.into() };
+            let length = if self.width == 0 {
+                reader.word()?
+            } else {
+                self.width.into()
+            };
             Ok((source, reader.take(length.into())?))
         })
     }
@@ -220,28 +234,49 @@ impl<'a> Frame<'a> {
         let kind = reader.byte()?;
         Ok(match kind {
             ..ESCAPED if bare => Self::Bare(datagram),
-            ..ESCAPED => Self::Message(Routed::direct(Seq(u16::from_be_bytes([kind, reader.byte()?])), reader.0)),
+            ..ESCAPED => Self::Message(Routed::direct(
+                Seq(u16::from_be_bytes([kind, reader.byte()?])),
+                reader.0,
+            )),
             ESCAPED if bare => Self::Bare(reader.0),
             PROBE if datagram.len() == 2 => Self::Probe(reader.byte()?),
             ECHO if datagram.len() == 2 => Self::Echo(reader.byte()?),
             CONTROL => Self::Control(reader.0),
             PASSED => Self::Passed(reader.0),
             LOBBY => Self::Lobby(reader.0),
-            UPLOAD => Self::Upload { seq: reader.word()?.into(), except: reader.counted(1)?, payload: reader.0 },
+            UPLOAD => Self::Upload {
+                seq: reader.word()?.into(),
+                except: reader.counted(1)?,
+                payload: reader.0,
+            },
             SNAPSHOT => {
                 let (seq, count, width) = (reader.word()?.into(), reader.byte()?, reader.byte()?);
-                let snapshot = Snapshot { seq, count, width, body: reader.0 };
+                let snapshot = Snapshot {
+                    seq,
+                    count,
+                    width,
+                    body: reader.0,
+                };
                 snapshot.entries().try_for_each(|entry| entry.map(drop))?;
                 Self::Snapshot(snapshot)
             }
             ROUTED_TO_END.. if !bare => {
-                let (seq, trail) = (reader.word()?.into(), reader.take(usize::from(kind) & MAX_RELAYS)?);
+                let (seq, trail) = (
+                    reader.word()?.into(),
+                    reader.take(usize::from(kind) & MAX_RELAYS)?,
+                );
                 let onward = match kind {
                     ROUTED_TO_TREE.. => Onward::new(reader.counted(2)?),
                     ROUTED_TO_ONE.. => Onward::One(NodeId(reader.byte()?)),
                     _ => Onward::NOBODY,
                 };
-                Self::Message(Routed { seq, trail, onward, repair: kind & REPAIR != 0, payload: reader.0 })
+                Self::Message(Routed {
+                    seq,
+                    trail,
+                    onward,
+                    repair: kind & REPAIR != 0,
+                    payload: reader.0,
+                })
             }
             _ => return Err(Malformed),
         })
@@ -255,21 +290,47 @@ impl<'a> Frame<'a> {
             Self::Message(message) if message == Routed::direct(message.seq, message.payload) => {
                 [&message.seq.0.to_be_bytes(), message.payload].concat()
             }
-            Self::Message(Routed { seq, trail, onward, repair, payload }) => {
+            Self::Message(Routed {
+                seq,
+                trail,
+                onward,
+                repair,
+                payload,
+            }) => {
                 let (kind, lead, pairs): (u8, Option<u8>, &[u8]) = match onward {
                     Onward::Tree([]) => (ROUTED_TO_END, None, &[]),
                     Onward::One(member) => (ROUTED_TO_ONE, Some(member.0), &[]),
                     Onward::Tree(pairs) => (ROUTED_TO_TREE, Some((pairs.len() / 2) as u8), pairs),
                 };
                 let kind = kind | trail.len() as u8 | if repair { REPAIR } else { 0 };
-                [&[kind][..], &seq.0.to_be_bytes(), trail, lead.as_slice(), pairs, payload].concat()
+                [
+                    &[kind][..],
+                    &seq.0.to_be_bytes(),
+                    trail,
+                    lead.as_slice(),
+                    pairs,
+                    payload,
+                ]
+                .concat()
             }
-            Self::Upload { seq, except, payload } => {
-                [&[UPLOAD][..], &seq.0.to_be_bytes(), &[except.len() as u8], except, payload].concat()
-            }
-            Self::Snapshot(Snapshot { seq, count, width, body }) => {
-                [&[SNAPSHOT][..], &seq.0.to_be_bytes(), &[count, width], body].concat()
-            }
+            Self::Upload {
+                seq,
+                except,
+                payload,
+            } => [
+                &[UPLOAD][..],
+                &seq.0.to_be_bytes(),
+                &[except.len() as u8],
+                except,
+                payload,
+            ]
+            .concat(),
+            Self::Snapshot(Snapshot {
+                seq,
+                count,
+                width,
+                body,
+            }) => [&[SNAPSHOT][..], &seq.0.to_be_bytes(), &[count, width], body].concat(),
             Self::Probe(serial) => vec![PROBE, serial],
             Self::Echo(serial) => vec![ECHO, serial],
             Self::Control(body) => [&[CONTROL], body].concat(),
@@ -321,8 +382,24 @@ mod tests {
         let direct = Routed::direct(Seq::new(300), &[7; 48]);
         assert_eq!(Frame::Bare(&[7; 48]).encode().len(), 48);
         assert_eq!(Frame::Message(direct).encode().len(), 48 + DIRECT_HEADER);
-        assert_eq!(Frame::Message(Routed { onward: Onward::One(NodeId(1)), ..direct }).encode().len(), 52);
-        assert_eq!(Frame::Message(Routed { trail: &[0], ..direct }).encode().len(), 48 + RELAYED_HEADER);
+        assert_eq!(
+            Frame::Message(Routed {
+                onward: Onward::One(NodeId(1)),
+                ..direct
+            })
+            .encode()
+            .len(),
+            52
+        );
+        assert_eq!(
+            Frame::Message(Routed {
+                trail: &[0],
+                ..direct
+            })
+            .encode()
+            .len(),
+            48 + RELAYED_HEADER
+        );
         assert_eq!(Frame::Probe(9).encode().len(), 2);
     }
 

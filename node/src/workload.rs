@@ -36,7 +36,11 @@ mod tests {
     fn sizes_pass_a_kolmogorov_smirnov_test() {
         const DRAWS: usize = 20_000;
         let mut rng = ChaCha8Rng::seed_from_u64(1);
-        for (players, mode, scale) in [(None, 41.0, 6.0), (Some(5), 55.5, 24.0), (Some(15), 97.5, 54.0)] {
+        for (players, mode, scale) in [
+            (None, 41.0, 6.0),
+            (Some(5), 55.5, 24.0),
+            (Some(15), 97.5, 54.0),
+        ] {
             let size = |draw: Draw| players.map_or(draw.client_size(), |n| draw.server_size(n));
             let mut sizes: Vec<f64> = (0..DRAWS).map(|_| size(Draw::new(&mut rng))).collect();
             sizes.sort_by(f64::total_cmp);
@@ -44,7 +48,10 @@ mod tests {
                 ((-(-(size - mode) / scale).exp()).exp() - (rank as f64 + 0.5) / DRAWS as f64).abs()
             };
             let widest = sizes.iter().enumerate().map(gap).fold(0.0, f64::max);
-            assert!(widest < 1.63 / (DRAWS as f64).sqrt(), "rejected at the 1% level: {widest}");
+            assert!(
+                widest < 1.63 / (DRAWS as f64).sqrt(),
+                "rejected at the 1% level: {widest}"
+            );
         }
     }
 }

@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use laglab_node::{
-    Config, Election, Endpoint, Entry, Error, Event, MAX_MESSAGE, Machine, Mode, NodeId, Session, Time, Transmit,
+    Config, Election, Endpoint, Entry, Error, Event, MAX_MESSAGE, Machine, Mode, NodeId, Session,
+    Time, Transmit,
 };
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -35,9 +36,15 @@ impl Wire {
     }
 
     fn add(&mut self, config: &Config, door: usize) {
-        let entry = if self.nodes.is_empty() { Entry::Host } else { Entry::Join(vec![address(door)]) };
+        let entry = if self.nodes.is_empty() {
+            Entry::Host
+        } else {
+            Entry::Join(vec![address(door)])
+        };
         let policy = laglab_node::policy::for_mode(config);
-        self.nodes.push(Some(Endpoint::seeded(config, entry, self.now, self.nodes.len() as u64, policy).unwrap()));
+        self.nodes.push(Some(
+            Endpoint::seeded(config, entry, self.now, self.nodes.len() as u64, policy).unwrap(),
+        ));
         self.events.push(Vec::new());
     }
 
@@ -48,17 +55,24 @@ impl Wire {
     fn step(&mut self) {
         self.now += STEP;
         for (from, transmit) in std::mem::take(&mut self.flying) {
-            if let Some(Some(node)) =
-                (0..self.nodes.len()).find(|&to| address(to) == transmit.to).map(|to| &mut self.nodes[to])
+            if let Some(Some(node)) = (0..self.nodes.len())
+                .find(|&to| address(to) == transmit.to)
+                .map(|to| &mut self.nodes[to])
             {
                 node.handle_datagram(self.now, address(from), &transmit.datagram);
             }
             self.recorded.push((from, transmit));
         }
-        for (place, node) in self.nodes.iter_mut().enumerate().filter_map(|(place, node)| Some((place, node.as_mut()?)))
+        for (place, node) in self
+            .nodes
+            .iter_mut()
+            .enumerate()
+            .filter_map(|(place, node)| Some((place, node.as_mut()?)))
         {
             node.handle_timeout(self.now);
-            self.flying.extend(std::iter::from_fn(|| node.poll_transmit()).map(|transmit| (place, transmit)));
+            self.flying.extend(
+                std::iter::from_fn(|| node.poll_transmit()).map(|transmit| (place, transmit)),
+            );
             self.events[place].extend(std::iter::from_fn(|| node.poll_event()));
         }
     }
@@ -75,7 +89,13 @@ impl Wire {
     fn messages(&self, place: usize) -> Vec<&[u8]> {
         self.events[place]
             .iter()
-            .filter_map(|event| if let Event::Message(message) = event { Some(&message.payload[..]) } else { None })
+            .filter_map(|event| {
+                if let Event::Message(message) = event {
+                    Some(&message.payload[..])
+                } else {
+                    None
+                }
+            })
             .collect()
     }
 }
@@ -88,17 +108,28 @@ fn only_the_key_admits_and_nothing_recorded_works_twice() {
         Config::new(Mode::P2p, "wrong"),
         Config::unauthenticated(Mode::P2p),
     ]);
-    assert_eq!((wire.node(0).peers().len(), wire.node(2).id(), wire.node(3).id()), (1, None, None));
+    assert_eq!(
+        (
+            wire.node(0).peers().len(),
+            wire.node(2).id(),
+            wire.node(3).id()
+        ),
+        (1, None, None)
+    );
     wire.send(1, b"once");
     wire.run(1);
     for (from, transmit) in wire.recorded.clone() {
         let mut altered = transmit.clone();
         altered.datagram[0] ^= 1;
-        wire.flying.extend([(from, transmit.clone()), (9, transmit), (from, altered)]);
+        wire.flying
+            .extend([(from, transmit.clone()), (9, transmit), (from, altered)]);
     }
     wire.run(1);
     let stats = wire.node(0).stats();
-    assert_eq!((wire.messages(0), stats.peers.len(), stats.rejected.replayed), (vec![&b"once"[..]], 1, 1));
+    assert_eq!(
+        (wire.messages(0), stats.peers.len(), stats.rejected.replayed),
+        (vec![&b"once"[..]], 1, 1)
+    );
     assert!(stats.rejected.foreign > 0 && stats.rejected.forged > 0);
 }
 
@@ -109,14 +140,21 @@ fn noise_from_a_member_is_counted_and_breaks_nothing() {
         let mut wire = Wire::of(vec![Config::unauthenticated(mode); 3]);
         wire.run(2);
         for _ in 0..20_000 {
-            let (from, mut transmit) = wire.recorded[rng.random_range(0..wire.recorded.len())].clone();
+            let (from, mut transmit) =
+                wire.recorded[rng.random_range(0..wire.recorded.len())].clone();
             let place = rng.random_range(0..transmit.datagram.len());
             transmit.datagram[place] = rng.random();
             transmit.datagram.truncate(rng.random_range(1..80));
             wire.flying.push_back((from, transmit));
             wire.step();
         }
-        assert!((0..3).map(|place| wire.node(place).stats().rejected.malformed).sum::<u64>() > 0, "{mode}");
+        assert!(
+            (0..3)
+                .map(|place| wire.node(place).stats().rejected.malformed)
+                .sum::<u64>()
+                > 0,
+            "{mode}"
+        );
     }
 }
 
@@ -134,7 +172,10 @@ fn numbers_wrap_and_any_payload_within_the_limit_arrives() {
         }
         wire.run(1);
         assert!(wire.messages(2) == payloads, "{mode}");
-        assert!(matches!(wire.node(1).send(Time::ZERO, &[0; MAX_MESSAGE + 1]), Err(Error::TooLong(_))));
+        assert!(matches!(
+            wire.node(1).send(Time::ZERO, &[0; MAX_MESSAGE + 1]),
+            Err(Error::TooLong(_))
+        ));
     }
 }
 
@@ -145,13 +186,18 @@ fn players_leave_and_others_join_through_any_member_after_the_host_has_gone() {
     let now = wire.now;
     wire.node(0).leave(now);
     wire.run(1);
-    assert!(wire.events[3].contains(&Event::Left(NodeId(0))) && wire.node(0).next_deadline().is_none());
+    assert!(
+        wire.events[3].contains(&Event::Left(NodeId(0))) && wire.node(0).next_deadline().is_none()
+    );
     (1..4).for_each(|door| wire.add(&config, door));
     wire.add(&Config::new(Mode::P2p, "key"), 1);
     wire.run(2);
     wire.send(6, b"late");
     wire.run(1);
-    assert!((1..6).all(|place| wire.messages(place) == [b"late"] && wire.node(place).peers().len() == 5));
+    assert!(
+        (1..6)
+            .all(|place| wire.messages(place) == [b"late"] && wire.node(place).peers().len() == 5)
+    );
     assert_eq!(wire.events[7], [Event::Refused]);
 }
 
@@ -159,16 +205,28 @@ fn players_leave_and_others_join_through_any_member_after_the_host_has_gone() {
 fn the_most_powerful_are_masters_replaced_when_they_die_and_the_root_replicates() {
     let config = |power| {
         let mut config = Config::unauthenticated(Mode::Angel);
-        (config.angel.election, config.angel.replication, config.id) =
-            (Election::Power(power), Some(Duration::from_secs(1)), Some(NodeId(power)));
+        (config.angel.election, config.angel.replication, config.id) = (
+            Election::Power(power),
+            Some(Duration::from_secs(1)),
+            Some(NodeId(power)),
+        );
         config
     };
     let mut wire = Wire::of((0..20).map(config));
-    for (victim, masters) in [(None, [19, 18, 17]), (Some(18), [19, 17, 16]), (Some(19), [17, 16, 15])] {
-        victim.into_iter().for_each(|victim: usize| wire.nodes[victim] = None);
+    for (victim, masters) in [
+        (None, [19, 18, 17]),
+        (Some(18), [19, 17, 16]),
+        (Some(19), [17, 16, 15]),
+    ] {
+        victim
+            .into_iter()
+            .for_each(|victim: usize| wire.nodes[victim] = None);
         wire.run(6);
         assert!(
-            wire.nodes.iter().flatten().all(|node| node.stats().masters == masters.map(NodeId)),
+            wire.nodes
+                .iter()
+                .flatten()
+                .all(|node| node.stats().masters == masters.map(NodeId)),
             "{:?}",
             wire.node(0).stats().masters
         );
@@ -176,7 +234,10 @@ fn the_most_powerful_are_masters_replaced_when_they_die_and_the_root_replicates(
     (16..18).for_each(|place| wire.node(place).set_state(&[place as u8]).unwrap());
     wire.run(1);
     assert_eq!(
-        wire.events[3].iter().filter(|event| matches!(event, Event::State(_))).collect::<Vec<_>>(),
+        wire.events[3]
+            .iter()
+            .filter(|event| matches!(event, Event::State(_)))
+            .collect::<Vec<_>>(),
         [&Event::State(vec![17])]
     );
 }
@@ -185,13 +246,24 @@ fn the_most_powerful_are_masters_replaced_when_they_die_and_the_root_replicates(
 async fn sessions_play_on_loopback_over_both_families() {
     for listen in ["127.0.0.1:0", "[::1]:0"] {
         let config = Config::new(Mode::Adaptive, "key");
-        let mut host = Session::host(listen.parse().unwrap(), config.clone()).await.unwrap();
-        let guest =
-            Session::open(listen.parse().unwrap(), Entry::Search(vec![host.local_addr()]), config).await.unwrap();
+        let mut host = Session::host(listen.parse().unwrap(), config.clone())
+            .await
+            .unwrap();
+        let guest = Session::open(
+            listen.parse().unwrap(),
+            Entry::Search(vec![host.local_addr()]),
+            config,
+        )
+        .await
+        .unwrap();
         guest.send("hello").await.unwrap();
         let message = host.recv().await.unwrap();
         assert_eq!(
-            (message.from, &message.payload[..], host.stats().await.unwrap().peers.len()),
+            (
+                message.from,
+                &message.payload[..],
+                host.stats().await.unwrap().peers.len()
+            ),
             (guest.id(), &b"hello"[..], 1)
         );
         guest.leave().await.unwrap();

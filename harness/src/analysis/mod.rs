@@ -116,8 +116,16 @@ impl Summary {
             combination: combination.clone(),
             index,
         };
-        let mut groups: Vec<_> = manifest.combinations.iter().enumerate().map(group).collect();
-        manifest.trials().iter().for_each(|id| groups[id.combination].planned += 1);
+        let mut groups: Vec<_> = manifest
+            .combinations
+            .iter()
+            .enumerate()
+            .map(group)
+            .collect();
+        manifest
+            .trials()
+            .iter()
+            .for_each(|id| groups[id.combination].planned += 1);
         for stored in trials {
             let (group, figures) = (&mut groups[stored.combination], &stored.figures);
             if figures.failure.is_some() {
@@ -127,25 +135,47 @@ impl Summary {
             } else {
                 group.valid += 1;
                 figures.metrics.iter().for_each(|(name, &value)| {
-                    group.samples.entry(name.clone()).or_default().push((stored.seed, value))
+                    group
+                        .samples
+                        .entry(name.clone())
+                        .or_default()
+                        .push((stored.seed, value))
                 });
             }
         }
         groups.retain(|group| group.planned > 0);
         for group in &mut groups {
-            let estimate =
-                |samples: &[(u64, f64)]| Estimate::of(&samples.iter().map(|sample| sample.1).collect::<Vec<_>>());
-            group.metrics =
-                group.samples.iter().filter_map(|(name, samples)| Some((name.clone(), estimate(samples)?))).collect();
-            let converged = group.metrics.get("convergence_ms").map_or(0, |estimate| estimate.n);
-            group.never_converged = (group.mode == Some(Mode::Angel)).then(|| group.valid - converged);
+            let estimate = |samples: &[(u64, f64)]| {
+                Estimate::of(&samples.iter().map(|sample| sample.1).collect::<Vec<_>>())
+            };
+            group.metrics = group
+                .samples
+                .iter()
+                .filter_map(|(name, samples)| Some((name.clone(), estimate(samples)?)))
+                .collect();
+            let converged = group
+                .metrics
+                .get("convergence_ms")
+                .map_or(0, |estimate| estimate.n);
+            group.never_converged =
+                (group.mode == Some(Mode::Angel)).then(|| group.valid - converged);
         }
-        let expectations: Vec<_> = groups.iter().flat_map(|group| check(group, &groups)).collect();
-        let valid = trials.iter().map(|stored| &stored.figures).filter(|figures| figures.is_valid());
+        let expectations: Vec<_> = groups
+            .iter()
+            .flat_map(|group| check(group, &groups))
+            .collect();
+        let valid = trials
+            .iter()
+            .map(|stored| &stored.figures)
+            .filter(|figures| figures.is_valid());
         let users_metrics: BTreeSet<_> = valid.flat_map(|figures| &figures.users_metrics).collect();
         let mut users_metrics: Vec<_> = users_metrics.into_iter().cloned().collect();
-        users_metrics
-            .sort_by_key(|name| manifest.combinations[0].expect.get(name).is_none_or(|it| it.compare == Some(false)));
+        users_metrics.sort_by_key(|name| {
+            manifest.combinations[0]
+                .expect
+                .get(name)
+                .is_none_or(|it| it.compare == Some(false))
+        });
         let of_group = |group: &Group| match group {
             Group { failed: 1.., .. } => Verdict::Fail,
             Group { valid: 0, .. } => Verdict::Inconclusive,
@@ -155,7 +185,12 @@ impl Summary {
             name: manifest.name.clone(),
             backend: manifest.backend,
             finding: finding::of(&groups, users_metrics.first()),
-            verdict: Verdict::worst(groups.iter().map(of_group).chain(expectations.iter().map(|check| check.verdict))),
+            verdict: Verdict::worst(
+                groups
+                    .iter()
+                    .map(of_group)
+                    .chain(expectations.iter().map(|check| check.verdict)),
+            ),
             probe_intervals: intervals::choices(&groups, converge_within_ms),
             combinations: groups,
             expectations,
@@ -174,40 +209,74 @@ fn check(group: &Group, all: &[Group]) -> Vec<Check> {
     for (metric, expected) in &group.combination.expect {
         let has_it = |group: &Group| group.metrics.contains_key(metric);
         if expected.min.is_none() && expected.max.is_none() {
-            if group.valid > 0 && crate::metrics::find(metric).is_none() && !has_it(group) && !all.iter().any(has_it) {
-                let (verdict, detail) = (Verdict::Inconclusive, "no program reported it; check its name".into());
-                checks.push(Check { combination: group.label.clone(), metric: metric.clone(), verdict, detail });
+            if group.valid > 0
+                && crate::metrics::find(metric).is_none()
+                && !has_it(group)
+                && !all.iter().any(has_it)
+            {
+                let (verdict, detail) = (
+                    Verdict::Inconclusive,
+                    "no program reported it; check its name".into(),
+                );
+                checks.push(Check {
+                    combination: group.label.clone(),
+                    metric: metric.clone(),
+                    verdict,
+                    detail,
+                });
             }
             continue;
         }
-        let named = expected
-            .modes
-            .as_ref()
-            .map(|modes| modes.iter().any(|name| group.mode.is_some_and(|mode| mode.name() == name)));
+        let named = expected.modes.as_ref().map(|modes| {
+            modes
+                .iter()
+                .any(|name| group.mode.is_some_and(|mode| mode.name() == name))
+        });
         // p2p never converges, and is not expected to. But a limit that no mode has a figure for has not been met.
         let not_its_kind = named.is_none()
             && !crate::metrics::applies(metric, group.mode)
-            && all.iter().any(|other| crate::metrics::applies(metric, other.mode) || has_it(other));
+            && all
+                .iter()
+                .any(|other| crate::metrics::applies(metric, other.mode) || has_it(other));
         if named == Some(false) || not_its_kind {
             continue;
         }
         let (verdict, detail) = match group.metrics.get(metric) {
             _ if group.valid == 0 => (Verdict::Inconclusive, "no valid trial".into()),
             None => (Verdict::Fail, "no trial has this figure".into()),
-            Some(estimate) if estimate.n < group.valid => {
-                (Verdict::Fail, format!("only {} of {} trials have this figure", estimate.n, group.valid))
-            }
+            Some(estimate) if estimate.n < group.valid => (
+                Verdict::Fail,
+                format!(
+                    "only {} of {} trials have this figure",
+                    estimate.n, group.valid
+                ),
+            ),
             Some(&Estimate { mean, .. }) => {
-                match (expected.min.filter(|&min| mean < min), expected.max.filter(|&max| mean > max)) {
-                    (Some(min), _) => {
-                        (Verdict::Fail, format!("{} is under the minimum of {}", short(mean), short(min)))
-                    }
-                    (_, Some(max)) => (Verdict::Fail, format!("{} is over the maximum of {}", short(mean), short(max))),
-                    _ => (Verdict::Pass, format!("{} is within the limit", round(mean))),
+                match (
+                    expected.min.filter(|&min| mean < min),
+                    expected.max.filter(|&max| mean > max),
+                ) {
+                    (Some(min), _) => (
+                        Verdict::Fail,
+                        format!("{} is under the minimum of {}", short(mean), short(min)),
+                    ),
+                    (_, Some(max)) => (
+                        Verdict::Fail,
+                        format!("{} is over the maximum of {}", short(mean), short(max)),
+                    ),
+                    _ => (
+                        Verdict::Pass,
+                        format!("{} is within the limit", round(mean)),
+                    ),
                 }
             }
         };
-        checks.push(Check { combination: group.label.clone(), metric: metric.clone(), verdict, detail });
+        checks.push(Check {
+            combination: group.label.clone(),
+            metric: metric.clone(),
+            verdict,
+            detail,
+        });
     }
     checks
 }

@@ -22,11 +22,20 @@ impl Estimate {
     pub fn of(values: &[f64]) -> Option<Self> {
         let (n, mean) = (values.len(), values.mean());
         let sd = (n > 1).then(|| values.std_dev());
-        let half =
-            sd.map(
-                |sd| if sd == 0.0 { 0.0 } else { student(n as f64 - 1.0).inverse_cdf(0.975) * sd / (n as f64).sqrt() },
-            );
-        (n > 0).then(|| Self { n, mean, sd, low: half.map(|half| mean - half), high: half.map(|half| mean + half) })
+        let half = sd.map(|sd| {
+            if sd == 0.0 {
+                0.0
+            } else {
+                student(n as f64 - 1.0).inverse_cdf(0.975) * sd / (n as f64).sqrt()
+            }
+        });
+        (n > 0).then(|| Self {
+            n,
+            mean,
+            sd,
+            low: half.map(|half| mean - half),
+            high: half.map(|half| mean + half),
+        })
     }
 
     pub fn half_width(&self) -> Option<f64> {
@@ -76,24 +85,48 @@ impl Difference {
         let value = new.mean() - base.mean();
         let (error, freedom) = if paired {
             let changes: Vec<_> = base.iter().zip(new).map(|(base, new)| new - base).collect();
-            ((changes.as_slice().variance() / base.len() as f64).sqrt(), base.len() as f64 - 1.0)
+            (
+                (changes.as_slice().variance() / base.len() as f64).sqrt(),
+                base.len() as f64 - 1.0,
+            )
         } else {
-            let parts = [base, new].map(|side| (side.variance() / side.len() as f64, side.len() as f64 - 1.0));
+            let parts = [base, new]
+                .map(|side| (side.variance() / side.len() as f64, side.len() as f64 - 1.0));
             let variance = parts[0].0 + parts[1].0;
-            (variance.sqrt(), variance.powi(2) / parts.iter().map(|(part, freedom)| part * part / freedom).sum::<f64>())
+            (
+                variance.sqrt(),
+                variance.powi(2)
+                    / parts
+                        .iter()
+                        .map(|(part, freedom)| part * part / freedom)
+                        .sum::<f64>(),
+            )
         };
         let spread = ((base.variance() + new.variance()) / 2.0).sqrt();
-        Some(Self { value, error, freedom, effect_size: (spread > 1e-9 * base.mean().abs()).then(|| value / spread) })
+        Some(Self {
+            value,
+            error,
+            freedom,
+            effect_size: (spread > 1e-9 * base.mean().abs()).then(|| value / spread),
+        })
     }
 
     /// How far the true difference may lie from `value` on one side, with this confidence.
     pub fn margin(&self, confidence: f64) -> f64 {
-        if self.error > 0.0 { student(self.freedom).inverse_cdf(confidence) * self.error } else { 0.0 }
+        if self.error > 0.0 {
+            student(self.freedom).inverse_cdf(confidence) * self.error
+        } else {
+            0.0
+        }
     }
 
     /// The chance of a difference at least `size` in one given direction, were there none.
     pub fn chance_of(&self, size: f64) -> f64 {
-        if self.error > 0.0 { student(self.freedom).sf(size / self.error) } else { f64::from(size <= 0.0) }
+        if self.error > 0.0 {
+            student(self.freedom).sf(size / self.error)
+        } else {
+            f64::from(size <= 0.0)
+        }
     }
 }
 
@@ -103,7 +136,9 @@ pub fn holm(chances: &[f64]) -> Vec<f64> {
     order.sort_by(|&a, &b| chances[a].total_cmp(&chances[b]));
     let (mut adjusted, mut floor) = (vec![1.0; chances.len()], 0.0_f64);
     for (rank, index) in order.into_iter().enumerate() {
-        floor = floor.max(chances[index] * (chances.len() - rank) as f64).min(1.0);
+        floor = floor
+            .max(chances[index] * (chances.len() - rank) as f64)
+            .min(1.0);
         adjusted[index] = floor;
     }
     adjusted
@@ -116,10 +151,16 @@ mod tests {
     /// The expected values are SciPy's: `t.interval`, `ttest_ind(equal_var=False)` and `ttest_rel`.
     #[test]
     fn agrees_with_scipy() {
-        let (base, new) = ([10.0, 12.0, 9.5, 11.0, 10.5], [12.5, 13.0, 11.0, 15.0, 12.0]);
-        let near = |got: f64, expected: f64| assert!((got - expected).abs() < 1e-5, "{got} is not {expected}");
+        let (base, new) = (
+            [10.0, 12.0, 9.5, 11.0, 10.5],
+            [12.5, 13.0, 11.0, 15.0, 12.0],
+        );
+        let near = |got: f64, expected: f64| {
+            assert!((got - expected).abs() < 1e-5, "{got} is not {expected}")
+        };
         near(Estimate::of(&base).unwrap().high.unwrap(), 11.794194);
-        let [welch, paired] = [false, true].map(|paired| Difference::of(&base, &new, paired).unwrap());
+        let [welch, paired] =
+            [false, true].map(|paired| Difference::of(&base, &new, paired).unwrap());
         near(welch.chance_of(welch.value), 0.016630);
         near(paired.chance_of(paired.value), 0.008525);
     }

@@ -58,7 +58,9 @@ pub struct Job {
 impl Job {
     /// How late its timers may ring. In a crowd they then ring together, which saves a quarter of the CPU time.
     fn timer_slack(&self) -> Duration {
-        Duration::from_micros(self.crowd.saturating_sub(16) as u64).min(self.trial.tolerance / 20).min(MAX_SLACK)
+        Duration::from_micros(self.crowd.saturating_sub(16) as u64)
+            .min(self.trial.tolerance / 20)
+            .min(MAX_SLACK)
     }
 }
 
@@ -72,7 +74,9 @@ impl Backend {
             Self::Sim => sim::refusal(trial),
         };
         match refused {
-            Some(what) => bail!("the {self} back end cannot honour {what}; remove it, or use `--backend pipe`"),
+            Some(what) => bail!(
+                "the {self} back end cannot honour {what}; remove it, or use `--backend pipe`"
+            ),
             None => Ok(()),
         }
     }
@@ -97,7 +101,10 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
 }
 
 fn not_joined(trial: &Trial, absent: impl Iterator<Item = usize>) -> String {
-    let names: Vec<_> = absent.take(10).map(|host| trial.hosts[host].as_str()).collect();
+    let names: Vec<_> = absent
+        .take(10)
+        .map(|host| trial.hosts[host].as_str())
+        .collect();
     format!(
         "{} had not heard of all players within {} s; joining needs links that work both ways",
         names.join(", "),
@@ -106,14 +113,22 @@ fn not_joined(trial: &Trial, absent: impl Iterator<Item = usize>) -> String {
 }
 
 fn undrained() -> String {
-    format!("messages were still in flight {} s after the end", crate::meter::MAX_DRAIN.as_secs())
+    format!(
+        "messages were still in flight {} s after the end",
+        crate::meter::MAX_DRAIN.as_secs()
+    )
 }
 
 fn blank_outcome(trial: &Trial) -> Outcome {
     let mut outcome = Outcome::default();
     outcome.pairs.hosts = trial.hosts.clone();
-    (outcome.detail.seconds, outcome.detail.step) = (trial.duration.as_secs_f64(), trial.step().as_secs_f64());
-    outcome.detail.radio =
-        trial.layout.radio.clone().filter(|_| trial.game.as_ref().is_none_or(|game| !game.shared().replay.is_zero()));
+    (outcome.detail.seconds, outcome.detail.step) =
+        (trial.duration.as_secs_f64(), trial.step().as_secs_f64());
+    outcome.detail.radio = trial.layout.radio.clone().filter(|_| {
+        trial
+            .game
+            .as_ref()
+            .is_none_or(|game| !game.shared().replay.is_zero())
+    });
     outcome
 }

@@ -16,7 +16,9 @@ use serde_json::Value;
 use super::Job;
 use super::live::{Carried, Engine, Hosts, Offloads, hub_interface_name};
 use crate::address;
-use crate::network::{Aqm, Capacity, Cause, FULL_MTU, Host, JitterShape, Ledger, Link, Patch, Usage};
+use crate::network::{
+    Aqm, Capacity, Cause, FULL_MTU, Host, JitterShape, Ledger, Link, Patch, Usage,
+};
 use crate::samples::Samples;
 use crate::sys;
 use crate::trial::Trial;
@@ -39,8 +41,14 @@ pub fn refusal(trial: &Trial) -> Option<&'static str> {
         (!layout.traces.is_empty(), "`trace`"),
         (any(|it| it.spells.flatten().is_some()), "`spells`"),
         (any(|it| it.aqm == Some(Aqm::Codel)), "`aqm: codel`"),
-        (any(|it| it.jitter_shape == Some(JitterShape::LongTail)), "`jitter_shape: long-tail`"),
-        (any(|it| it.jitter > Some(Duration::from_secs(1))), "a `jitter` over 1s"),
+        (
+            any(|it| it.jitter_shape == Some(JitterShape::LongTail)),
+            "`jitter_shape: long-tail`",
+        ),
+        (
+            any(|it| it.jitter > Some(Duration::from_secs(1))),
+            "a `jitter` over 1s",
+        ),
         (any(|it| it.mtu.is_some_and(|mtu| mtu < FULL_MTU)), "`mtu`"),
         (
             any(|it| matches!(it.queue, Some(Some(Capacity::Bytes(_) | Capacity::Time(_))))),
@@ -61,22 +69,42 @@ fn timeline(trial: &Trial) -> Vec<(Duration, Option<Links>)> {
     if trial.layout.hosts > MAX_HOSTS {
         return Vec::new();
     }
-    let mut network = crate::network::Network::<()>::new(trial.layout.clone(), trial.seed, Time::ZERO, trial.step());
-    let mut held: Links = trial.layout.pairs().map(|(from, to)| ((from, to), network.own_link(from, to))).collect();
+    let mut network = crate::network::Network::<()>::new(
+        trial.layout.clone(),
+        trial.seed,
+        Time::ZERO,
+        trial.step(),
+    );
+    let mut held: Links = trial
+        .layout
+        .pairs()
+        .map(|(from, to)| ((from, to), network.own_link(from, to)))
+        .collect();
     let mut timeline = vec![(Duration::ZERO, Some(held.clone()))];
     network.start(Time::ZERO);
     let mut times: Vec<_> = trial.layout.changes.iter().map(|(at, _)| *at).collect();
     times.dedup();
-    let mut tabled: BTreeMap<_, _> =
-        held.iter().map(|(&pair, link)| (pair, link.is_some_and(|link| has_table(&link)))).collect();
+    let mut tabled: BTreeMap<_, _> = held
+        .iter()
+        .map(|(&pair, link)| (pair, link.is_some_and(|link| has_table(&link))))
+        .collect();
     for at in times {
         network.advance(Time::ZERO + at);
-        let now = trial.layout.pairs().map(|(from, to)| ((from, to), network.own_link(from, to)));
-        let changed: Links = now.filter(|(pair, link)| held.insert(*pair, *link) != Some(*link)).collect();
-        let possible = changed.iter().filter_map(|(pair, link)| Some((pair, (*link)?))).all(|(pair, link)| {
-            let had_table = tabled.insert(*pair, tabled[pair] || has_table(&link)) == Some(true);
-            !had_table || has_table(&link) || link.jitter.is_zero()
-        });
+        let now = trial
+            .layout
+            .pairs()
+            .map(|(from, to)| ((from, to), network.own_link(from, to)));
+        let changed: Links = now
+            .filter(|(pair, link)| held.insert(*pair, *link) != Some(*link))
+            .collect();
+        let possible = changed
+            .iter()
+            .filter_map(|(pair, link)| Some((pair, (*link)?)))
+            .all(|(pair, link)| {
+                let had_table =
+                    tabled.insert(*pair, tabled[pair] || has_table(&link)) == Some(true);
+                !had_table || has_table(&link) || link.jitter.is_zero()
+            });
         timeline.push((at, possible.then_some(changed)));
     }
     timeline
@@ -93,8 +121,20 @@ fn handles(from: Host) -> (usize, usize, usize) {
 
 /// One netem cannot keep a queue apart from its delay line, so a link with a rate has a second one inside the first.
 /// Every option is written, because `change` keeps those left out.
-fn write_link(script: &mut String, verb: &str, (from, to): (Host, Host), link: Option<Link>, has_queue: bool) {
-    let (link, device) = (link.unwrap_or(Link { loss: 1.0, ..Link::default() }), hub_interface_name(to));
+fn write_link(
+    script: &mut String,
+    verb: &str,
+    (from, to): (Host, Host),
+    link: Option<Link>,
+    has_queue: bool,
+) {
+    let (link, device) = (
+        link.unwrap_or(Link {
+            loss: 1.0,
+            ..Link::default()
+        }),
+        hub_interface_name(to),
+    );
     let (outer, inner, class) = handles(from);
     let us = |span: Duration| format!("{:.0}us", span.as_secs_f64() * 1e6);
     let percent = |share: f64| format!("{:.7}%", share * 100.0);
@@ -106,8 +146,19 @@ fn write_link(script: &mut String, verb: &str, (from, to): (Host, Host), link: O
         Some((enter, leave)) => format!("gemodel {} {}", percent(enter), percent(leave)),
         None => format!("random {}", percent(link.loss)),
     };
-    let (duplicate, corrupt, reorder) = (percent(link.duplicate), percent(link.corrupt), percent(link.reorder));
-    let (delay, ordering) = (us(link.delay), if link.keep_order { ORDER_KEEPING_RATE } else { 0.0 });
+    let (duplicate, corrupt, reorder) = (
+        percent(link.duplicate),
+        percent(link.corrupt),
+        percent(link.reorder),
+    );
+    let (delay, ordering) = (
+        us(link.delay),
+        if link.keep_order {
+            ORDER_KEEPING_RATE
+        } else {
+            0.0
+        },
+    );
     let _ = writeln!(
         script,
         "qdisc {verb} dev {device} parent 1:{class:x} handle {outer:x}: netem limit {DELAY_LINE} delay {delay} {jitter} \
@@ -135,10 +186,19 @@ fn write_switching(script: &mut String, hosts: usize) {
     ];
     for host in 0..hosts {
         let device = hub_interface_name(host);
-        let _ = writeln!(script, "qdisc add dev {device} root handle 1: htb\nqdisc add dev {device} ingress");
+        let _ = writeln!(
+            script,
+            "qdisc add dev {device} root handle 1: htb\nqdisc add dev {device} ingress"
+        );
         // IGMP and MLD reports stay off the links, as they do on `pipe`.
-        for report in ["ip prio 1 u32 match ip protocol 2 0xff", "ipv6 prio 2 u32 match ip6 dst ff02::16"] {
-            let _ = writeln!(script, "filter add dev {device} ingress protocol {report} action drop");
+        for report in [
+            "ip prio 1 u32 match ip protocol 2 0xff",
+            "ipv6 prio 2 u32 match ip6 dst ff02::16",
+        ] {
+            let _ = writeln!(
+                script,
+                "filter add dev {device} ingress protocol {report} action drop"
+            );
         }
         for peer in (0..hosts).filter(|&peer| peer != host) {
             let (class, towards) = (handles(peer).2, hub_interface_name(peer));
@@ -146,11 +206,16 @@ fn write_switching(script: &mut String, hosts: usize) {
                 script,
                 "class add dev {device} parent 1: classid 1:{class:x} htb rate 100gbit burst 1m cburst 1m quantum 60000"
             );
-            let families =
-                [("ip", 1, "ip", address::v4(peer).to_string()), ("ipv6", 2, "ip6", address::v6(peer).to_string())];
+            let families = [
+                ("ip", 1, "ip", address::v4(peer).to_string()),
+                ("ipv6", 2, "ip6", address::v6(peer).to_string()),
+            ];
             for (protocol, priority, selector, address) in families {
                 let filter = format!("protocol {protocol} prio {priority} u32 match {selector}");
-                let _ = writeln!(script, "filter add dev {device} parent 1: {filter} src {address} flowid 1:{class:x}");
+                let _ = writeln!(
+                    script,
+                    "filter add dev {device} parent 1: {filter} src {address} flowid 1:{class:x}"
+                );
                 let _ = writeln!(
                     script,
                     "filter add dev {device} ingress {filter} dst {address} action mirred egress redirect dev {towards}"
@@ -167,16 +232,27 @@ fn write_switching(script: &mut String, hosts: usize) {
 }
 
 fn spawn_tc(options: &[&str]) -> Result<Child> {
-    let path = format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or_default());
+    let path = format!(
+        "{}:/usr/sbin:/sbin",
+        std::env::var("PATH").unwrap_or_default()
+    );
     let mut tc = Command::new("tc");
-    tc.env("PATH", path).args(options).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    tc.spawn().context("the netem back end needs `tc`; install iproute2, or use `--backend pipe`")
+    tc.env("PATH", path)
+        .args(options)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    tc.spawn()
+        .context("the netem back end needs `tc`; install iproute2, or use `--backend pipe`")
 }
 
 fn tc(options: &[&str], script: &str) -> Result<String> {
     let mut child = spawn_tc(options)?;
     // If it stops reading, its own words say why.
-    let _ = child.stdin.take().map(|mut input| input.write_all(script.as_bytes()));
+    let _ = child
+        .stdin
+        .take()
+        .map(|mut input| input.write_all(script.as_bytes()));
     let output = child.wait_with_output()?;
     let said = String::from_utf8_lossy(&output.stderr);
     if said.contains("Specified qdisc kind is unknown") {
@@ -184,7 +260,11 @@ fn tc(options: &[&str], script: &str) -> Result<String> {
             "this kernel has no netem (sch_netem, with sch_htb, sch_ingress, cls_u32 and act_mirred); use `--backend pipe`"
         );
     }
-    ensure!(output.status.success(), "the kernel's netem refused: {}", said.trim());
+    ensure!(
+        output.status.success(),
+        "the kernel's netem refused: {}",
+        said.trim()
+    );
     Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
@@ -199,36 +279,77 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
     let trial = &job.trial;
     tc(&["-batch", "-"], "qdisc add dev lo root netem\n")?;
     let hosts = Hosts::create(&trial.hosts, Offloads::Off)?;
-    let timeline: Vec<_> = timeline(trial).into_iter().filter_map(|(at, links)| Some((at, links?))).collect();
-    let all = || timeline.iter().flat_map(|(_, links)| links).filter_map(|(&pair, link)| Some((pair, (*link)?)));
-    let queued: std::collections::BTreeSet<_> =
-        all().filter(|(_, link)| link.rate.is_some()).map(|(pair, _)| pair).collect();
+    let timeline: Vec<_> = timeline(trial)
+        .into_iter()
+        .filter_map(|(at, links)| Some((at, links?)))
+        .collect();
+    let all = || {
+        timeline
+            .iter()
+            .flat_map(|(_, links)| links)
+            .filter_map(|(&pair, link)| Some((pair, (*link)?)))
+    };
+    let queued: std::collections::BTreeSet<_> = all()
+        .filter(|(_, link)| link.rate.is_some())
+        .map(|(pair, _)| pair)
+        .collect();
     let script_for = |verb, links: &Links| {
         let mut script = String::new();
-        links.iter().for_each(|(&pair, &link)| write_link(&mut script, verb, pair, link, queued.contains(&pair)));
+        links.iter().for_each(|(&pair, &link)| {
+            write_link(&mut script, verb, pair, link, queued.contains(&pair))
+        });
         script
     };
     let mut script = String::new();
     write_switching(&mut script, trial.hosts.len());
-    tc(&["-batch", "-"], &(script + &script_for("add", &timeline[0].1)))?;
-    let changes: Vec<_> = timeline[1..].iter().map(|(at, links)| (*at, script_for("change", links))).collect();
+    tc(
+        &["-batch", "-"],
+        &(script + &script_for("add", &timeline[0].1)),
+    )?;
+    let changes: Vec<_> = timeline[1..]
+        .iter()
+        .map(|(at, links)| (*at, script_for("change", links)))
+        .collect();
     let transit = |link: Link| {
         let queue = link.rate.map(|rate| (link.capacity(rate), rate));
-        let seconds =
-            if let Some((Capacity::Packets(packets), rate)) = queue { (packets + 1) as f64 * 12e3 / rate } else { 0.0 };
+        let seconds = if let Some((Capacity::Packets(packets), rate)) = queue {
+            (packets + 1) as f64 * 12e3 / rate
+        } else {
+            0.0
+        };
         link.delay + link.jitter * 5 + Duration::from_secs_f64(seconds.min(5.0))
     };
     // It runs from the start, so that no event waits for a process to load.
-    let standing = (!changes.is_empty()).then(|| spawn_tc(&["-batch", "-"])).transpose()?;
+    let standing = (!changes.is_empty())
+        .then(|| spawn_tc(&["-batch", "-"]))
+        .transpose()?;
     let (zero, told) = mpsc::channel();
-    let changer =
-        std::thread::spawn(move || standing.map_or(Ok(Samples::default()), |tc| make_changes(tc, &changes, &told)));
-    let longest_transit = all().map(|(_, link)| transit(link)).max().unwrap_or_default();
-    Ok((hosts, Box::new(Netem { names: trial.hosts.clone(), longest_transit, zero, changer })))
+    let changer = std::thread::spawn(move || {
+        standing.map_or(Ok(Samples::default()), |tc| {
+            make_changes(tc, &changes, &told)
+        })
+    });
+    let longest_transit = all()
+        .map(|(_, link)| transit(link))
+        .max()
+        .unwrap_or_default();
+    Ok((
+        hosts,
+        Box::new(Netem {
+            names: trial.hosts.clone(),
+            longest_transit,
+            zero,
+            changer,
+        }),
+    ))
 }
 
 /// Returns how late each change was asked for.
-fn make_changes(mut tc: Child, changes: &[(Duration, String)], told: &mpsc::Receiver<Time>) -> Result<Samples> {
+fn make_changes(
+    mut tc: Child,
+    changes: &[(Duration, String)],
+    told: &mpsc::Receiver<Time>,
+) -> Result<Samples> {
     let (mut input, mut lateness_ms) = (tc.stdin.take().expect("it was piped"), Samples::default());
     if let Ok(zero) = told.recv() {
         for (at, script) in changes {
@@ -244,7 +365,11 @@ fn make_changes(mut tc: Child, changes: &[(Duration, String)], told: &mpsc::Rece
     drop(input);
     // The supervisor reaps every child, so tc's verdict is read from what it says.
     let said = std::io::read_to_string(tc.stderr.take().expect("it was piped"))?;
-    ensure!(!said.contains("Command failed"), "the kernel's netem refused a change: {}", said.trim());
+    ensure!(
+        !said.contains("Command failed"),
+        "the kernel's netem refused a change: {}",
+        said.trim()
+    );
     Ok(lateness_ms)
 }
 
@@ -259,26 +384,52 @@ impl Engine for Netem {
 
     fn finish(self: Box<Self>) -> Result<Carried> {
         drop(self.zero);
-        let lateness_ms = self.changer.join().map_err(|_| anyhow!("changing netem crashed"))??;
-        let qdiscs: Vec<Value> =
-            serde_json::from_str(&tc(&["-s", "-j", "qdisc", "show"], "")?).context("cannot read tc's statistics")?;
+        let lateness_ms = self
+            .changer
+            .join()
+            .map_err(|_| anyhow!("changing netem crashed"))??;
+        let qdiscs: Vec<Value> = serde_json::from_str(&tc(&["-s", "-j", "qdisc", "show"], "")?)
+            .context("cannot read tc's statistics")?;
         let by_handle: BTreeMap<_, _> = qdiscs
             .iter()
             .filter_map(|qdisc| Some(((qdisc["dev"].as_str()?, qdisc["handle"].as_str()?), qdisc)))
             .collect();
         let (mut ledger, mut links) = (Ledger::default(), Vec::new());
-        for (from, to) in (0..self.names.len()).flat_map(|from| (0..self.names.len()).map(move |to| (from, to))) {
+        for (from, to) in
+            (0..self.names.len()).flat_map(|from| (0..self.names.len()).map(move |to| (from, to)))
+        {
             let (device, handle) = (hub_interface_name(to), format!("{:x}:", handles(from).0));
-            let Some(qdisc) = by_handle.get(&(device.as_str(), handle.as_str())) else { continue };
+            let Some(qdisc) = by_handle.get(&(device.as_str(), handle.as_str())) else {
+                continue;
+            };
             let [packets, bytes, drops, held] =
                 ["packets", "bytes", "drops", "qlen"].map(|key| qdisc[key].as_u64().unwrap_or(0));
             ledger.turn_away(Cause::Netem, drops);
-            (ledger.offered, ledger.delivered, ledger.in_flight) =
-                (ledger.offered + packets + held, ledger.delivered + packets, ledger.in_flight + held);
-            let dropped = (drops > 0).then_some((Cause::Netem, drops)).into_iter().collect();
-            let usage = Usage { packets, bytes: bytes.saturating_sub(packets * 14), dropped, ..Usage::default() };
-            links.extend((packets + drops > 0).then(|| (format!("{} > {}", self.names[from], self.names[to]), usage)));
+            (ledger.offered, ledger.delivered, ledger.in_flight) = (
+                ledger.offered + packets + held,
+                ledger.delivered + packets,
+                ledger.in_flight + held,
+            );
+            let dropped = (drops > 0)
+                .then_some((Cause::Netem, drops))
+                .into_iter()
+                .collect();
+            let usage = Usage {
+                packets,
+                bytes: bytes.saturating_sub(packets * 14),
+                dropped,
+                ..Usage::default()
+            };
+            links.extend(
+                (packets + drops > 0)
+                    .then(|| (format!("{} > {}", self.names[from], self.names[to]), usage)),
+            );
         }
-        Ok(Carried { ledger, links, lateness_ms, note: None })
+        Ok(Carried {
+            ledger,
+            links,
+            lateness_ms,
+            note: None,
+        })
     }
 }

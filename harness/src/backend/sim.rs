@@ -17,13 +17,25 @@ use crate::trial::{Game, Life, Trial};
 const MAX_STEPS_AT_ONCE: u64 = 10_000_000;
 
 pub fn refusal(trial: &Trial) -> Option<&'static str> {
-    let small_mtu = trial.layout.settings().any(|patch| patch.mtu.is_some_and(|mtu| mtu < FULL_MTU));
-    (!trial.programs.is_empty()).then_some("`programs`").or(small_mtu.then_some("`mtu`"))
+    let small_mtu = trial
+        .layout
+        .settings()
+        .any(|patch| patch.mtu.is_some_and(|mtu| mtu < FULL_MTU));
+    (!trial.programs.is_empty())
+        .then_some("`programs`")
+        .or(small_mtu.then_some("`mtu`"))
 }
 
 /// `watch` sees every record as it is made.
-pub fn run(trial: &Trial, cancel: &AtomicBool, watch: impl FnMut(Host, &Record)) -> Result<Option<Outcome>> {
-    let game = trial.game.as_ref().context("the sim back end needs a `game`")?;
+pub fn run(
+    trial: &Trial,
+    cancel: &AtomicBool,
+    watch: impl FnMut(Host, &Record),
+) -> Result<Option<Outcome>> {
+    let game = trial
+        .game
+        .as_ref()
+        .context("the sim back end needs a `game`")?;
     let mut world = World {
         game,
         now: Time::ZERO,
@@ -48,27 +60,44 @@ pub fn run(trial: &Trial, cancel: &AtomicBool, watch: impl FnMut(Host, &Record))
             world.start();
             look_at = world.now + trial.duration;
         }
-        let life_at = world.zero.zip(lives.peek()).map(|(zero, event)| zero + event.at);
+        let life_at = world
+            .zero
+            .zip(lives.peek())
+            .map(|(zero, event)| zero + event.at);
         let next = Time::earliest([world.network.next_time(), world.alarms.next_time(), life_at])
             .map_or(look_at, |next| next.min(look_at));
-        steps_at_once = if next > world.now { 0 } else { steps_at_once + 1 };
-        ensure!(steps_at_once < MAX_STEPS_AT_ONCE, "the simulation is stuck at one moment");
+        steps_at_once = if next > world.now {
+            0
+        } else {
+            steps_at_once + 1
+        };
+        ensure!(
+            steps_at_once < MAX_STEPS_AT_ONCE,
+            "the simulation is stuck at one moment"
+        );
         world.now = world.now.max(next);
         if let Some(event) = lives.next_if(|_| life_at.is_some_and(|at| at <= world.now)) {
             world.kill(event.host);
-            if let Some(part) = game.part_after(event).filter(|_| event.what == Life::Restart) {
+            if let Some(part) = game
+                .part_after(event)
+                .filter(|_| event.what == Life::Restart)
+            {
                 world.players[event.host] = Some(Player::new(part, world.now)?);
                 world.serve(event.host);
             }
         } else if !world.step() && world.now >= look_at {
             let Some(zero) = world.zero else {
-                outcome.figures.failure = Some(not_joined(trial, world.joining.iter().map(NodeId::index)));
+                outcome.figures.failure =
+                    Some(not_joined(trial, world.joining.iter().map(NodeId::index)));
                 return Ok(Some(outcome));
             };
             let drain = world.meter.drain(world.network.longest_transit());
             look_at = zero + trial.duration + drain.min(MAX_DRAIN);
             if world.now >= look_at {
-                outcome.figures.faults.extend((drain > MAX_DRAIN).then(undrained));
+                outcome
+                    .figures
+                    .faults
+                    .extend((drain > MAX_DRAIN).then(undrained));
                 (0..trial.hosts.len()).for_each(|host| world.kill(host));
                 world.meter.finish(&mut outcome);
                 let (ledger, links) = world.network.close(&trial.hosts);
@@ -98,7 +127,9 @@ impl<W: FnMut(Host, &Record)> World<'_, W> {
         self.zero = Some(self.now);
         self.network.start(self.now);
         for host in self.game.shared().members.iter().map(NodeId::index) {
-            self.players[host].iter_mut().for_each(|player| player.start_at(self.now));
+            self.players[host]
+                .iter_mut()
+                .for_each(|player| player.start_at(self.now));
             self.serve(host);
         }
     }
@@ -114,12 +145,18 @@ impl<W: FnMut(Host, &Record)> World<'_, W> {
         self.network.advance(self.now);
         if let Some((_, packet)) = self.network.take_arrival(self.now) {
             // The receiver's kernel would drop a corrupted packet for its checksum.
-            if let Some(player) = self.players[packet.to].as_mut().filter(|_| packet.corruption.is_none()) {
+            if let Some(player) = self.players[packet.to]
+                .as_mut()
+                .filter(|_| packet.corruption.is_none())
+            {
                 player.handle_datagram(self.now, address::game(packet.from), &packet.content);
                 self.serve(packet.to);
             }
         } else if let Some((due, host)) = self.alarms.take(self.now) {
-            if let Some(player) = self.alarm_of[host].take_if(|set| *set == due).and(self.players[host].as_mut()) {
+            if let Some(player) = self.alarm_of[host]
+                .take_if(|set| *set == due)
+                .and(self.players[host].as_mut())
+            {
                 player.handle_timeout(self.now);
                 self.serve(host);
             }
@@ -132,12 +169,20 @@ impl<W: FnMut(Host, &Record)> World<'_, W> {
     /// Takes a player's datagrams, records and next deadline.
     fn serve(&mut self, host: Host) {
         let hosts = self.players.len();
-        let Some(player) = &mut self.players[host] else { return };
+        let Some(player) = &mut self.players[host] else {
+            return;
+        };
         while let Some(transmit) = player.poll_transmit() {
             let size = (transmit.datagram.len() + HEADERS) as u32;
             match address::destination(transmit.to.ip(), hosts) {
-                Destination::Host(to) => self.network.send(self.now, host, to, size, transmit.datagram),
-                Destination::Everyone => self.network.broadcast(self.now, host, size, &transmit.datagram),
+                Destination::Host(to) => {
+                    self.network
+                        .send(self.now, host, to, size, transmit.datagram)
+                }
+                Destination::Everyone => {
+                    self.network
+                        .broadcast(self.now, host, size, &transmit.datagram)
+                }
                 Destination::Nobody => self.network.ledger.turn_away(Cause::NoSuchHost, 1),
             }
         }
@@ -149,8 +194,9 @@ impl<W: FnMut(Host, &Record)> World<'_, W> {
             (self.watch)(host, &record);
             self.meter.record(host, record);
         }
-        if let Some(deadline) =
-            player.next_deadline().filter(|&deadline| self.alarm_of[host].is_none_or(|set| deadline < set))
+        if let Some(deadline) = player
+            .next_deadline()
+            .filter(|&deadline| self.alarm_of[host].is_none_or(|set| deadline < set))
         {
             self.alarm_of[host] = Some(deadline);
             self.alarms.add(deadline, host);

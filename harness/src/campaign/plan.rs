@@ -32,40 +32,82 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(request: &Request) -> Result<Self> {
-        let Opened { source, files, sweep, stored } = request.open()?;
-        let backend = request.backend.or(stored.as_ref().map(|manifest| manifest.backend)).unwrap_or_default();
+        let Opened {
+            source,
+            files,
+            sweep,
+            stored,
+        } = request.open()?;
+        let backend = request
+            .backend
+            .or(stored.as_ref().map(|manifest| manifest.backend))
+            .unwrap_or_default();
         let base = Arc::new(Scenario::new(source, files.clone())?);
         let intervals = match base.source.value.pointer("/game/probe_interval") {
-            Some(Value::Array(intervals)) => Some(Setting { key: INTERVAL_KEY.into(), values: intervals.clone() }),
+            Some(Value::Array(intervals)) => Some(Setting {
+                key: INTERVAL_KEY.into(),
+                values: intervals.clone(),
+            }),
             _ => None,
         };
         let axes: Vec<_> = sweep.iter().chain(&intervals).collect();
-        let modes: Vec<_> =
-            if base.spec.game.is_some() { base.modes().into_iter().map(Some).collect() } else { vec![None] };
-        let size = axes.iter().fold(modes.len(), |size, axis| size.saturating_mul(axis.values.len()));
-        ensure!(size <= MAX_COMBINATIONS, "the sweep has {size} combinations, over the limit of {MAX_COMBINATIONS}");
+        let modes: Vec<_> = if base.spec.game.is_some() {
+            base.modes().into_iter().map(Some).collect()
+        } else {
+            vec![None]
+        };
+        let size = axes.iter().fold(modes.len(), |size, axis| {
+            size.saturating_mul(axis.values.len())
+        });
+        ensure!(
+            size <= MAX_COMBINATIONS,
+            "the sweep has {size} combinations, over the limit of {MAX_COMBINATIONS}"
+        );
         let (mut combinations, mut choices, mut hosts) = (Vec::new(), Vec::new(), None);
         let (mut labels, mut trials) = (BTreeSet::new(), 0);
-        for (mode, choice) in modes.into_iter().flat_map(|mode| choices_of(&axes, mode).map(move |it| (mode, it))) {
+        for (mode, choice) in modes
+            .into_iter()
+            .flat_map(|mode| choices_of(&axes, mode).map(move |it| (mode, it)))
+        {
             let scenario = base.with(&choice)?;
             trials += scenario.repeat() as usize;
-            ensure!(trials <= MAX_TRIALS, "the run is over the limit of {MAX_TRIALS} trials");
+            ensure!(
+                trials <= MAX_TRIALS,
+                "the run is over the limit of {MAX_TRIALS} trials"
+            );
             let combination = combination_of(&scenario, mode, &choice);
             let label = combination.label();
-            ensure!(labels.insert(label.clone()), "`{label}` is in the sweep twice; list each value once");
+            ensure!(
+                labels.insert(label.clone()),
+                "`{label}` is in the sweep twice; list each value once"
+            );
             let trial = scenario.trial(mode, combination.seeds[0])?;
-            backend.accept(&trial, request.pcap).and(check_joinable(&trial)).context(base.source.origin.clone())?;
+            backend
+                .accept(&trial, request.pcap)
+                .and(check_joinable(&trial))
+                .context(base.source.origin.clone())?;
             hosts.get_or_insert(trial.hosts);
             combinations.push(combination);
             choices.push(choice);
         }
-        let name = Path::new(&base.source.origin).file_stem().unwrap_or_default().to_string_lossy().into();
+        let name = Path::new(&base.source.origin)
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into();
         let manifest = Manifest {
             format: store::FORMAT,
             laglab: env!("CARGO_PKG_VERSION").into(),
-            kernel: std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default().trim().into(),
-            created: jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S%.3fZ").to_string(),
-            name: stored.as_ref().map_or(name, |manifest| manifest.name.clone()),
+            kernel: std::fs::read_to_string("/proc/sys/kernel/osrelease")
+                .unwrap_or_default()
+                .trim()
+                .into(),
+            created: jiff::Timestamp::now()
+                .strftime("%Y-%m-%dT%H:%M:%S%.3fZ")
+                .to_string(),
+            name: stored
+                .as_ref()
+                .map_or(name, |manifest| manifest.name.clone()),
             backend,
             pcap: request.pcap,
             shard: None,
@@ -82,9 +124,16 @@ impl Plan {
             .flat_map(|old| &old.files)
             .find(|(name, digest)| manifest.files.get(*name).is_some_and(|now| now != *digest))
         {
-            bail!("{} has changed since that run, so its trials cannot be repeated", changed.0);
+            bail!(
+                "{} has changed since that run, so its trials cannot be repeated",
+                changed.0
+            );
         }
-        Ok(Self { manifest, base, choices })
+        Ok(Self {
+            manifest,
+            base,
+            choices,
+        })
     }
 
     /// It is made anew each time, since thousands of copies of a large scenario would not fit in memory.
@@ -94,53 +143,80 @@ impl Plan {
 
     pub fn trial(&self, id: TrialId) -> Result<Trial> {
         let combination = &self.manifest.combinations[id.combination];
-        let mut trial =
-            self.scenario(id.combination)?.trial(combination.mode, combination.seeds[id.repeat as usize - 1])?;
+        let mut trial = self
+            .scenario(id.combination)?
+            .trial(combination.mode, combination.seeds[id.repeat as usize - 1])?;
         let same_mode_before = self.manifest.combinations[..id.combination]
             .iter()
             .rev()
             .take_while(|other| other.mode == combination.mode);
-        if let Some(game) = trial
-            .game
-            .as_mut()
-            .filter(|_| id.repeat == 1 && same_mode_before.take(REPLAYED_COMBINATIONS).count() < REPLAYED_COMBINATIONS)
-        {
-            game.parts.iter_mut().for_each(|(_, part)| part.replay = REPLAY);
+        if let Some(game) = trial.game.as_mut().filter(|_| {
+            id.repeat == 1
+                && same_mode_before.take(REPLAYED_COMBINATIONS).count() < REPLAYED_COMBINATIONS
+        }) {
+            game.parts
+                .iter_mut()
+                .for_each(|(_, part)| part.replay = REPLAY);
         }
         Ok(trial)
     }
 }
 
 fn combination_of(scenario: &Scenario, mode: Option<Mode>, choice: &Choice) -> Combination {
-    let angel = scenario.spec.game.as_ref().filter(|_| mode == Some(Mode::Angel));
+    let angel = scenario
+        .spec
+        .game
+        .as_ref()
+        .filter(|_| mode == Some(Mode::Angel));
     let swept = choice.iter().filter(|(key, _)| key != INTERVAL_KEY);
     Combination {
         mode,
         probe_interval_ms: angel.map(|game| millis(game.interval())),
-        values: swept.map(|(key, value)| (key.clone(), text_of(value))).collect(),
-        seeds: (1..=scenario.repeat()).map(|repeat| scenario.seed_of(repeat)).collect(),
+        values: swept
+            .map(|(key, value)| (key.clone(), text_of(value)))
+            .collect(),
+        seeds: (1..=scenario.repeat())
+            .map(|repeat| scenario.seed_of(repeat))
+            .collect(),
         expect: scenario.spec.expect.clone(),
     }
 }
 
 /// Every choice of one value on each axis that the mode reads.
 fn choices_of(axes: &[&Setting], mode: Option<Mode>) -> impl Iterator<Item = Choice> + use<> {
-    let read = axes.iter().filter(|axis| mode.is_none_or(|mode| scenario::reads(mode, &axis.key)));
+    let read = axes
+        .iter()
+        .filter(|axis| mode.is_none_or(|mode| scenario::reads(mode, &axis.key)));
     let widen = |choices: Vec<Choice>, axis: &&Setting| {
-        let with = |choice: &Choice, value: &Value| [choice.as_slice(), &[(axis.key.clone(), value.clone())]].concat();
-        choices.iter().flat_map(|choice| axis.values.iter().map(|value| with(choice, value))).collect()
+        let with = |choice: &Choice, value: &Value| {
+            [choice.as_slice(), &[(axis.key.clone(), value.clone())]].concat()
+        };
+        choices
+            .iter()
+            .flat_map(|choice| axis.values.iter().map(|value| with(choice, value)))
+            .collect()
     };
     read.fold(vec![Choice::new()], widen).into_iter()
 }
 
 /// Players join through one another, over links that work both ways.
 fn check_joinable(trial: &Trial) -> Result<()> {
-    let Some(members) = trial.game.as_ref().map(|game| game.shared().members) else { return Ok(()) };
-    let works = |a: NodeId, b: NodeId| trial.layout.link(a.index(), b.index()).is_some_and(|link| link.loss < 1.0);
+    let Some(members) = trial.game.as_ref().map(|game| game.shared().members) else {
+        return Ok(());
+    };
+    let works = |a: NodeId, b: NodeId| {
+        trial
+            .layout
+            .link(a.index(), b.index())
+            .is_some_and(|link| link.loss < 1.0)
+    };
     let mut frontier: Vec<_> = members.iter().take(1).collect();
     let mut unreached = members - frontier.iter().copied().collect();
     while let Some(at) = frontier.pop() {
-        let next: NodeSet = unreached.iter().filter(|&other| works(at, other) && works(other, at)).collect();
+        let next: NodeSet = unreached
+            .iter()
+            .filter(|&other| works(at, other) && works(other, at))
+            .collect();
         unreached = unreached - next;
         frontier.extend(next);
     }

@@ -37,8 +37,11 @@ pub struct Opened {
 impl Request {
     pub fn open(&self) -> Result<Opened> {
         let path = Path::new(&self.scenario);
-        let stored =
-            path.file_name().is_some_and(|name| name == store::MANIFEST).then(|| Manifest::read(path)).transpose()?;
+        let stored = path
+            .file_name()
+            .is_some_and(|name| name == store::MANIFEST)
+            .then(|| Manifest::read(path))
+            .transpose()?;
         let (mut source, files) = match &stored {
             Some(manifest) => (
                 Source::from_value(self.scenario.clone(), manifest.scenario.clone()),
@@ -46,20 +49,41 @@ impl Request {
             ),
             None => scenario::open(&self.scenario)?,
         };
-        let written = source.typed::<scenario::Spec>().map_err(|fault| source.explain(fault))?.sweep;
-        let written = written.into_iter().map(|(key, values)| Setting { key, values: values.0 });
-        let written = stored.iter().flat_map(|manifest| manifest.sweep.clone()).chain(written);
+        let written = source
+            .typed::<scenario::Spec>()
+            .map_err(|fault| source.explain(fault))?
+            .sweep;
+        let written = written.into_iter().map(|(key, values)| Setting {
+            key,
+            values: values.0,
+        });
+        let written = stored
+            .iter()
+            .flat_map(|manifest| manifest.sweep.clone())
+            .chain(written);
         source.remove("sweep");
         let mut settings = merge(&source, written.collect(), &self.settings)?;
         for listed in settings.extract_if(.., |setting| LISTS.contains(&setting.key.as_str())) {
             source.set(&listed.key, listed.values.into())?;
         }
         // A pair that is not listed starts from the default link, so it must wait for that link's swept values.
-        let default_is_swept = settings.iter().any(|it| it.values.len() > 1 && it.key.starts_with("default_link"));
-        let is_fixed = |it: &mut Setting| it.values.len() == 1 && !(default_is_swept && it.key.starts_with("links"));
-        let fixed: Vec<_> = settings.extract_if(.., is_fixed).map(|it| (it.key, it.values[0].clone())).collect();
+        let default_is_swept = settings
+            .iter()
+            .any(|it| it.values.len() > 1 && it.key.starts_with("default_link"));
+        let is_fixed = |it: &mut Setting| {
+            it.values.len() == 1 && !(default_is_swept && it.key.starts_with("links"))
+        };
+        let fixed: Vec<_> = settings
+            .extract_if(.., is_fixed)
+            .map(|it| (it.key, it.values[0].clone()))
+            .collect();
         source.set_all(&fixed)?;
-        Ok(Opened { source, files: Arc::new(files), sweep: settings, stored })
+        Ok(Opened {
+            source,
+            files: Arc::new(files),
+            sweep: settings,
+            stored,
+        })
     }
 }
 
@@ -67,20 +91,37 @@ impl Request {
 /// they reach, however they are spelt.
 fn merge(source: &Source, written: Vec<Setting>, given: &[Setting]) -> Result<Vec<Setting>> {
     let (mut trial_copy, mut merged) = (source.clone(), Vec::<(String, bool, Setting)>::new());
-    let all = written.into_iter().map(|it| (false, it)).chain(given.iter().map(|it| (true, it.clone())));
+    let all = written
+        .into_iter()
+        .map(|it| (false, it))
+        .chain(given.iter().map(|it| (true, it.clone())));
     for (is_given, Setting { key, values }) in all {
         let path = trial_copy.set(&key, values[0].clone())?;
-        ensure!(!path.starts_with("sweep"), "`{key}`: to sweep a key, give it several values, as in `--set KEY=A,B`");
+        ensure!(
+            !path.starts_with("sweep"),
+            "`{key}`: to sweep a key, give it several values, as in `--set KEY=A,B`"
+        );
         ensure!(
             !path.starts_with("game.") || source.value.get("game").is_some(),
             "`{key}` is for the sample game, and {} has no `game`",
             source.origin
         );
-        let reach = path.strip_suffix(".rtt").map_or(path.clone(), |link| format!("{link}.delay")) + ".";
+        let reach = path
+            .strip_suffix(".rtt")
+            .map_or(path.clone(), |link| format!("{link}.delay"))
+            + ".";
         let reach = reach.replace('[', ".");
-        merged.retain(|(other, other_is_given, _)| *other_is_given || !is_given || !other.starts_with(&reach));
-        if let Some((.., other)) = merged.iter().find(|it| it.0.starts_with(&reach) || reach.starts_with(&it.0)) {
-            bail!("`{}` and `{key}` set the same thing twice; keep one", other.key);
+        merged.retain(|(other, other_is_given, _)| {
+            *other_is_given || !is_given || !other.starts_with(&reach)
+        });
+        if let Some((.., other)) = merged
+            .iter()
+            .find(|it| it.0.starts_with(&reach) || reach.starts_with(&it.0))
+        {
+            bail!(
+                "`{}` and `{key}` set the same thing twice; keep one",
+                other.key
+            );
         }
         // An entry of a list keeps the name that the user gave it.
         let key = match key.split_once(['.', '[']).zip(path.split_once('[')) {

@@ -39,7 +39,11 @@ struct Attempt {
 
 enum News {
     SetUp,
-    Ended { attempt: Attempt, crowded: f64, figures: Result<Option<Box<Figures>>> },
+    Ended {
+        attempt: Attempt,
+        crowded: f64,
+        figures: Result<Option<Box<Figures>>>,
+    },
 }
 
 /// Whether it is not to be run again. A failure stands, however late the trial ran, or a retry would hide a crash.
@@ -51,17 +55,29 @@ fn is_final(figures: &Figures, backend: Backend) -> bool {
 }
 
 /// Runs whichever of the plan's trials the folder lacks.
-pub fn run(plan: &Plan, folder: &Folder, jobs: Option<usize>, interrupt: &AtomicBool) -> Result<Ending> {
+pub fn run(
+    plan: &Plan,
+    folder: &Folder,
+    jobs: Option<usize>,
+    interrupt: &AtomicBool,
+) -> Result<Ending> {
     let (manifest, budget) = (&plan.manifest, Budget::new(plan, jobs)?);
     let mut attempts = std::collections::BTreeMap::<usize, (u32, bool)>::new();
     for stored in folder.trials()? {
         let known = attempts.entry(stored.number).or_default();
-        *known = (known.0.max(stored.attempt), known.1 || is_final(&stored.figures, manifest.backend));
+        *known = (
+            known.0.max(stored.attempt),
+            known.1 || is_final(&stored.figures, manifest.backend),
+        );
     }
-    let (all, before) = (manifest.trials(), |id: &TrialId| attempts.get(&id.number).copied().unwrap_or_default());
+    let (all, before) = (manifest.trials(), |id: &TrialId| {
+        attempts.get(&id.number).copied().unwrap_or_default()
+    });
     let mut missing: Vec<_> = all.iter().copied().filter(|id| !before(id).1).collect();
     // So that no mode always gets the machine's better or worse moments.
-    missing.shuffle(&mut ChaCha8Rng::seed_from_u64(manifest.combinations[0].seeds[0]));
+    missing.shuffle(&mut ChaCha8Rng::seed_from_u64(
+        manifest.combinations[0].seeds[0],
+    ));
     let (time, widest) = budget.estimate(&missing);
     let done = if missing.len() < all.len() {
         format!(" ({} already done)", all.len() - missing.len())
@@ -76,38 +92,65 @@ pub fn run(plan: &Plan, folder: &Folder, jobs: Option<usize>, interrupt: &Atomic
         HumanDuration(time)
     );
 
-    let bar = ProgressBar::new(missing.len() as u64)
-        .with_style(ProgressStyle::with_template("{elapsed_precise} {wide_bar} {pos}/{len} trials, {msg}")?);
-    let mut queue: VecDeque<_> =
-        missing.into_iter().map(|id| Attempt { id, number: before(&id).0 + 1, retries: 0 }).collect();
+    let bar = ProgressBar::new(missing.len() as u64).with_style(ProgressStyle::with_template(
+        "{elapsed_precise} {wide_bar} {pos}/{len} trials, {msg}",
+    )?);
+    let mut queue: VecDeque<_> = missing
+        .into_iter()
+        .map(|id| Attempt {
+            id,
+            number: before(&id).0 + 1,
+            retries: 0,
+        })
+        .collect();
     let (cancel, (tell, news)) = (AtomicBool::new(false), mpsc::channel());
-    let (mut running, mut setting_up, mut load, mut trusted, mut error) = (0, 0, 0.0, 1.0_f64, None);
+    let (mut running, mut setting_up, mut load, mut trusted, mut error) =
+        (0, 0, 0.0, 1.0_f64, None);
     std::thread::scope(|scope| {
         loop {
-            cancel.fetch_or(interrupt.load(Ordering::Relaxed) || error.is_some(), Ordering::Relaxed);
+            cancel.fetch_or(
+                interrupt.load(Ordering::Relaxed) || error.is_some(),
+                Ordering::Relaxed,
+            );
             // Starting is the heavy part. Taking turns at it also puts the trials' ticks out of phase.
             let fits = |next: &mut Attempt| {
                 let room = ROOM[next.retries].min(trusted) + 1e-9;
                 !cancel.load(Ordering::Relaxed)
-                    && (running == 0 || (setting_up < cores().div_ceil(2) && load + budget.share(next.id) <= room))
+                    && (running == 0
+                        || (setting_up < cores().div_ceil(2)
+                            && load + budget.share(next.id) <= room))
             };
             if let Some(attempt) = queue.pop_front_if(fits) {
-                (running, setting_up, load) = (running + 1, setting_up + 1, load + budget.share(attempt.id));
-                let (tell, cancel, crowd) = (tell.clone(), &cancel, widest.min(running + queue.len()));
-                let crowded = (crowd as f64 * budget.share(attempt.id)).min(ROOM[attempt.retries]).min(trusted);
+                (running, setting_up, load) =
+                    (running + 1, setting_up + 1, load + budget.share(attempt.id));
+                let (tell, cancel, crowd) =
+                    (tell.clone(), &cancel, widest.min(running + queue.len()));
+                let crowded = (crowd as f64 * budget.share(attempt.id))
+                    .min(ROOM[attempt.retries])
+                    .min(trusted);
                 let spawned = std::thread::Builder::new().spawn_scoped(scope, move || {
                     let mut set_up = Some(|| _ = tell.send(News::SetUp));
                     let mut told = || set_up.take().into_iter().for_each(|tell| tell());
-                    let work =
-                        std::panic::AssertUnwindSafe(|| run_one(plan, folder, attempt, crowd, cancel, &mut told));
-                    let figures = std::panic::catch_unwind(work)
-                        .unwrap_or_else(|_| Err(anyhow!("laglab crashed in trial {}", attempt.id.number)));
+                    let work = std::panic::AssertUnwindSafe(|| {
+                        run_one(plan, folder, attempt, crowd, cancel, &mut told)
+                    });
+                    let figures = std::panic::catch_unwind(work).unwrap_or_else(|_| {
+                        Err(anyhow!("laglab crashed in trial {}", attempt.id.number))
+                    });
                     told();
-                    let _ = tell.send(News::Ended { attempt, crowded, figures });
+                    let _ = tell.send(News::Ended {
+                        attempt,
+                        crowded,
+                        figures,
+                    });
                 });
                 if let Err(cause) = spawned {
-                    (running, error) =
-                        (running - 1, Some(anyhow!("cannot start a thread: {cause}; try a lower --jobs")));
+                    (running, error) = (
+                        running - 1,
+                        Some(anyhow!(
+                            "cannot start a thread: {cause}; try a lower --jobs"
+                        )),
+                    );
                 }
                 continue;
             }
@@ -117,11 +160,16 @@ pub fn run(plan: &Plan, folder: &Folder, jobs: Option<usize>, interrupt: &Atomic
             bar.set_message(format!("{running} running"));
             match news.recv_timeout(Duration::from_millis(100)) {
                 Ok(News::SetUp) => setting_up -= 1,
-                Ok(News::Ended { attempt, crowded, figures }) => {
+                Ok(News::Ended {
+                    attempt,
+                    crowded,
+                    figures,
+                }) => {
                     (running, load) = (running - 1, load - budget.share(attempt.id));
                     match figures {
                         Ok(Some(figures))
-                            if !is_final(&figures, manifest.backend) && attempt.retries + 1 < ROOM.len() =>
+                            if !is_final(&figures, manifest.backend)
+                                && attempt.retries + 1 < ROOM.len() =>
                         {
                             // Many trials that a single stall spoils lower the limit once, not once each.
                             trusted = trusted.min((crowded * 0.7).max(0.1));
@@ -147,7 +195,14 @@ pub fn run(plan: &Plan, folder: &Folder, jobs: Option<usize>, interrupt: &Atomic
         }
     });
     bar.finish_and_clear();
-    error.map_or(Ok(if interrupt.load(Ordering::Relaxed) { Ending::Interrupted } else { Ending::Finished }), Err)
+    error.map_or(
+        Ok(if interrupt.load(Ordering::Relaxed) {
+            Ending::Interrupted
+        } else {
+            Ending::Finished
+        }),
+        Err,
+    )
 }
 
 fn run_one(
@@ -166,7 +221,9 @@ fn run_one(
         pcap: plan.manifest.pcap,
         crowd,
     };
-    let Some(outcome) = backend::run(&job, cancel, set_up)? else { return Ok(None) };
+    let Some(outcome) = backend::run(&job, cancel, set_up)? else {
+        return Ok(None);
+    };
     draft.commit(attempt.id, job.trial.seed, &outcome)?;
     Ok(Some(Box::new(outcome.figures)))
 }

@@ -15,16 +15,25 @@ use crate::scenario::{Scenario, Source};
 
 /// In the order of set-up, each with words that only its failure has.
 const STEPS: [(&str, &[&str]); 5] = [
-    ("user, network, mount and PID namespaces", &["user namespace:", "PID namespaces:"]),
+    (
+        "user, network, mount and PID namespaces",
+        &["user namespace:", "PID namespaces:"],
+    ),
     ("private /proc and /etc/hosts", &["mount", "resolver"]),
-    ("hosts with veth pairs and addresses", &["host's namespace", "veth", "addresses", "IPv6"]),
+    (
+        "hosts with veth pairs and addresses",
+        &["host's namespace", "veth", "addresses", "IPv6"],
+    ),
     ("packet rings", &["packet ring"]),
     ("a game across the emulator", &[""]),
 ];
 
 fn trial_on(backend: Backend) -> Result<Figures> {
     let scenario = json!({ "hosts": ["a", "b"], "default_link": { "delay": "10ms" }, "game": { "tick": "5ms" }, "duration": "1s" });
-    let scenario = Scenario::new(Source::from_value("doctor".into(), scenario), Arc::new(Files::new(".".into())))?;
+    let scenario = Scenario::new(
+        Source::from_value("doctor".into(), scenario),
+        Arc::new(Files::new(".".into())),
+    )?;
     let folder = tempfile::tempdir()?;
     let job = Job {
         trial: scenario.trial(Some(Mode::P2p), 1)?,
@@ -33,8 +42,14 @@ fn trial_on(backend: Backend) -> Result<Figures> {
         pcap: false,
         crowd: 1,
     };
-    match backend::run(&job, &AtomicBool::new(false), || {})?.unwrap_or_default().figures {
-        Figures { failure: Some(failure), .. } => bail!(failure),
+    match backend::run(&job, &AtomicBool::new(false), || {})?
+        .unwrap_or_default()
+        .figures
+    {
+        Figures {
+            failure: Some(failure),
+            ..
+        } => bail!(failure),
         figures => Ok(figures),
     }
 }
@@ -42,11 +57,11 @@ fn trial_on(backend: Backend) -> Result<Figures> {
 pub fn execute() -> Result<i32> {
     let tried = trial_on(Backend::Pipe).map_err(|error| format!("{error:#}"));
     for (step, signs) in STEPS {
-        if let Some(why) = tried
-            .as_ref()
-            .err()
-            .filter(|why| signs.iter().any(|sign| why.lines().next().unwrap_or_default().contains(sign)))
-        {
+        if let Some(why) = tried.as_ref().err().filter(|why| {
+            signs
+                .iter()
+                .any(|sign| why.lines().next().unwrap_or_default().contains(sign))
+        }) {
             say(format!("FAILED  {step}\n  {why}"));
             return Ok(BAD_INPUT);
         }
@@ -69,7 +84,9 @@ pub fn execute() -> Result<i32> {
     say(match crate::sys::raise_file_limit() {
         files @ 4096.. => format!("ok      open files: {files}"),
         files => {
-            format!("WARNING open files: {files} limits hosts and trials at once. Raise the hard limit (`ulimit -Hn`).")
+            format!(
+                "WARNING open files: {files} limits hosts and trials at once. Raise the hard limit (`ulimit -Hn`)."
+            )
         }
     });
     say(match trial_on(Backend::Netem) {

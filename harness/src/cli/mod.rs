@@ -120,14 +120,30 @@ struct CampaignArgs {
 }
 
 fn setting(key: &str, values: impl IntoIterator<Item = impl ToString>) -> Option<Setting> {
-    let values: Vec<_> = values.into_iter().map(|value| scenario::parse_value(key, &value.to_string())).collect();
-    (!values.is_empty()).then(|| Setting { key: key.into(), values })
+    let values: Vec<_> = values
+        .into_iter()
+        .map(|value| scenario::parse_value(key, &value.to_string()))
+        .collect();
+    (!values.is_empty()).then(|| Setting {
+        key: key.into(),
+        values,
+    })
 }
 
 impl ScenarioArgs {
     fn request(&self) -> Request {
-        let settings = self.set.iter().cloned().chain(setting("seed", self.seed)).collect();
-        Request { scenario: self.scenario.clone(), settings, backend: self.backend, pcap: self.pcap }
+        let settings = self
+            .set
+            .iter()
+            .cloned()
+            .chain(setting("seed", self.seed))
+            .collect();
+        Request {
+            scenario: self.scenario.clone(),
+            settings,
+            backend: self.backend,
+            pcap: self.pcap,
+        }
     }
 }
 
@@ -179,7 +195,11 @@ pub fn main() -> i32 {
         dispatch(Command::parse())
     };
     status.unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "error: {}", printable(&format!("{error:#}")));
+        let _ = writeln!(
+            std::io::stderr(),
+            "error: {}",
+            printable(&format!("{error:#}"))
+        );
         BAD_INPUT
     })
 }
@@ -206,15 +226,27 @@ fn list() -> Result<()> {
     let row = |&(name, text): &(&str, &str)| {
         Ok(vec![
             name.into(),
-            Source::parse(name.into(), text)?.value["description"].as_str().unwrap_or_default().into(),
+            Source::parse(name.into(), text)?.value["description"]
+                .as_str()
+                .unwrap_or_default()
+                .into(),
         ])
     };
-    say(Table::new(["scenario", "what it is"], shipped::SHIPPED.iter().map(row).collect::<Result<Vec<_>>>()?).text());
+    say(Table::new(
+        ["scenario", "what it is"],
+        shipped::SHIPPED
+            .iter()
+            .map(row)
+            .collect::<Result<Vec<_>>>()?,
+    )
+    .text());
     Ok(())
 }
 
 fn schema() -> Result<String> {
-    Ok(serde_json::to_string_pretty(&schemars::schema_for!(scenario::Spec))?)
+    Ok(serde_json::to_string_pretty(&schemars::schema_for!(
+        scenario::Spec
+    ))?)
 }
 
 fn init(name: &str, file: Option<PathBuf>) -> Result<()> {
@@ -225,20 +257,27 @@ fn init(name: &str, file: Option<PathBuf>) -> Result<()> {
             scenario::suggest(name, shipped::SHIPPED.iter().map(|it| it.0))
         )
     };
-    let (text, path) =
-        (shipped::text_of(name).with_context(advice)?, file.unwrap_or_else(|| format!("{name}.yaml").into()));
+    let (text, path) = (
+        shipped::text_of(name).with_context(advice)?,
+        file.unwrap_or_else(|| format!("{name}.yaml").into()),
+    );
     let mut copy = std::fs::File::create_new(&path)
         .with_context(|| format!("cannot create {}; give another file name", path.display()))?;
     write!(copy, "# yaml-language-server: $schema={SCHEMA}\n{text}")?;
     crate::store::write_file(&path.with_file_name(SCHEMA), schema()?)?;
-    say(format!("Wrote {0}, and {SCHEMA} for your editor. Next: laglab run {0}", path.display()));
+    say(format!(
+        "Wrote {0}, and {SCHEMA} for your editor. Next: laglab run {0}",
+        path.display()
+    ));
     Ok(())
 }
 
 fn generate(what: Generate) -> Result<()> {
     let (mut text, mut command) = (Vec::new(), Command::command());
     match what {
-        Generate::Completions { shell } => clap_complete::generate(shell, &mut command, "laglab", &mut text),
+        Generate::Completions { shell } => {
+            clap_complete::generate(shell, &mut command, "laglab", &mut text)
+        }
         Generate::Schema => text = schema()?.into(),
         Generate::Man => {
             clap_mangen::Man::new(command.clone()).render(&mut text)?;
@@ -247,8 +286,14 @@ fn generate(what: Generate) -> Result<()> {
                 let (page, mut parts) = (clap_mangen::Man::new(inner.clone()), Vec::new());
                 page.render_description_section(&mut parts)?;
                 page.render_options_section(&mut parts)?;
-                let parts = String::from_utf8(parts)?.replace(".SH DESCRIPTION\n", "").replace(".SH OPTIONS\n", "");
-                write!(text, ".SH \"LAGLAB {}\"\n{parts}", inner.get_name().to_uppercase())?;
+                let parts = String::from_utf8(parts)?
+                    .replace(".SH DESCRIPTION\n", "")
+                    .replace(".SH OPTIONS\n", "");
+                write!(
+                    text,
+                    ".SH \"LAGLAB {}\"\n{parts}",
+                    inner.get_name().to_uppercase()
+                )?;
             }
         }
     }

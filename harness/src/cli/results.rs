@@ -28,36 +28,78 @@ pub struct Showing {
 impl Showing {
     /// Writes a folder's report, and prints what it found.
     pub fn report(&self, folder: &Folder) -> Result<Verdict> {
-        let (trials, limit_ms) = (folder.trials()?, self.converge_within.map(|limit| millis(limit.0)));
+        let (trials, limit_ms) = (
+            folder.trials()?,
+            self.converge_within.map(|limit| millis(limit.0)),
+        );
         let summary = report::write(folder, &trials, limit_ms)?;
         let problems = tables::problems(&summary, &trials);
         for row in problems.rows.iter().take(SHOWN_PROBLEMS) {
-            eprintln!("{}", printable(&format!("trial {} ({}) {}: {}", row[0], row[1], row[2], row[3])));
+            eprintln!(
+                "{}",
+                printable(&format!(
+                    "trial {} ({}) {}: {}",
+                    row[0], row[1], row[2], row[3]
+                ))
+            );
         }
         if problems.rows.len() > SHOWN_PROBLEMS {
-            eprintln!("… and {} more in the report", problems.rows.len() - SHOWN_PROBLEMS);
+            eprintln!(
+                "… and {} more in the report",
+                problems.rows.len() - SHOWN_PROBLEMS
+            );
         }
-        let is_late = |stored: &Stored| stored.figures.faults.iter().any(|fault| fault.contains(" ms late "));
-        if summary.combinations.iter().any(|it| it.valid + it.failed < it.planned) && trials.iter().any(is_late) {
-            eprintln!("The machine is too busy for this `tolerance`: stop other work, or raise it.");
+        let is_late = |stored: &Stored| {
+            stored
+                .figures
+                .faults
+                .iter()
+                .any(|fault| fault.contains(" ms late "))
+        };
+        if summary
+            .combinations
+            .iter()
+            .any(|it| it.valid + it.failed < it.planned)
+            && trials.iter().any(is_late)
+        {
+            eprintln!(
+                "The machine is too busy for this `tolerance`: stop other work, or raise it."
+            );
         }
         if self.json {
             say(serde_json::to_string_pretty(&summary)?);
         } else {
-            say(tables::headline(&summary).cut(SHOWN_ROWS, "summary.json").text());
+            say(tables::headline(&summary)
+                .cut(SHOWN_ROWS, "summary.json")
+                .text());
             if !summary.expectations.is_empty() {
-                say(tables::expectations(&summary).cut(SHOWN_ROWS, "summary.json").text());
+                say(tables::expectations(&summary)
+                    .cut(SHOWN_ROWS, "summary.json")
+                    .text());
             }
             say(printable(&summary.finding));
-            limit_ms.into_iter().for_each(|limit| say(printable(&intervals::advice(&summary.probe_intervals, limit))));
-            say(format!("Report: {}", folder.path.join("report.html").display()));
+            limit_ms.into_iter().for_each(|limit| {
+                say(printable(&intervals::advice(
+                    &summary.probe_intervals,
+                    limit,
+                )))
+            });
+            say(format!(
+                "Report: {}",
+                folder.path.join("report.html").display()
+            ));
         }
-        let stored: std::collections::BTreeSet<_> = trials.iter().map(|stored| stored.number).collect();
+        let stored: std::collections::BTreeSet<_> =
+            trials.iter().map(|stored| stored.number).collect();
         let missing = folder.manifest.trials().len().saturating_sub(stored.len());
         if missing > 0 {
             eprintln!("{missing} of this run's trials have not been run");
         }
-        Ok(Verdict::worst([summary.verdict].into_iter().chain((missing > 0).then_some(Verdict::Inconclusive))))
+        Ok(Verdict::worst(
+            [summary.verdict]
+                .into_iter()
+                .chain((missing > 0).then_some(Verdict::Inconclusive)),
+        ))
     }
 }
 
@@ -80,7 +122,9 @@ impl Report {
             (_, None) => bail!("several folders are merged into a new one; name it with --out"),
             (folders, Some(out)) => {
                 let (folder, missing) = store::merge(folders, out)?;
-                missing.iter().for_each(|shard| eprintln!("shard {shard} is missing"));
+                missing
+                    .iter()
+                    .for_each(|shard| eprintln!("shard {shard} is missing"));
                 folder
             }
         };
@@ -114,14 +158,22 @@ pub struct Compare {
 impl Compare {
     pub fn execute(self) -> Result<i32> {
         let (base, new) = (summarise(&self.base)?, summarise(&self.new)?);
-        let found = compare::compare((&base.0, &base.1), (&new.0, &new.1)).context("these runs cannot be compared")?;
-        for (path, text) in [(&self.markdown, comparison::markdown(&found)), (&self.junit, comparison::junit(&found)?)]
-        {
+        let found = compare::compare((&base.0, &base.1), (&new.0, &new.1))
+            .context("these runs cannot be compared")?;
+        for (path, text) in [
+            (&self.markdown, comparison::markdown(&found)),
+            (&self.junit, comparison::junit(&found)?),
+        ] {
             path.iter().try_for_each(|path| {
-                std::fs::write(path, &text).with_context(|| format!("cannot write {}", path.display()))
+                std::fs::write(path, &text)
+                    .with_context(|| format!("cannot write {}", path.display()))
             })?;
         }
-        say(if self.json { serde_json::to_string_pretty(&found)? } else { comparison::text(&found) });
+        say(if self.json {
+            serde_json::to_string_pretty(&found)?
+        } else {
+            comparison::text(&found)
+        });
         Ok(found.verdict as i32)
     }
 }
@@ -138,7 +190,11 @@ pub struct Trend {
 
 impl Trend {
     pub fn execute(self) -> Result<()> {
-        let runs: Vec<_> = self.folders.iter().map(|path| summarise(path)).collect::<Result<_>>()?;
+        let runs: Vec<_> = self
+            .folders
+            .iter()
+            .map(|path| summarise(path))
+            .collect::<Result<_>>()?;
         write_file(&self.out, trend::page(&runs)?)?;
         say(format!("Trend: {}", self.out.display()));
         Ok(())

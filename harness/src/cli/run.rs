@@ -48,11 +48,26 @@ impl Run {
         );
         let all = plan.manifest.trials().len();
         (plan.manifest.shard, plan.manifest.only_trial) = (self.shard, self.trial);
-        ensure!(self.trial.is_none_or(|number| (1..=all).contains(&number)), "--trial: this run has trials 1 to {all}");
-        ensure!(self.shard.is_none_or(|shard| shard.count <= all), "--shard: this run has only {all} trials to share");
-        check::notes(&plan)?.iter().for_each(|note| eprintln!("note: {note}"));
-        let out = self.out.map_or_else(|| Folder::fresh_path(&plan.manifest.name), Ok)?;
-        let (folder, ending) = run_into(&plan, &out, self.campaign.jobs.map(usize::from), &*interruption()?)?;
+        ensure!(
+            self.trial.is_none_or(|number| (1..=all).contains(&number)),
+            "--trial: this run has trials 1 to {all}"
+        );
+        ensure!(
+            self.shard.is_none_or(|shard| shard.count <= all),
+            "--shard: this run has only {all} trials to share"
+        );
+        check::notes(&plan)?
+            .iter()
+            .for_each(|note| eprintln!("note: {note}"));
+        let out = self
+            .out
+            .map_or_else(|| Folder::fresh_path(&plan.manifest.name), Ok)?;
+        let (folder, ending) = run_into(
+            &plan,
+            &out,
+            self.campaign.jobs.map(usize::from),
+            &*interruption()?,
+        )?;
         let verdict: Verdict = self.showing.report(&folder)?;
         if ending == Ending::Interrupted {
             eprintln!(

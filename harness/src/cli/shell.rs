@@ -34,10 +34,25 @@ pub struct Shell {
 
 /// A scenario's network and programs, without its game.
 pub fn network_of(request: &Request) -> Result<(Scenario, Trial)> {
-    let Opened { mut source, files, sweep: sweeps, .. } = request.open()?;
-    let several = request.settings.iter().find(|setting| setting.values.len() > 1);
-    several.map_or(Ok(()), |setting| Err(anyhow!("`{}` can have only one value here", setting.key)))?;
-    source.set_all(&sweeps.into_iter().map(|sweep| (sweep.key, sweep.values[0].clone())).collect::<Vec<_>>())?;
+    let Opened {
+        mut source,
+        files,
+        sweep: sweeps,
+        ..
+    } = request.open()?;
+    let several = request
+        .settings
+        .iter()
+        .find(|setting| setting.values.len() > 1);
+    several.map_or(Ok(()), |setting| {
+        Err(anyhow!("`{}` can have only one value here", setting.key))
+    })?;
+    source.set_all(
+        &sweeps
+            .into_iter()
+            .map(|sweep| (sweep.key, sweep.values[0].clone()))
+            .collect::<Vec<_>>(),
+    )?;
     let scenario = Scenario::new(source, files)?;
     let trial = scenario.trial(None, scenario.seed_of(1))?;
     Ok((scenario, trial))
@@ -47,11 +62,21 @@ impl Shell {
     pub fn execute(self) -> Result<i32> {
         let request = self.scenario.request();
         let (backend, (_, trial)) = (request.backend.unwrap_or_default(), network_of(&request)?);
-        ensure!(backend != Backend::Sim, "the sim back end has no real hosts; use `--backend pipe`");
+        ensure!(
+            backend != Backend::Sim,
+            "the sim back end has no real hosts; use `--backend pipe`"
+        );
         backend.accept(&trial, request.pcap)?;
-        let host = trial.hosts.iter().position(|name| name.to_lowercase() == self.host.to_lowercase());
+        let host = trial
+            .hosts
+            .iter()
+            .position(|name| name.to_lowercase() == self.host.to_lowercase());
         let host = host.with_context(|| {
-            format!("unknown host `{}`; {}", self.host, suggest(&self.host, trial.hosts.iter().map(String::as_str)))
+            format!(
+                "unknown host `{}`; {}",
+                self.host,
+                suggest(&self.host, trial.hosts.iter().map(String::as_str))
+            )
         })?;
         let out = if self.out.is_none() && request.pcap {
             Some(crate::store::Folder::fresh_path("shell")?)
@@ -59,19 +84,35 @@ impl Shell {
             self.out
         };
         if let Some(out) = &out {
-            std::fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
-            ensure!(out.read_dir()?.next().is_none(), "{} is not empty; choose another --out", out.display());
+            std::fs::create_dir_all(out)
+                .with_context(|| format!("cannot create {}", out.display()))?;
+            ensure!(
+                out.read_dir()?.next().is_none(),
+                "{} is not empty; choose another --out",
+                out.display()
+            );
             eprintln!("Logs and captures go to {}", out.display());
         }
         let own_shell = || vec![std::env::var_os("SHELL").unwrap_or("/bin/sh".into())];
         let job = Job {
             trial,
             backend,
-            folder: out.map(std::path::absolute).transpose()?.unwrap_or_default(),
+            folder: out
+                .map(std::path::absolute)
+                .transpose()?
+                .unwrap_or_default(),
             pcap: request.pcap,
             crowd: 1,
         };
-        visit(job, host, &if self.command.is_empty() { own_shell() } else { self.command })
+        visit(
+            job,
+            host,
+            &if self.command.is_empty() {
+                own_shell()
+            } else {
+                self.command
+            },
+        )
     }
 }
 
@@ -90,7 +131,14 @@ pub fn visit(mut job: Job, host: Host, command: &[OsString]) -> Result<i32> {
     }
     let (status, outcome) = Supervisor::new(&job)?.run_guest(host, command)?;
     let figures = outcome.figures;
-    figures.faults.iter().chain(&figures.notes).for_each(|fault| eprintln!("warning: {fault}"));
-    figures.failure.iter().for_each(|failure| eprintln!("error: {}", printable(failure)));
+    figures
+        .faults
+        .iter()
+        .chain(&figures.notes)
+        .for_each(|fault| eprintln!("warning: {fault}"));
+    figures
+        .failure
+        .iter()
+        .for_each(|failure| eprintln!("error: {}", printable(failure)));
     Ok(status.unwrap_or(1))
 }

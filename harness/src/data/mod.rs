@@ -18,13 +18,22 @@ const MAX_DATA_BYTES: u64 = 512 << 20;
 
 /// A file's text, whichever Unicode form its byte-order mark names.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
-    let too_large = || format!("{} is over the limit of {} MiB", path.display(), limit >> 20);
-    let file = std::fs::File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+    let too_large = || {
+        format!(
+            "{} is over the limit of {} MiB",
+            path.display(),
+            limit >> 20
+        )
+    };
+    let file =
+        std::fs::File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
     let size = file.metadata()?.len();
     ensure!(size <= limit, too_large());
     let mut text = String::with_capacity(size as usize);
-    let mut decoder =
-        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file.take(limit + 1));
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(file.take(limit + 1));
     decoder
         .read_to_string(&mut text)
         .with_context(|| format!("cannot read {} as text; save it as UTF-8", path.display()))?;
@@ -41,11 +50,17 @@ pub struct Flaw {
 
 impl Flaw {
     fn at<T>(line: usize, message: impl Into<String>) -> Result<T, Self> {
-        Err(Self { line: Some(line), message: message.into() })
+        Err(Self {
+            line: Some(line),
+            message: message.into(),
+        })
     }
 
     fn whole<T>(message: impl Into<String>) -> Result<T, Self> {
-        Err(Self { line: None, message: message.into() })
+        Err(Self {
+            line: None,
+            message: message.into(),
+        })
     }
 }
 
@@ -60,7 +75,11 @@ pub struct Files {
 
 impl Files {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, parsed: Mutex::default(), digests: Mutex::default() }
+        Self {
+            folder,
+            parsed: Mutex::default(),
+            digests: Mutex::default(),
+        }
     }
 
     pub fn folder(&self) -> &Path {
@@ -81,7 +100,10 @@ impl Files {
     ) -> Result<Arc<T>> {
         let mut parsed = self.parsed.lock().expect("no reader panics");
         let key = (name.to_owned(), reading.to_owned());
-        if let Some(known) = parsed.get(&key).and_then(|known| known.clone().downcast().ok()) {
+        if let Some(known) = parsed
+            .get(&key)
+            .and_then(|known| known.clone().downcast().ok())
+        {
             return Ok(known);
         }
         let text = read_text(&self.folder.join(name), MAX_DATA_BYTES)?;
@@ -89,10 +111,10 @@ impl Files {
             Some(line) => anyhow!("{name}:{line}: {message}"),
             None => anyhow!("{name}: {message}"),
         })?);
-        self.digests
-            .lock()
-            .expect("no reader panics")
-            .insert(name.to_owned(), blake3::hash(text.as_bytes()).to_hex()[..32].into());
+        self.digests.lock().expect("no reader panics").insert(
+            name.to_owned(),
+            blake3::hash(text.as_bytes()).to_hex()[..32].into(),
+        );
         parsed.insert(key, value.clone());
         Ok(value)
     }

@@ -26,13 +26,20 @@ pub fn parse(text: &str) -> Result<BTreeMap<usize, Track>, Flaw> {
             ["$ns_", "at", time, command @ ..] => (Some(value(time)?), command),
             command => (None, command),
         };
-        let node = command.first().and_then(|word| word.strip_prefix("$node_(")?.strip_suffix(')')?.parse().ok());
+        let node = command.first().and_then(|word| {
+            word.strip_prefix("$node_(")?
+                .strip_suffix(')')?
+                .parse()
+                .ok()
+        });
         let step = match (node, command) {
             (_, ["$god_", ..]) | (Some(_), [_, "set", "z_", _]) => continue,
             (Some(_), [_, "set", axis @ ("x_" | "y_"), to]) => {
                 Move::Set(if *axis == "x_" { 'x' } else { 'y' }, value(to)?)
             }
-            (Some(_), [_, "setdest", x, y, speed]) => Move::Head(Point::new(value(x)?, value(y)?), value(speed)?),
+            (Some(_), [_, "setdest", x, y, speed]) => {
+                Move::Head(Point::new(value(x)?, value(y)?), value(speed)?)
+            }
             _ => {
                 return Flaw::at(
                     number,
@@ -40,34 +47,54 @@ pub fn parse(text: &str) -> Result<BTreeMap<usize, Track>, Flaw> {
                 );
             }
         };
-        if time.is_some_and(|time| time < 0.0) || matches!(step, Move::Head(_, speed) if speed < 0.0) {
+        if time.is_some_and(|time| time < 0.0)
+            || matches!(step, Move::Head(_, speed) if speed < 0.0)
+        {
             return Flaw::at(number, "times and speeds cannot be negative");
         }
-        moves.entry(node.unwrap_or_default()).or_default().push((time, step));
+        moves
+            .entry(node.unwrap_or_default())
+            .or_default()
+            .push((time, step));
     }
     if moves.is_empty() {
         return Flaw::at(1, "the file holds no movement");
     }
-    moves.into_iter().map(|(node, moves)| Ok((node, follow(node, moves)?))).collect()
+    moves
+        .into_iter()
+        .map(|(node, moves)| Ok((node, follow(node, moves)?)))
+        .collect()
 }
 
 fn follow(node: usize, mut moves: Vec<(Option<f64>, Move)>) -> Result<Track, Flaw> {
     moves.sort_by(|a, b| a.0.unwrap_or(-1.0).total_cmp(&b.0.unwrap_or(-1.0)));
     let start = |axis| {
-        let early = moves.iter().take_while(|(time, _)| time.is_none_or(|time| time == 0.0));
+        let early = moves
+            .iter()
+            .take_while(|(time, _)| time.is_none_or(|time| time == 0.0));
         early
-            .filter_map(|(_, step)| if let Move::Set(set, to) = *step { (set == axis).then_some(to) } else { None })
+            .filter_map(|(_, step)| {
+                if let Move::Set(set, to) = *step {
+                    (set == axis).then_some(to)
+                } else {
+                    None
+                }
+            })
             .last()
     };
     let (Some(x), Some(y)) = (start('x'), start('y')) else {
-        return Flaw::whole(format!("node {node} has no starting place; it needs `set X_` and `set Y_`"));
+        return Flaw::whole(format!(
+            "node {node} has no starting place; it needs `set X_` and `set Y_`"
+        ));
     };
     let mut track = Track::standing(Point::new(x, y));
     for (time, step) in moves {
         let time = time.unwrap_or(0.0);
         let here = track.stop(time);
         match step {
-            Move::Head(goal, speed) if speed > 0.0 => track.arrive(time + here.distance(goal) / speed, goal),
+            Move::Head(goal, speed) if speed > 0.0 => {
+                track.arrive(time + here.distance(goal) / speed, goal)
+            }
             Move::Head(..) => {}
             Move::Set('x', x) => track.arrive(time, Point { x, ..here }),
             Move::Set(_, y) => track.arrive(time, Point { y, ..here }),
@@ -86,6 +113,9 @@ mod tests {
                     $ns_ at 6 \"$node_(1) setdest 10 10 1\"\n";
         let track = &parse(text).unwrap()[&1];
         let seen = [0.5, 3.5, 11.0, 99.0].map(|time| track.at(time));
-        assert_eq!(seen, [(0.0, 0.0), (5.0, 0.0), (10.0, 5.0), (10.0, 10.0)].map(|(x, y)| Point::new(x, y)));
+        assert_eq!(
+            seen,
+            [(0.0, 0.0), (5.0, 0.0), (10.0, 5.0), (10.0, 10.0)].map(|(x, y)| Point::new(x, y))
+        );
     }
 }

@@ -22,38 +22,67 @@ enum Column {
 impl Column {
     /// From names such as `time_s`, `Rate (Mbit/s)` or `loss %`.
     fn named(name: &str) -> Result<Self, String> {
-        let (quantity, unit) = name.split_at(name.find(|c: char| !c.is_alphabetic()).unwrap_or(name.len()));
-        let unit = unit.trim_matches(|c: char| !c.is_alphanumeric() && c != '%').replace(['_', ' '], "/");
-        let time = || time_unit(&unit).ok_or(format!("column `{name}` needs a unit of time, as in `{quantity}_ms`"));
+        let (quantity, unit) = name.split_at(
+            name.find(|c: char| !c.is_alphabetic())
+                .unwrap_or(name.len()),
+        );
+        let unit = unit
+            .trim_matches(|c: char| !c.is_alphanumeric() && c != '%')
+            .replace(['_', ' '], "/");
+        let time = || {
+            time_unit(&unit).ok_or(format!(
+                "column `{name}` needs a unit of time, as in `{quantity}_ms`"
+            ))
+        };
         Ok(match quantity.to_lowercase().as_str() {
             "time" | "t" | "timestamp" => Self::Time(time()?),
             "delay" | "latency" => Self::Delay(time()?),
             "rtt" => Self::Delay(time()? / 2.0),
             "rate" | "bandwidth" | "throughput" | "capacity" => {
                 // A header in capitals says nothing by its `B`.
-                let unit =
-                    if name == name.to_uppercase() && !unit.ends_with("B/S") { unit.to_lowercase() } else { unit };
-                Self::Rate(
-                    rate_unit(&unit)
-                        .map_err(|_| format!("column `{name}` needs a unit of rate, as in `{quantity}_mbit`"))?,
-                )
+                let unit = if name == name.to_uppercase() && !unit.ends_with("B/S") {
+                    unit.to_lowercase()
+                } else {
+                    unit
+                };
+                Self::Rate(rate_unit(&unit).map_err(|_| {
+                    format!("column `{name}` needs a unit of rate, as in `{quantity}_mbit`")
+                })?)
             }
             "loss" => Self::Loss(match unit.to_lowercase().as_str() {
                 "%" | "pct" | "percent" => 0.01,
                 "fraction" | "ratio" => 1.0,
-                _ => return Err(format!("column `{name}` needs a unit: `loss_pct` or `loss_fraction`")),
+                _ => {
+                    return Err(format!(
+                        "column `{name}` needs a unit: `loss_pct` or `loss_fraction`"
+                    ));
+                }
             }),
             "skip" => Self::Skip,
-            _ => return Err(format!("column `{name}` is not time, rate, delay, rtt, loss or skip")),
+            _ => {
+                return Err(format!(
+                    "column `{name}` is not time, rate, delay, rtt, loss or skip"
+                ));
+            }
         })
     }
 
     fn all(names: &[impl AsRef<str>]) -> Result<Vec<Self>, String> {
-        let columns: Vec<_> = names.iter().map(|name| Self::named(name.as_ref())).collect::<Result<_, _>>()?;
-        let kinds = || columns.iter().filter(|&&column| column != Self::Skip).map(std::mem::discriminant);
+        let columns: Vec<_> = names
+            .iter()
+            .map(|name| Self::named(name.as_ref()))
+            .collect::<Result<_, _>>()?;
+        let kinds = || {
+            columns
+                .iter()
+                .filter(|&&column| column != Self::Skip)
+                .map(std::mem::discriminant)
+        };
         if kinds().any(|kind| kinds().filter(|&other| other == kind).count() > 1) {
             Err("two columns give the same quantity; call one of them `skip`".into())
-        } else if kinds().count() < 2 || !columns.iter().any(|column| matches!(column, Self::Time(_))) {
+        } else if kinds().count() < 2
+            || !columns.iter().any(|column| matches!(column, Self::Time(_)))
+        {
             Err("a table needs a time column and one of rate, delay and loss".into())
         } else {
             Ok(columns)
@@ -69,7 +98,10 @@ pub fn parse(text: &str, named: Option<&[String]>) -> Result<Trace, Flaw> {
     let (mut header, mut origin) = (None::<(usize, Vec<String>)>, None);
     cells.each_row(|line, row, _| {
         if line > MAX_LINES {
-            return Flaw::at(line, format!("the trace is over the limit of {MAX_LINES} lines"));
+            return Flaw::at(
+                line,
+                format!("the trace is over the limit of {MAX_LINES} lines"),
+            );
         }
         let number = |cell: &str| match cells.number(line, cell.trim_end_matches('%'))? {
             Some(number) if number >= 0.0 => Ok(number),
@@ -80,26 +112,43 @@ pub fn parse(text: &str, named: Option<&[String]>) -> Result<Trace, Flaw> {
         }
         let started = !chances.is_empty() || origin.is_some();
         if !started {
-            let numbers =
-                row.iter().filter(|cell| cells.number(line, cell.trim_end_matches('%')).ok() != Some(None)).count();
-            let under_header = header.as_ref().is_some_and(|(_, names)| names.len() == row.len());
-            let is_title = row[0].starts_with(char::is_alphabetic) && numbers * 2 < row.len() && !under_header;
-            if numbers == 0 || (is_title && columns.as_ref().is_none_or(|columns| columns[0] != Column::Skip)) {
+            let numbers = row
+                .iter()
+                .filter(|cell| cells.number(line, cell.trim_end_matches('%')).ok() != Some(None))
+                .count();
+            let under_header = header
+                .as_ref()
+                .is_some_and(|(_, names)| names.len() == row.len());
+            let is_title =
+                row[0].starts_with(char::is_alphabetic) && numbers * 2 < row.len() && !under_header;
+            if numbers == 0
+                || (is_title
+                    && columns
+                        .as_ref()
+                        .is_none_or(|columns| columns[0] != Column::Skip))
+            {
                 header = Some((line, row.iter().map(|&cell| cell.to_owned()).collect()));
                 return Ok(());
             }
             match &header {
                 _ if columns.is_some() => {}
                 Some((at, names)) if row.len() > 1 => {
-                    columns = Some(Column::all(names).or_else(|why| Flaw::at(*at, format!("{why}; {HOW_TO_NAME}")))?);
+                    columns = Some(
+                        Column::all(names)
+                            .or_else(|why| Flaw::at(*at, format!("{why}; {HOW_TO_NAME}")))?,
+                    );
                 }
                 None if row.len() > 1 => return Flaw::at(line, HOW_TO_NAME),
                 Some((at, names))
-                    if names.len() == 1 && Column::named(&names[0]).is_ok_and(|it| it != Column::Time(1e-3)) =>
+                    if names.len() == 1
+                        && Column::named(&names[0]).is_ok_and(|it| it != Column::Time(1e-3)) =>
                 {
                     return Flaw::at(
                         *at,
-                        format!("a single column must be Mahimahi's times in ms, not `{}`", names[0]),
+                        format!(
+                            "a single column must be Mahimahi's times in ms, not `{}`",
+                            names[0]
+                        ),
                     );
                 }
                 _ => {}
@@ -107,15 +156,27 @@ pub fn parse(text: &str, named: Option<&[String]>) -> Result<Trace, Flaw> {
         }
         let expected = columns.as_ref().map_or(1, Vec::len);
         if row.len() != expected {
-            return Flaw::at(line, format!("this row has {} cells, and {expected} were expected", row.len()));
+            return Flaw::at(
+                line,
+                format!(
+                    "this row has {} cells, and {expected} were expected",
+                    row.len()
+                ),
+            );
         }
         let backwards = || Flaw::at(line, "time runs backwards here");
         let Some(columns) = &columns else {
-            let ms = row[0].parse::<u32>().map(f64::from).or_else(|_| number(row[0]))?;
+            let ms = row[0]
+                .parse::<u32>()
+                .map(f64::from)
+                .or_else(|_| number(row[0]))?;
             if ms.fract() != 0.0 || ms > MAX_SPAN.as_millis() as f64 {
                 return Flaw::at(
                     line,
-                    format!("`{}` is not a whole number of ms within 7 days, as Mahimahi's times are", row[0]),
+                    format!(
+                        "`{}` is not a whole number of ms within 7 days, as Mahimahi's times are",
+                        row[0]
+                    ),
                 );
             } else if chances.last().is_some_and(|&last| (ms as u32) < last) {
                 return backwards();
@@ -162,11 +223,17 @@ pub fn parse(text: &str, named: Option<&[String]>) -> Result<Trace, Flaw> {
 fn close(mut table: Table, last: u64) -> Result<Trace, Flaw> {
     let before = table.starts.iter().rfind(|&&start| start < last);
     table.period = last + before.map_or(1_000_000_000, |before| last - before);
-    let bits: f64 =
-        table.rates.iter().enumerate().map(|(row, &rate)| f64::from(rate) * table.length_of(row) as f64).sum();
+    let bits: f64 = table
+        .rates
+        .iter()
+        .enumerate()
+        .map(|(row, &rate)| f64::from(rate) * table.length_of(row) as f64)
+        .sum();
     table.mean_rate = (!table.rates.is_empty()).then(|| bits / table.period as f64);
     if table.mean_rate.is_some_and(|rate| rate < 100.0) {
-        return Flaw::whole("its mean rate is under 100 bit/s, so nothing would get through; check the rate's unit");
+        return Flaw::whole(
+            "its mean rate is under 100 bit/s, so nothing would get through; check the rate's unit",
+        );
     }
     Ok(Trace::Table(table))
 }
@@ -183,12 +250,22 @@ mod tests {
         for (text, named) in [
             ("0.0\t1.5\n1.0\t0\n2.0\t4.5\n", Some(&columns[..])),
             ("time_s,rate_mbit\r\n0,1.5\r\n1,0\r\n\r\n2,4.5\r\n", None),
-            ("Office, floor 2\n\nTime (ms);Rate (kbit/s);\n5000;1500,0;\n6000;0;\n7000;4500;\n", None),
-            ("\"RATE_MBPS\",\"TIME_S\"\n\"1.5\",\"0\"\n\"0\",\"1\"\n\"4.5\",\"2\"\n", None),
+            (
+                "Office, floor 2\n\nTime (ms);Rate (kbit/s);\n5000;1500,0;\n6000;0;\n7000;4500;\n",
+                None,
+            ),
+            (
+                "\"RATE_MBPS\",\"TIME_S\"\n\"1.5\",\"0\"\n\"0\",\"1\"\n\"4.5\",\"2\"\n",
+                None,
+            ),
         ] {
             let trace = parse(text, named).unwrap_or_else(|flaw| panic!("{text:?}: {flaw:?}"));
             let seen = (trace.period(), trace.mean_rate(), trace.longest_gap());
-            assert_eq!(seen, (Duration::from_secs(3), Some(2e6), Duration::from_secs(1)), "{text}");
+            assert_eq!(
+                seen,
+                (Duration::from_secs(3), Some(2e6), Duration::from_secs(1)),
+                "{text}"
+            );
         }
     }
 
@@ -202,7 +279,10 @@ mod tests {
             ("time_s,loss_pct\n0,1\n1,101\n", 3, "over 100%"),
         ] {
             let flaw = parse(text, None).unwrap_err();
-            assert!(flaw.line == Some(line) && flaw.message.contains(words), "{text:?}: {flaw:?}");
+            assert!(
+                flaw.line == Some(line) && flaw.message.contains(words),
+                "{text:?}: {flaw:?}"
+            );
         }
     }
 }

@@ -36,7 +36,13 @@ impl DirectLinks {
             Event::Linked(peer, precedence) => {
                 self.on_event(from, at, Event::Unlinked(peer));
                 self.open.insert((from, peer.index()), self.spells.len());
-                self.spells.push(Spell { from, to: peer.index(), precedence, begin: at, end: None });
+                self.spells.push(Spell {
+                    from,
+                    to: peer.index(),
+                    precedence,
+                    begin: at,
+                    end: None,
+                });
             }
             Event::Unlinked(peer) => {
                 if let Some(spell) = self.open.remove(&(from, peer.index())) {
@@ -49,23 +55,40 @@ impl DirectLinks {
     }
 
     pub fn figures(&self, meter: &Meter, ways: &Ways, outcome: &mut Outcome) {
-        let (config, trial, figures) = (&meter.game.shared().config, meter.trial, &mut outcome.figures);
+        let (config, trial, figures) = (
+            &meter.game.shared().config,
+            meter.trial,
+            &mut outcome.figures,
+        );
         let limit_ms = millis(config.server.limit.unwrap_or(config.deadline));
         let rows = &outcome.pairs.rows;
-        let slow = rows.iter().filter(|row| row.sent > 0 && row.latency_p50_ms.is_none_or(|ms| ms >= limit_ms));
-        let slow: std::collections::BTreeSet<_> =
-            slow.map(|row| (row.from.min(row.to), row.from.max(row.to))).collect();
-        let content = meter.players.iter().filter(|&&player| !slow.iter().any(|&(a, b)| a == player || b == player));
+        let slow = rows
+            .iter()
+            .filter(|row| row.sent > 0 && row.latency_p50_ms.is_none_or(|ms| ms >= limit_ms));
+        let slow: std::collections::BTreeSet<_> = slow
+            .map(|row| (row.from.min(row.to), row.from.max(row.to)))
+            .collect();
+        let content = meter
+            .players
+            .iter()
+            .filter(|&&player| !slow.iter().any(|&(a, b)| a == player || b == player));
         figures.set("pairs_within_limit", (rows.len() / 2 - slow.len()) as f64);
         figures.set("players_within_limit", content.count() as f64);
 
         // Mean latency directly and through the server, from the pair's own messages.
         let latencies = |spell: &Spell| {
-            let [direct, relayed] =
-                meter.pair(spell.from, spell.to).by_way.map(|(sum, count)| (count > 0).then(|| sum / count as f64));
+            let [direct, relayed] = meter
+                .pair(spell.from, spell.to)
+                .by_way
+                .map(|(sum, count)| (count > 0).then(|| sum / count as f64));
             let modelled = || {
                 Some(
-                    ways.along(spell.from, meter.game.server.into_iter().collect(), spell.to)?.delay_ms
+                    ways.along(
+                        spell.from,
+                        meter.game.server.into_iter().collect(),
+                        spell.to,
+                    )?
+                    .delay_ms
                         + millis(config.server.processing),
                 )
             };
@@ -77,29 +100,48 @@ impl DirectLinks {
                 .iter()
                 .find(|event| event.host == spell.from && event.at > spell.begin)
                 .map(|event| event.at);
-            let end = [spell.end, killed].into_iter().flatten().fold(trial.duration, Duration::min);
+            let end = [spell.end, killed]
+                .into_iter()
+                .flatten()
+                .fold(trial.duration, Duration::min);
             (spell.begin.max(trial.measure_from), end)
         };
         let measured = trial.duration - trial.measure_from;
         let pairs_where = |test: &dyn Fn(f64, f64) -> bool| {
-            let chosen = self
-                .spells
-                .iter()
-                .filter(|spell| latencies(spell).is_some_and(|(direct, relayed)| test(direct, relayed)));
-            chosen.map(span).map(|(begin, end)| end.saturating_sub(begin)).sum::<Duration>().div_duration_f64(measured)
+            let chosen = self.spells.iter().filter(|spell| {
+                latencies(spell).is_some_and(|(direct, relayed)| test(direct, relayed))
+            });
+            chosen
+                .map(span)
+                .map(|(begin, end)| end.saturating_sub(begin))
+                .sum::<Duration>()
+                .div_duration_f64(measured)
                 / 2.0
         };
         figures.set("direct_links", pairs_where(&|_, _| true));
-        figures.set("pairs_brought_under", pairs_where(&|direct, relayed| direct < limit_ms && relayed >= limit_ms));
-        figures.set("pairs_made_worse", pairs_where(&|direct, relayed| direct > relayed + SAME_MS));
+        figures.set(
+            "pairs_brought_under",
+            pairs_where(&|direct, relayed| direct < limit_ms && relayed >= limit_ms),
+        );
+        figures.set(
+            "pairs_made_worse",
+            pairs_where(&|direct, relayed| direct > relayed + SAME_MS),
+        );
 
         let players_improved = |counts: fn(Precedence) -> bool| {
             let helps = |spell: &&Spell| {
-                counts(spell.precedence) && latencies(spell).is_some_and(|(direct, relayed)| direct < relayed - SAME_MS)
+                counts(spell.precedence)
+                    && latencies(spell).is_some_and(|(direct, relayed)| direct < relayed - SAME_MS)
             };
-            let mut spans: Vec<_> = self.spells.iter().filter(helps).map(|spell| (spell.from, span(spell))).collect();
+            let mut spans: Vec<_> = self
+                .spells
+                .iter()
+                .filter(helps)
+                .map(|spell| (spell.from, span(spell)))
+                .collect();
             spans.sort();
-            let (mut covered, mut reached) = (Duration::ZERO, vec![Duration::ZERO; trial.hosts.len()]);
+            let (mut covered, mut reached) =
+                (Duration::ZERO, vec![Duration::ZERO; trial.hosts.len()]);
             for (player, (begin, end)) in spans {
                 covered += end.saturating_sub(begin.max(reached[player]));
                 reached[player] = reached[player].max(end);
@@ -113,9 +155,11 @@ impl DirectLinks {
         );
 
         let places = || self.located.iter().flat_map(PerNode::iter);
-        let pairs = places().flat_map(|a| places().filter(move |b| b.0 != a.0).map(move |b| (a, b)));
-        let errors = pairs
-            .filter_map(|(a, b)| Some((a.1.distance(*b.1) - ways.direct(a.0.index(), b.0.index())?.delay_ms).abs()));
+        let pairs =
+            places().flat_map(|a| places().filter(move |b| b.0 != a.0).map(move |b| (a, b)));
+        let errors = pairs.filter_map(|(a, b)| {
+            Some((a.1.distance(*b.1) - ways.direct(a.0.index(), b.0.index())?.delay_ms).abs())
+        });
         figures.set("position_error_ms", mean(errors));
     }
 }

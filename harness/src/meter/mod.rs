@@ -89,15 +89,22 @@ impl<'a> Meter<'a> {
     /// How long after the game's end its last message may still arrive, given the longest that one hop has taken.
     pub fn drain(&self, longest_transit: Duration) -> Duration {
         let config = &self.game.shared().config;
-        let held = config.server.processing + config.server.snapshots.map_or(Duration::ZERO, |it| it.period);
-        longest_transit * (self.most_relays as u32 + 1) + held + config.deadline.min(Duration::from_secs(1))
+        let held = config.server.processing
+            + config
+                .server
+                .snapshots
+                .map_or(Duration::ZERO, |it| it.period);
+        longest_transit * (self.most_relays as u32 + 1)
+            + held
+            + config.deadline.min(Duration::from_secs(1))
     }
 
     /// Whether a message was meant for `to`: its process was up, and its character near enough.
     fn concerns(&mut self, from: Host, to: Host, sent_at: Duration, interest: Option<f64>) -> bool {
         let mut place = |host: Host| self.truth[host].at(sent_at).position;
         interest.is_none_or(|radius| place(from).distance(place(to)) <= radius)
-            && (self.trial.lives.is_empty() || !self.trial.is_down(to, sent_at, sent_at + LAST_WORDS))
+            && (self.trial.lives.is_empty()
+                || !self.trial.is_down(to, sent_at, sent_at + LAST_WORDS))
     }
 
     /// A message's tick, and the time by which it is counted. Sender and receiver agree on both, even where a condensed
@@ -105,11 +112,15 @@ impl<'a> Meter<'a> {
     fn slot(&self, from: Host, sent_at: Duration) -> (u64, Duration) {
         let period = self.game.shared().rules.tick.as_nanos() as u64;
         let tick = sent_at.saturating_sub(self.phases[from]).as_nanos() as u64 / period;
-        (tick, self.phases[from] + Duration::from_nanos(tick * period))
+        (
+            tick,
+            self.phases[from] + Duration::from_nanos(tick * period),
+        )
     }
 
     fn step_of(&mut self, from: Host, to: Host, time: Duration) -> &mut Step {
-        let index = (time.min(self.trial.duration).as_nanos() as u64 / self.step.as_nanos() as u64) as usize;
+        let index = (time.min(self.trial.duration).as_nanos() as u64 / self.step.as_nanos() as u64)
+            as usize;
         let steps = &mut self.pairs[from * self.trial.hosts.len() + to].steps;
         steps.resize(steps.len().max(index + 1), Step::default());
         &mut steps[index]
@@ -118,14 +129,26 @@ impl<'a> Meter<'a> {
     pub fn record(&mut self, host: Host, record: Record) {
         match record {
             Record::Sent { at } => self.on_sent(host, at),
-            Record::Received { from, sent_at, at, via, repaired } if from.index() < self.trial.hosts.len() => {
+            Record::Received {
+                from,
+                sent_at,
+                at,
+                via,
+                repaired,
+            } if from.index() < self.trial.hosts.len() => {
                 self.on_received(from.index(), host, sent_at, at, (!repaired).then_some(via));
             }
             Record::ViewError { at, total, others } if at >= self.trial.measure_from => {
-                self.view_error = (self.view_error.0 + f64::from(total), self.view_error.1 + u64::from(others));
+                self.view_error = (
+                    self.view_error.0 + f64::from(total),
+                    self.view_error.1 + u64::from(others),
+                );
             }
             Record::View { at, positions } => self.views.push((host, at, positions)),
-            Record::Event { at, event: Event::Ordered(_) } if at < self.trial.duration => {
+            Record::Event {
+                at,
+                event: Event::Ordered(_),
+            } if at < self.trial.duration => {
                 self.first_order = Some(self.first_order.map_or(at, |first| first.min(at)));
             }
             Record::Event { at, event } => self.direct_links.on_event(host, at, event),
@@ -140,14 +163,25 @@ impl<'a> Meter<'a> {
             let to = self.players[place];
             if to != from && self.concerns(from, to, time, interest) {
                 self.step_of(from, to, time).sent += 1;
-                self.pairs[from * self.trial.hosts.len() + to].sent += u64::from(time >= self.trial.measure_from);
+                self.pairs[from * self.trial.hosts.len() + to].sent +=
+                    u64::from(time >= self.trial.measure_from);
             }
         }
     }
 
-    fn on_received(&mut self, from: Host, to: Host, sent_at: Duration, at: Duration, via: Option<Path>) {
+    fn on_received(
+        &mut self,
+        from: Host,
+        to: Host,
+        sent_at: Duration,
+        at: Duration,
+        via: Option<Path>,
+    ) {
         let (part, (tick, time)) = (self.game.shared(), self.slot(from, sent_at));
-        let (index, latency) = (from * self.trial.hosts.len() + to, at.saturating_sub(sent_at));
+        let (index, latency) = (
+            from * self.trial.hosts.len() + to,
+            at.saturating_sub(sent_at),
+        );
         let pair = &mut self.pairs[index];
         if !pair.seen.get_or_insert_default().accept(tick) {
             self.duplicates += 1;
@@ -157,13 +191,25 @@ impl<'a> Meter<'a> {
             let way = &mut pair.by_way[via.len().min(1)];
             *way = (way.0 + millis(latency), way.1 + 1);
             self.most_relays = self.most_relays.max(via.len());
-            let first_path = || self.game.server.iter().map(|&server| NodeId(server as u8)).collect();
+            let first_path = || {
+                self.game
+                    .server
+                    .iter()
+                    .map(|&server| NodeId(server as u8))
+                    .collect()
+            };
             let (latest, path) = pair.latest.get_or_insert_with(|| (sent_at, first_path()));
             if sent_at >= *latest {
                 if *path != via {
                     pair.changes += 1;
-                    let change = RouteChange { at_ms: millis(at), from, to, via: hosts_of(&via) };
-                    self.changes.extend((self.changes.len() < KEPT_CHANGES).then_some(change));
+                    let change = RouteChange {
+                        at_ms: millis(at),
+                        from,
+                        to,
+                        via: hosts_of(&via),
+                    };
+                    self.changes
+                        .extend((self.changes.len() < KEPT_CHANGES).then_some(change));
                 }
                 (*latest, *path) = (sent_at, via);
             }
@@ -184,8 +230,21 @@ impl<'a> Meter<'a> {
     }
 
     pub fn finish(mut self, outcome: &mut Outcome) {
-        self.changes.sort_by(|a, b| a.at_ms.total_cmp(&b.at_ms).then((a.from, a.to).cmp(&(b.from, b.to))));
-        let ways = Ways::of(self.trial, &self.game.shared().members.iter().map(NodeId::index).collect::<Vec<_>>());
+        self.changes.sort_by(|a, b| {
+            a.at_ms
+                .total_cmp(&b.at_ms)
+                .then((a.from, a.to).cmp(&(b.from, b.to)))
+        });
+        let ways = Ways::of(
+            self.trial,
+            &self
+                .game
+                .shared()
+                .members
+                .iter()
+                .map(NodeId::index)
+                .collect::<Vec<_>>(),
+        );
         outcome.pairs.rows = self.rows(&ways);
         self.delivery_figures(outcome);
         self.route_figures(outcome);
@@ -216,12 +275,21 @@ impl<'a> Meter<'a> {
         };
         self.players
             .iter()
-            .flat_map(|&from| self.players.iter().filter(move |&&to| to != from).map(move |&to| row(from, to)))
+            .flat_map(|&from| {
+                self.players
+                    .iter()
+                    .filter(move |&&to| to != from)
+                    .map(move |&to| row(from, to))
+            })
             .collect()
     }
 
     fn delivery_figures(&self, outcome: &mut Outcome) {
-        let Outcome { figures, pairs, detail } = outcome;
+        let Outcome {
+            figures,
+            pairs,
+            detail,
+        } = outcome;
         let rows = || pairs.rows.iter();
         for pair in rows().map(|row| self.pair(row.from, row.to)) {
             detail.latency_ms.merge(&pair.latency_ms);
@@ -229,67 +297,137 @@ impl<'a> Meter<'a> {
         }
         let total = |of: fn(&PairRow) -> u64| rows().map(of).sum();
         let worst = |of: fn(&PairRow) -> Option<f64>| rows().filter_map(of).reduce(f64::max);
-        figures.set("loss_pct", shortfall_pct(total(|row| row.sent), total(|row| row.delivered)));
-        figures.set("late_pct", shortfall_pct(total(|row| row.sent), total(|row| row.timely)));
+        figures.set(
+            "loss_pct",
+            shortfall_pct(total(|row| row.sent), total(|row| row.delivered)),
+        );
+        figures.set(
+            "late_pct",
+            shortfall_pct(total(|row| row.sent), total(|row| row.timely)),
+        );
         figures.set("latency_mean_ms", detail.latency_ms.mean());
         figures.set("latency_p50_ms", detail.latency_ms.quantile(0.5));
         figures.set("latency_p99_ms", detail.latency_ms.quantile(0.99));
         // A pair that got nothing is the worst off, and has no latency.
         let all_served = rows().all(|row| row.sent == 0 || row.delivered > 0);
-        figures.set("worst_pair_latency_p50_ms", worst(|row| row.latency_p50_ms).filter(|_| all_served));
-        figures.set("worst_pair_loss_pct", worst(|row| shortfall_pct(row.sent, row.delivered)));
-        figures.set("worst_pair_late_pct", worst(|row| shortfall_pct(row.sent, row.timely)));
-        figures.set("pair_latency_mean_ms", mean(rows().filter_map(|row| row.latency_mean_ms)));
-        figures.set("best_pair_latency_mean_ms", mean(rows().filter_map(|row| Some(row.best.as_ref()?.delay_ms))));
+        figures.set(
+            "worst_pair_latency_p50_ms",
+            worst(|row| row.latency_p50_ms).filter(|_| all_served),
+        );
+        figures.set(
+            "worst_pair_loss_pct",
+            worst(|row| shortfall_pct(row.sent, row.delivered)),
+        );
+        figures.set(
+            "worst_pair_late_pct",
+            worst(|row| shortfall_pct(row.sent, row.timely)),
+        );
+        figures.set(
+            "pair_latency_mean_ms",
+            mean(rows().filter_map(|row| row.latency_mean_ms)),
+        );
+        figures.set(
+            "best_pair_latency_mean_ms",
+            mean(rows().filter_map(|row| Some(row.best.as_ref()?.delay_ms))),
+        );
         figures.set("duplicates", self.duplicates as f64);
         figures.set("view_error", self.view_error.0 / self.view_error.1 as f64);
         // Over the whole trial, so that a pair that was rescued before `measure_from` is still the one shown.
         let badness = |row: &&PairRow| {
             let steps = || self.pair(row.from, row.to).steps.iter();
-            let lost: u32 = steps().map(|step| step.sent.saturating_sub(step.delivered)).sum();
+            let lost: u32 = steps()
+                .map(|step| step.sent.saturating_sub(step.delivered))
+                .sum();
             let waited: f32 = steps().map(|step| step.latency_sum_ms).sum();
-            (f64::from(lost) * 2.0 * millis(self.game.shared().config.deadline) + f64::from(waited)) as u64
+            (f64::from(lost) * 2.0 * millis(self.game.shared().config.deadline) + f64::from(waited))
+                as u64
         };
         if let Some(row) = rows().rev().max_by_key(badness) {
             let pair = self.pair(row.from, row.to);
             detail.worst_pair = Some((row.from, row.to));
-            (detail.worst_latency_ms, detail.worst_steps) = (pair.latency_ms.clone(), pair.steps.clone());
+            (detail.worst_latency_ms, detail.worst_steps) =
+                (pair.latency_ms.clone(), pair.steps.clone());
         }
     }
 
     fn route_figures(&self, outcome: &mut Outcome) {
-        let Outcome { figures, detail, .. } = outcome;
+        let Outcome {
+            figures, detail, ..
+        } = outcome;
         let times = || self.changes.iter().map(|change| change.at_ms);
         let config = &self.game.shared().config;
-        let two_windows =
-            if config.mode == laglab_node::Mode::Angel { config.angel.probe_interval * 10 } else { QUIET };
-        let next_times =
-            times().skip(1).chain((self.changes.len() < KEPT_CHANGES).then_some(millis(self.trial.duration)));
-        let settled = times().zip(next_times).find(|(at, next)| next - at >= millis(QUIET.max(two_windows)));
+        let two_windows = if config.mode == laglab_node::Mode::Angel {
+            config.angel.probe_interval * 10
+        } else {
+            QUIET
+        };
+        let next_times = times()
+            .skip(1)
+            .chain((self.changes.len() < KEPT_CHANGES).then_some(millis(self.trial.duration)));
+        let settled = times()
+            .zip(next_times)
+            .find(|(at, next)| next - at >= millis(QUIET.max(two_windows)));
         figures.set("convergence_ms", self.first_order.map(millis));
         figures.set("switch_ms", times().next());
         figures.set("settled_ms", settled.map(|(at, _)| at));
-        figures.set("route_changes", self.pairs.iter().map(|pair| f64::from(pair.changes)).sum::<f64>());
-        figures.set("most_pair_route_changes", self.pairs.iter().map(|pair| f64::from(pair.changes)).reduce(f64::max));
-        if let Some((harmed_at_ms, recovered_at_ms)) = recovery::first_harm(self.trial, self.game, &self.changes) {
+        figures.set(
+            "route_changes",
+            self.pairs
+                .iter()
+                .map(|pair| f64::from(pair.changes))
+                .sum::<f64>(),
+        );
+        figures.set(
+            "most_pair_route_changes",
+            self.pairs
+                .iter()
+                .map(|pair| f64::from(pair.changes))
+                .reduce(f64::max),
+        );
+        if let Some((harmed_at_ms, recovered_at_ms)) =
+            recovery::first_harm(self.trial, self.game, &self.changes)
+        {
             detail.harmed_at_ms = Some(harmed_at_ms);
             figures.set("recovery_ms", recovered_at_ms.map(|at| at - harmed_at_ms));
         }
     }
 
     fn replay(&mut self, worst_pair: Option<(Host, Host)>) -> Option<Replay> {
-        let players: Vec<_> = self.players.iter().copied().take(REPLAYED_PLAYERS).collect();
+        let players: Vec<_> = self
+            .players
+            .iter()
+            .copied()
+            .take(REPLAYED_PLAYERS)
+            .collect();
         // The same eyes in every mode: the first player's, unless the worst link leaves that one out.
-        let observer = worst_pair.filter(|_| players.len() <= 3).map_or(players[0], |(a, b)| a.min(b));
+        let observer = worst_pair
+            .filter(|_| players.len() <= 3)
+            .map_or(players[0], |(a, b)| a.min(b));
         let frame = |(_, at, seen): &View| {
-            let drawn = |host| seen.iter().find(|(id, _)| id.index() == host).map(|&(_, point)| point.into());
+            let drawn = |host| {
+                seen.iter()
+                    .find(|(id, _)| id.index() == host)
+                    .map(|&(_, point)| point.into())
+            };
             (
                 at.as_millis() as u32,
-                players.iter().map(|&host| (self.truth[host].at(*at).position.into(), drawn(host))).collect(),
+                players
+                    .iter()
+                    .map(|&host| (self.truth[host].at(*at).position.into(), drawn(host)))
+                    .collect(),
             )
         };
-        let frames: Vec<_> = self.views.iter().filter(|view| view.0 == observer).map(frame).collect();
-        (!frames.is_empty()).then_some(Replay { observer, players, frames })
+        let frames: Vec<_> = self
+            .views
+            .iter()
+            .filter(|view| view.0 == observer)
+            .map(frame)
+            .collect();
+        (!frames.is_empty()).then_some(Replay {
+            observer,
+            players,
+            frames,
+        })
     }
 }
 

@@ -21,16 +21,26 @@ impl Ways {
     pub fn of(trial: &Trial, members: &[Host]) -> Self {
         let (hosts, mut network) = (trial.hosts.len(), trial.still_network());
         let mut links = vec![None; hosts * hosts];
-        trial.layout.pairs().for_each(|(from, to)| links[from * hosts + to] = network.condition(from, to));
+        trial
+            .layout
+            .pairs()
+            .for_each(|(from, to)| links[from * hosts + to] = network.condition(from, to));
         let cost = |link: &Option<Condition>| {
-            link.filter(|it| it.loss < 1.0).map(|it| millis(it.delay) + 1e-6 - LOSS_MS * (1.0 - it.loss).ln())
+            link.filter(|it| it.loss < 1.0)
+                .map(|it| millis(it.delay) + 1e-6 - LOSS_MS * (1.0 - it.loss).ln())
         };
         let costs: Vec<_> = links.iter().map(cost).collect();
         let members: NodeSet = members.iter().map(|&host| NodeId(host as u8)).collect();
         let tree = |source| {
-            Tree::shortest(source, members.without(source), |from, to| costs[from.index() * hosts + to.index()])
+            Tree::shortest(source, members.without(source), |from, to| {
+                costs[from.index() * hosts + to.index()]
+            })
         };
-        Self { hosts, links, trees: (0..hosts).map(|host| tree(NodeId(host as u8))).collect() }
+        Self {
+            hosts,
+            links,
+            trees: (0..hosts).map(|host| tree(NodeId(host as u8))).collect(),
+        }
     }
 
     pub fn along(&self, from: Host, via: Vec<Host>, to: Host) -> Option<Way> {
@@ -39,7 +49,11 @@ impl Ways {
             let link = self.links[a * self.hosts + b]?;
             (delay_ms, kept) = (delay_ms + millis(link.delay), kept * (1.0 - link.loss));
         }
-        Some(Way { via, delay_ms, loss_pct: 100.0 * (1.0 - kept) })
+        Some(Way {
+            via,
+            delay_ms,
+            loss_pct: 100.0 * (1.0 - kept),
+        })
     }
 
     pub fn direct(&self, from: Host, to: Host) -> Option<Way> {
@@ -48,6 +62,7 @@ impl Ways {
 
     pub fn best(&self, from: Host, to: Host) -> Option<Way> {
         let ((tree, reached), receiver) = (&self.trees[from], NodeId(to as u8));
-        self.along(from, super::hosts_of(&tree.path_to(receiver)), to).filter(|_| reached.contains(receiver))
+        self.along(from, super::hosts_of(&tree.path_to(receiver)), to)
+            .filter(|_| reached.contains(receiver))
     }
 }

@@ -19,36 +19,69 @@ const LOOK: Duration = Duration::from_millis(20);
 type Pair = (Host, Host);
 
 /// Both times in ms. A pair whose link heals before it moves is not waited for.
-pub fn first_harm(trial: &Trial, game: &Game, changes: &[RouteChange]) -> Option<(f64, Option<f64>)> {
+pub fn first_harm(
+    trial: &Trial,
+    game: &Game,
+    changes: &[RouteChange],
+) -> Option<(f64, Option<f64>)> {
     let layout = &trial.layout;
-    let mut times: BTreeSet<_> =
-        layout.changes.iter().map(|(at, _)| *at).chain(trial.lives.iter().map(|event| event.at)).collect();
+    let mut times: BTreeSet<_> = layout
+        .changes
+        .iter()
+        .map(|(at, _)| *at)
+        .chain(trial.lives.iter().map(|event| event.at))
+        .collect();
     if layout.radio.is_some() || !layout.traces.is_empty() {
         let look = LOOK.max(trial.duration / 50_000);
-        times.extend((1..).map(|step| look * step).take_while(|&at| at < trial.duration));
+        times.extend(
+            (1..)
+                .map(|step| look * step)
+                .take_while(|&at| at < trial.duration),
+        );
     }
     times.first()?;
     let mut network = trial.still_network();
     let players = game.shared().players;
-    let pairs: Vec<Pair> =
-        players.iter().flat_map(|a| players.without(a).iter().map(move |b| (a.index(), b.index()))).collect();
-    let mut paths: BTreeMap<Pair, Vec<Host>> =
-        pairs.iter().map(|&pair| (pair, game.server.into_iter().collect())).collect();
-    let mut best: BTreeMap<Pair, Condition> =
-        layout.pairs().filter_map(|(a, b)| Some(((a, b), network.condition(a, b)?))).collect();
+    let pairs: Vec<Pair> = players
+        .iter()
+        .flat_map(|a| {
+            players
+                .without(a)
+                .iter()
+                .map(move |b| (a.index(), b.index()))
+        })
+        .collect();
+    let mut paths: BTreeMap<Pair, Vec<Host>> = pairs
+        .iter()
+        .map(|&pair| (pair, game.server.into_iter().collect()))
+        .collect();
+    let mut best: BTreeMap<Pair, Condition> = layout
+        .pairs()
+        .filter_map(|(a, b)| Some(((a, b), network.condition(a, b)?)))
+        .collect();
     let (mut harmed, mut waiting) = (BTreeSet::<Pair>::new(), BTreeMap::<Pair, f64>::new());
-    let (mut recovered, mut first_harm, mut changes) = (None::<(f64, f64)>, None, changes.iter().peekable());
+    let (mut recovered, mut first_harm, mut changes) =
+        (None::<(f64, f64)>, None, changes.iter().peekable());
     for now in times.into_iter().map(Some).chain([None]) {
         let crosses = |harmed: &BTreeSet<Pair>, (from, to): Pair, via: &[Host]| {
-            [from].iter().chain(via).zip(via.iter().chain([&to])).any(|(&a, &b)| harmed.contains(&(a, b)))
+            [from]
+                .iter()
+                .chain(via)
+                .zip(via.iter().chain([&to]))
+                .any(|(&a, &b)| harmed.contains(&(a, b)))
         };
-        while let Some(change) = changes.next_if(|change| now.is_none_or(|now| change.at_ms <= millis(now))) {
+        while let Some(change) =
+            changes.next_if(|change| now.is_none_or(|now| change.at_ms <= millis(now)))
+        {
             let pair = (change.from, change.to);
             paths.insert(pair, change.via.clone());
             if !crosses(&harmed, pair, &change.via)
                 && let Some(since) = waiting.remove(&pair)
             {
-                recovered = Some((recovered.map_or(since, |(first, _)| first.min(since)), change.at_ms));
+                recovered = Some((
+                    recovered.map_or(since, |(first, _)| first.min(since)),
+                    change.at_ms,
+                ));
             }
         }
         if let Some((since, until)) = recovered.filter(|_| waiting.is_empty()) {
@@ -62,8 +95,14 @@ pub fn first_harm(trial: &Trial, game: &Game, changes: &[RouteChange]) -> Option
         harmed.clear();
         for (&(a, b), best) in &mut best {
             match network.condition(a, b).filter(|_| !down[a] && !down[b]) {
-                Some(link) if link.loss < best.loss + MORE_LOSS && link.delay < best.delay + MORE_DELAY => {
-                    *best = Condition { delay: best.delay.min(link.delay), loss: best.loss.min(link.loss) };
+                Some(link)
+                    if link.loss < best.loss + MORE_LOSS
+                        && link.delay < best.delay + MORE_DELAY =>
+                {
+                    *best = Condition {
+                        delay: best.delay.min(link.delay),
+                        loss: best.loss.min(link.loss),
+                    };
                 }
                 _ => _ = harmed.insert((a, b)),
             }

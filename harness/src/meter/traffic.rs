@@ -9,7 +9,11 @@ use crate::outcome::Figures;
 
 pub fn figures(meter: &Meter, figures: &mut Figures) {
     let config = &meter.game.shared().config;
-    let sealing = if matches!(config.security, Security::Key(_)) { Traffic::AUTHENTICATION as u64 } else { 0 };
+    let sealing = if matches!(config.security, Security::Key(_)) {
+        Traffic::AUTHENTICATION as u64
+    } else {
+        0
+    };
     let sum = |lives: &mut dyn Iterator<Item = &Traffic>, parts: &[fn(&Traffic) -> Tally]| {
         let mut sum = Tally::default();
         lives.for_each(|traffic| parts.iter().for_each(|part| sum += part(traffic)));
@@ -20,25 +24,51 @@ pub fn figures(meter: &Meter, figures: &mut Figures) {
     let of_host = |host: usize| sum(&mut meter.traffic[host].iter(), &everything);
     let wire = |tally: Tally| (tally.bytes + tally.packets * (sealing + HEADERS as u64)) as f64;
 
-    let (sent, game, baseline) = (of_all(&everything), of_all(&[|it| it.game]), of_all(&[|it| it.baseline]));
+    let (sent, game, baseline) = (
+        of_all(&everything),
+        of_all(&[|it| it.game]),
+        of_all(&[|it| it.baseline]),
+    );
     let percent = |bytes: f64| 100.0 * bytes / baseline.bytes as f64;
     // The server modes' baseline has the same headers.
-    let headers =
-        if config.mode != Mode::P2p && !config.mode.has_server() { game.packets * DIRECT_HEADER as u64 } else { 0 };
-    figures.set("overhead_payload_pct", percent((sent.bytes + sent.packets * sealing) as f64 - baseline.bytes as f64));
+    let headers = if config.mode != Mode::P2p && !config.mode.has_server() {
+        game.packets * DIRECT_HEADER as u64
+    } else {
+        0
+    };
+    figures.set(
+        "overhead_payload_pct",
+        percent((sent.bytes + sent.packets * sealing) as f64 - baseline.bytes as f64),
+    );
     figures.set(
         "overhead_wire_pct",
         100.0 * (wire(sent) / (baseline.bytes + baseline.packets * HEADERS as u64) as f64 - 1.0),
     );
     figures.set("overhead_headers_pct", percent(headers as f64));
-    figures.set("overhead_probes_pct", percent(of_all(&[|it| it.probes]).bytes as f64));
-    figures.set("overhead_control_pct", percent(of_all(&[|it| it.control]).bytes as f64));
-    figures.set("overhead_relaying_pct", percent(game.bytes as f64 - (headers + baseline.bytes) as f64));
-    figures.set("overhead_auth_pct", percent((sent.packets * sealing) as f64));
+    figures.set(
+        "overhead_probes_pct",
+        percent(of_all(&[|it| it.probes]).bytes as f64),
+    );
+    figures.set(
+        "overhead_control_pct",
+        percent(of_all(&[|it| it.control]).bytes as f64),
+    );
+    figures.set(
+        "overhead_relaying_pct",
+        percent(game.bytes as f64 - (headers + baseline.bytes) as f64),
+    );
+    figures.set(
+        "overhead_auth_pct",
+        percent((sent.packets * sealing) as f64),
+    );
     figures.set("wire_bytes", wire(sent));
 
-    let uploads =
-        || meter.players.iter().map(|&player| wire(of_host(player)) * 8e-3 / meter.trial.duration.as_secs_f64());
+    let uploads = || {
+        meter
+            .players
+            .iter()
+            .map(|&player| wire(of_host(player)) * 8e-3 / meter.trial.duration.as_secs_f64())
+    };
     figures.set("upload_mean_kbit", mean(uploads()));
     figures.set("upload_max_kbit", uploads().reduce(f64::max));
     if let Some(server) = meter.game.server.map(of_host) {

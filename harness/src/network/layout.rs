@@ -20,7 +20,10 @@ pub struct Pairs {
 
 impl Pairs {
     pub fn iter(&self) -> impl Iterator<Item = (Host, Host)> {
-        self.from.iter().flat_map(|&from| self.to.iter().map(move |&to| (from, to))).filter(|(from, to)| from != to)
+        self.from
+            .iter()
+            .flat_map(|&from| self.to.iter().map(move |&to| (from, to)))
+            .filter(|(from, to)| from != to)
     }
 
     pub fn contains(&self, from: Host, to: Host) -> bool {
@@ -40,7 +43,9 @@ impl Place {
         match self {
             Self::Uplink(host) => format!("{}'s uplink", names[*host]),
             Self::Downlink(host) => format!("{}'s downlink", names[*host]),
-            Self::Bottleneck { name, crossed_by } => format!("{name}, from {}'s side", names[crossed_by.from[0]]),
+            Self::Bottleneck { name, crossed_by } => {
+                format!("{name}, from {}'s side", names[crossed_by.from[0]])
+            }
         }
     }
 }
@@ -82,10 +87,17 @@ impl Layout {
     pub fn link(&self, from: Host, to: Host) -> Option<Link> {
         let measured = self.measured(from, to);
         match (self.listed.get(&(from, to)), &self.delays) {
-            (Some(&entry), _) => {
-                Some(Link { delay: measured.unwrap_or_default(), ..Link::default() }.patched(&self.entries[entry]))
-            }
-            (None, Some(_)) => Some(Link { delay: measured?, ..self.default.unwrap_or_default() }),
+            (Some(&entry), _) => Some(
+                Link {
+                    delay: measured.unwrap_or_default(),
+                    ..Link::default()
+                }
+                .patched(&self.entries[entry]),
+            ),
+            (None, Some(_)) => Some(Link {
+                delay: measured?,
+                ..self.default.unwrap_or_default()
+            }),
             (None, None) => self.default,
         }
     }
@@ -97,18 +109,24 @@ impl Layout {
 
     pub fn pairs(&self) -> impl Iterator<Item = (Host, Host)> + use<> {
         let hosts = self.hosts;
-        (0..hosts).flat_map(move |from| (0..hosts).map(move |to| (from, to))).filter(|(from, to)| from != to)
+        (0..hosts)
+            .flat_map(move |from| (0..hosts).map(move |to| (from, to)))
+            .filter(|(from, to)| from != to)
     }
 
     /// Every setting that any link has at any time.
     pub fn settings(&self) -> impl Iterator<Item = Patch> {
-        let links = self.default.iter().chain(self.shared.iter().map(|shared| &shared.link));
-        links.map(|&link| link.into()).chain(self.entries.iter().copied()).chain(self.changes.iter().filter_map(
-            |(_, action)| match action {
+        let links = self
+            .default
+            .iter()
+            .chain(self.shared.iter().map(|shared| &shared.link));
+        links
+            .map(|&link| link.into())
+            .chain(self.entries.iter().copied())
+            .chain(self.changes.iter().filter_map(|(_, action)| match action {
                 Action::Patch(_, patch) | Action::PatchShared(_, patch) => Some(*patch),
                 _ => None,
-            },
-        ))
+            }))
     }
 
     /// No packet ever crosses the network in less time than this.
@@ -118,15 +136,27 @@ impl Layout {
                 || patch.reorder > Some(0.0)
                 || patch.trace > Some(None)
         };
-        let measured =
-            self.delays.iter().flatten().filter(|ms| !ms.is_nan()).map(|ms| Duration::from_secs_f64(ms / 1e3));
+        let measured = self
+            .delays
+            .iter()
+            .flatten()
+            .filter(|ms| !ms.is_nan())
+            .map(|ms| Duration::from_secs_f64(ms / 1e3));
         let unmeasured = self.delays.is_none().then_some(Duration::ZERO);
-        let listed = self.entries.iter().filter_map(|patch| patch.delay.or(unmeasured));
-        let own = self.default.and_then(|link| unmeasured.and(Some(link.delay))).into_iter().chain(listed);
+        let listed = self
+            .entries
+            .iter()
+            .filter_map(|patch| patch.delay.or(unmeasured));
+        let own = self
+            .default
+            .and_then(|link| unmeasured.and(Some(link.delay)))
+            .into_iter()
+            .chain(listed);
         let changed = self.changes.iter().filter_map(|(_, action)| match action {
-            Action::Patch(pairs, patch) => {
-                patch.delay.or(pairs.iter().any(|(from, to)| self.link(from, to).is_none()).then_some(Duration::ZERO))
-            }
+            Action::Patch(pairs, patch) => patch.delay.or(pairs
+                .iter()
+                .any(|(from, to)| self.link(from, to).is_none())
+                .then_some(Duration::ZERO)),
             _ => None,
         });
         if self.settings().any(hastens) {

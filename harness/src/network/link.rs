@@ -112,7 +112,13 @@ settings! {
 impl Link {
     /// Whether it does nothing but delay every packet alike.
     pub fn is_plain(&self) -> bool {
-        *self == Self { delay: self.delay, jitter_shape: self.jitter_shape, burst: self.burst, ..Self::default() }
+        *self
+            == Self {
+                delay: self.delay,
+                jitter_shape: self.jitter_shape,
+                burst: self.burst,
+                ..Self::default()
+            }
     }
 
     /// Gilbert's chances of entering and of leaving the losing state, where losses come in bursts. If independent
@@ -126,6 +132,8 @@ impl Link {
     /// Without a `queue`: 100 ms of full-size packets, but at least Dummynet's 50, or 1,000 where CoDel keeps it short.
     pub fn capacity(&self, rate: f64) -> Capacity {
         let least = if self.aqm == Aqm::Codel { 1000 } else { 50 };
-        self.queue.unwrap_or(Capacity::Packets(((rate * 0.1 / f64::from(FULL_MTU * 8)) as u64).max(least)))
+        self.queue.unwrap_or(Capacity::Packets(
+            ((rate * 0.1 / f64::from(FULL_MTU * 8)) as u64).max(least),
+        ))
     }
 }

@@ -26,7 +26,8 @@ impl Track {
     /// Gives up what was planned after `time`, and stays where the host then is.
     pub fn stop(&mut self, time: f64) -> Point {
         let here = self.at(time);
-        self.0.truncate(self.0.partition_point(|point| point.0 <= time).max(1));
+        self.0
+            .truncate(self.0.partition_point(|point| point.0 <= time).max(1));
         self.arrive(time, here);
         here
     }

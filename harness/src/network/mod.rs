@@ -96,7 +96,8 @@ impl<P: Clone> Network<P> {
     /// A network in its first state, which it keeps until [`Self::start`]. Throughput is kept in steps of `step`.
     pub fn new(layout: Layout, seed: u64, now: Time, step: Duration) -> Self {
         let (pairs, next_change) = (layout.hosts * layout.hosts, layout.changes.len());
-        let (ledger, stages, routes, medium, between_hops, arriving, memory, longest_transit) = Default::default();
+        let (ledger, stages, routes, medium, between_hops, arriving, memory, longest_transit) =
+            Default::default();
         let (route_of, cut) = (vec![0; pairs], vec![false; pairs]);
         let mut network = Self {
             layout,
@@ -128,27 +129,54 @@ impl<P: Clone> Network<P> {
 
     fn reset(&mut self, zero: Time) {
         self.zero = zero;
-        self.routes.drain(..).for_each(|route| self.route_of[route.ends.0 * self.layout.hosts + route.ends.1] = 0);
+        self.routes
+            .drain(..)
+            .for_each(|route| self.route_of[route.ends.0 * self.layout.hosts + route.ends.1] = 0);
         let stage = |(index, shared): (usize, &Shared)| {
             let weather = match &shared.place {
-                Place::Uplink(host) | Place::Downlink(host) => derive_seed(self.seed, "access spells", *host as u64),
+                Place::Uplink(host) | Place::Downlink(host) => {
+                    derive_seed(self.seed, "access spells", *host as u64)
+                }
                 Place::Bottleneck { name, .. } => derive_seed(self.seed, name, 0),
             };
-            Stage::new(shared.link, derive_seed(self.seed, "shared", index as u64), weather, zero)
+            Stage::new(
+                shared.link,
+                derive_seed(self.seed, "shared", index as u64),
+                weather,
+                zero,
+            )
         };
         self.stages = self.layout.shared.iter().enumerate().map(stage).collect();
-        self.medium = self.layout.radio.as_ref().map(|_| Medium::new(self.layout.hosts, self.seed, zero));
+        self.medium = self
+            .layout
+            .radio
+            .as_ref()
+            .map(|_| Medium::new(self.layout.hosts, self.seed, zero));
     }
 
     fn route(&mut self, from: Host, to: Host) -> usize {
         let pair = from * self.layout.hosts + to;
         if self.route_of[pair] == 0 {
             let (link, own) = (self.layout.link(from, to), self.stages.len());
-            let seed = |purpose, a: Host, b: Host| derive_seed(self.seed, purpose, (a << 16 | b) as u64);
-            let seeds = (seed("link", from, to), seed("spells", from.min(to), from.max(to)));
-            self.stages.push(Stage::new(link.unwrap_or_default(), seeds.0, seeds.1, self.zero));
+            let seed =
+                |purpose, a: Host, b: Host| derive_seed(self.seed, purpose, (a << 16 | b) as u64);
+            let seeds = (
+                seed("link", from, to),
+                seed("spells", from.min(to), from.max(to)),
+            );
+            self.stages.push(Stage::new(
+                link.unwrap_or_default(),
+                seeds.0,
+                seeds.1,
+                self.zero,
+            ));
             let shared = |test: &dyn Fn(&Place) -> bool| -> SmallVec<[Hop; 2]> {
-                let crossed = self.layout.shared.iter().enumerate().filter(|(_, shared)| test(&shared.place));
+                let crossed = self
+                    .layout
+                    .shared
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, shared)| test(&shared.place));
                 crossed.map(|(index, _)| Hop::Stage(index as u32)).collect()
             };
             let mut hops = shared(&|place| *place == Place::Uplink(from));
@@ -158,7 +186,12 @@ impl<P: Clone> Network<P> {
             hops.extend(self.medium.as_ref().map(|_| Hop::Air));
             hops.push(Hop::Stage(own as u32));
             hops.extend(shared(&|place| *place == Place::Downlink(to)));
-            self.routes.push(Route { ends: (from, to), own, exists: link.is_some(), hops });
+            self.routes.push(Route {
+                ends: (from, to),
+                own,
+                exists: link.is_some(),
+                hops,
+            });
             self.route_of[pair] = self.routes.len() as u32;
         }
         self.route_of[pair] as usize - 1
@@ -172,7 +205,12 @@ impl<P: Clone> Network<P> {
     }
 
     fn change_due(&self) -> Option<Time> {
-        self.starts_at.or_else(|| self.layout.changes.get(self.next_change).map(|(at, _)| self.zero + *at))
+        self.starts_at.or_else(|| {
+            self.layout
+                .changes
+                .get(self.next_change)
+                .map(|(at, _)| self.zero + *at)
+        })
     }
 
     /// Brings the network up to `now`: makes the changes due, and moves packets on from hop to hop.
@@ -180,8 +218,11 @@ impl<P: Clone> Network<P> {
         loop {
             let change = self.change_due().filter(|&due| due <= now);
             let before_change = |due: &Time| change.is_none_or(|change| *due < change);
-            if let Some((due, packet)) =
-                self.between_hops.next_time().filter(before_change).and_then(|_| self.between_hops.take(now))
+            if let Some((due, packet)) = self
+                .between_hops
+                .next_time()
+                .filter(before_change)
+                .and_then(|_| self.between_hops.take(now))
             {
                 self.enter_hop(due, packet);
             } else if let Some(due) = change {
@@ -208,9 +249,9 @@ impl<P: Clone> Network<P> {
                 }
             }
             Action::PatchShared(index, patch) => self.stages[index].change(now, &patch),
-            Action::Partition(pairs) => {
-                pairs.iter().for_each(|(from, to)| self.cut[from * self.layout.hosts + to] = true)
-            }
+            Action::Partition(pairs) => pairs
+                .iter()
+                .for_each(|(from, to)| self.cut[from * self.layout.hosts + to] = true),
             Action::Heal => self.cut.fill(false),
         }
     }
@@ -220,7 +261,9 @@ impl<P: Clone> Network<P> {
         self.advance(now);
         let route = self.route(from, to);
         let start = (FULL_MTU, self.medium.is_none());
-        self.stages_of(route).fold(start, |(mtu, plain), stage| (mtu.min(stage.link.mtu), plain && stage.plain))
+        self.stages_of(route).fold(start, |(mtu, plain), stage| {
+            (mtu.min(stage.link.mtu), plain && stage.plain)
+        })
     }
 
     /// A pair's path as of the last [`Self::advance`], if it has one.
@@ -231,20 +274,33 @@ impl<P: Clone> Network<P> {
             .as_ref()
             .zip(self.layout.radio.as_ref())
             .map(|(air, radio)| air.condition(radio, now, from, to));
-        let (mut delay, mut kept) = air.map_or((Duration::ZERO, 1.0), |air| (air.delay, 1.0 - air.loss));
+        let (mut delay, mut kept) =
+            air.map_or((Duration::ZERO, 1.0), |air| (air.delay, 1.0 - air.loss));
         for stage in self.stages_of(route) {
             let (own_delay, loss) = stage.setting(now, traces);
-            (delay, kept) = (delay + own_delay + stage.outage(now, traces), kept * (1.0 - loss));
+            (delay, kept) = (
+                delay + own_delay + stage.outage(now, traces),
+                kept * (1.0 - loss),
+            );
         }
         let open = self.routes[route].exists && !self.cut[from * self.layout.hosts + to];
-        open.then_some(Condition { delay, loss: 1.0 - kept })
+        open.then_some(Condition {
+            delay,
+            loss: 1.0 - kept,
+        })
     }
 
     /// A pair's own link as of the last [`Self::advance`]. Across a partition it loses everything.
     pub fn own_link(&mut self, from: Host, to: Host) -> Option<Link> {
         let route = self.route(from, to);
-        let link = self.routes[route].exists.then(|| self.stages[self.routes[route].own].link)?;
-        Some(if self.cut[from * self.layout.hosts + to] { Link { loss: 1.0, ..link } } else { link })
+        let link = self.routes[route]
+            .exists
+            .then(|| self.stages[self.routes[route].own].link)?;
+        Some(if self.cut[from * self.layout.hosts + to] {
+            Link { loss: 1.0, ..link }
+        } else {
+            link
+        })
     }
 
     pub fn send(&mut self, now: Time, from: Host, to: Host, size: u32, content: P) {
@@ -257,11 +313,26 @@ impl<P: Clone> Network<P> {
             () => {
                 self.ledger.offered += 1;
                 self.memory += u64::from(size) + BOOKKEEPING;
-                return self.enter_hop(now, Packet { from, to, size, corruption: None, content, entered: now, hop: 0 });
+                return self.enter_hop(
+                    now,
+                    Packet {
+                        from,
+                        to,
+                        size,
+                        corruption: None,
+                        content,
+                        entered: now,
+                        hop: 0,
+                    },
+                );
             }
         };
         self.ledger.turn_away(refusal, 1);
-        *self.stages[self.routes[route].own].usage.dropped.entry(refusal).or_default() += 1;
+        *self.stages[self.routes[route].own]
+            .usage
+            .dropped
+            .entry(refusal)
+            .or_default() += 1;
     }
 
     /// Sends a copy to each host that `from` has a link to.
@@ -292,15 +363,19 @@ impl<P: Clone> Network<P> {
         let Route { own, ref hops, .. } = self.routes[route];
         let hop = hops[usize::from(packet.hop)];
         // What the air does is booked to the pair's own link.
-        let index = if let Hop::Stage(index) = hop { index as usize } else { own };
+        let index = if let Hop::Stage(index) = hop {
+            index as usize
+        } else {
+            own
+        };
         let stage = &mut self.stages[index];
         let exit = match (hop, &mut self.medium, &self.layout.radio) {
-            (Hop::Air, Some(medium), Some(radio)) => {
-                medium.pass(radio, now, packet.from, packet.to, packet.size).map(|times| {
+            (Hop::Air, Some(medium), Some(radio)) => medium
+                .pass(radio, now, packet.from, packet.to, packet.size)
+                .map(|times| {
                     stage.usage.waited(times.0 - now);
                     times.1
-                })
-            }
+                }),
             _ => stage.pass(now, packet.size, &self.layout.traces),
         };
         let exit = match exit {
@@ -317,7 +392,8 @@ impl<P: Clone> Network<P> {
             }
             stage.usage.packets += 1;
             stage.usage.bytes += u64::from(packet.size);
-            let step = ((exit - self.zero).as_nanos() as u64 / self.step.as_nanos() as u64) as usize;
+            let step =
+                ((exit - self.zero).as_nanos() as u64 / self.step.as_nanos() as u64) as usize;
             if index < TIMED_LINKS && step < MAX_STEPS {
                 let steps = &mut stage.usage.bytes_by_step;
                 steps.resize(steps.len().max(step + 1), 0);
@@ -326,8 +402,12 @@ impl<P: Clone> Network<P> {
         }
         self.longest_transit = self.longest_transit.max(exit - packet.entered);
         packet.hop += 1;
-        if usize::from(packet.hop) == hops.len() { &mut self.arriving } else { &mut self.between_hops }
-            .add(exit, packet);
+        if usize::from(packet.hop) == hops.len() {
+            &mut self.arriving
+        } else {
+            &mut self.between_hops
+        }
+        .add(exit, packet);
     }
 
     /// When a packet next arrives or moves on.
@@ -342,7 +422,10 @@ impl<P: Clone> Network<P> {
 
     /// As [`Self::next_time`], leaving out all up to `time`.
     pub fn time_after(&self, time: Time) -> Option<Time> {
-        Time::earliest([self.arriving.time_after(time), self.between_hops.time_after(time)])
+        Time::earliest([
+            self.arriving.time_after(time),
+            self.between_hops.time_after(time),
+        ])
     }
 
     /// A packet that is due at its receiver by `now`, with the time when it was. Call [`Self::advance`] first.
@@ -362,10 +445,25 @@ impl<P: Clone> Network<P> {
     /// The ledger, and the use of each link that carried anything, by its name.
     pub fn close(self, names: &[String]) -> (Ledger, Vec<(String, Usage)>) {
         let in_flight = (self.arriving.count() + self.between_hops.count()) as u64;
-        let shared = self.layout.shared.iter().map(|shared| shared.place.describe(names));
-        let pairs = self.routes.iter().map(|route| format!("{} > {}", names[route.ends.0], names[route.ends.1]));
-        let links = shared.chain(pairs).zip(self.stages.into_iter().map(|stage| stage.usage));
+        let shared = self
+            .layout
+            .shared
+            .iter()
+            .map(|shared| shared.place.describe(names));
+        let pairs = self
+            .routes
+            .iter()
+            .map(|route| format!("{} > {}", names[route.ends.0], names[route.ends.1]));
+        let links = shared
+            .chain(pairs)
+            .zip(self.stages.into_iter().map(|stage| stage.usage));
         let used = links.filter(|(_, usage)| usage.packets > 0 || !usage.dropped.is_empty());
-        (Ledger { in_flight, ..self.ledger }, used.collect())
+        (
+            Ledger {
+                in_flight,
+                ..self.ledger
+            },
+            used.collect(),
+        )
     }
 }

@@ -34,7 +34,9 @@ impl Queue {
         link: &Link,
         trace: Option<(&Trace, Time)>,
     ) -> Result<(Time, Time), Cause> {
-        let Some(rate) = trace.and_then(|(trace, _)| trace.mean_rate()).or(link.rate) else { return Ok((now, now)) };
+        let Some(rate) = trace.and_then(|(trace, _)| trace.mean_rate()).or(link.rate) else {
+            return Ok((now, now));
+        };
         while let Some((_, size)) = self.waiting.pop_front_if(|(turn, _)| *turn <= now) {
             self.waiting_bytes -= u64::from(size);
         }
@@ -58,7 +60,12 @@ impl Queue {
         }
         self.free_at = match trace {
             Some((trace, origin)) => {
-                origin + Duration::from_nanos(trace.finish(&mut self.cursor, (turn - origin).as_nanos() as u64, size))
+                origin
+                    + Duration::from_nanos(trace.finish(
+                        &mut self.cursor,
+                        (turn - origin).as_nanos() as u64,
+                        size,
+                    ))
             }
             None => {
                 let nanos = f64::from(size) * 8e9 / rate + self.carry;
@@ -91,14 +98,20 @@ impl Codel {
             (self.above_until, self.dropping) = (None, false);
             return false;
         }
-        if now < *self.above_until.get_or_insert(now + CODEL_INTERVAL) || (self.dropping && now < self.drop_at) {
+        if now < *self.above_until.get_or_insert(now + CODEL_INTERVAL)
+            || (self.dropping && now < self.drop_at)
+        {
             return false;
         }
         if std::mem::replace(&mut self.dropping, true) {
             self.count += 1;
         } else {
             let lately = self.count - self.last_count;
-            self.count = if lately > 1 && now - self.drop_at < CODEL_INTERVAL * 16 { lately } else { 1 };
+            self.count = if lately > 1 && now - self.drop_at < CODEL_INTERVAL * 16 {
+                lately
+            } else {
+                1
+            };
             (self.last_count, self.drop_at) = (self.count, now);
         }
         self.drop_at += CODEL_INTERVAL.div_f64(f64::from(self.count).sqrt());

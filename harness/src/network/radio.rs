@@ -42,8 +42,11 @@ pub struct Wall {
 
 impl Wall {
     fn blocks(&self, a: Point, b: Point) -> bool {
-        let left = |p: Point, q: Point, r: Point| (q.x - p.x) * (r.y - p.y) - (q.y - p.y) * (r.x - p.x) > 0.0;
-        left(a, b, self.from) != left(a, b, self.to) && left(self.from, self.to, a) != left(self.from, self.to, b)
+        let left = |p: Point, q: Point, r: Point| {
+            (q.x - p.x) * (r.y - p.y) - (q.y - p.y) * (r.x - p.x) > 0.0
+        };
+        left(a, b, self.from) != left(a, b, self.to)
+            && left(self.from, self.to, a) != left(self.from, self.to, b)
     }
 }
 
@@ -59,15 +62,21 @@ pub struct Radio {
 
 /// A standard normal value that drifts smoothly, is new after each whole step, and depends on nothing but its arguments.
 fn drift(seed: u64, steps: f64) -> f64 {
-    let knot = |index: u64| Xoshiro256PlusPlus::seed_from_u64(seed ^ index).sample::<f64, _>(StandardNormal);
+    let knot = |index: u64| {
+        Xoshiro256PlusPlus::seed_from_u64(seed ^ index).sample::<f64, _>(StandardNormal)
+    };
     let (rising, falling) = (steps.fract() * FRAC_PI_2).sin_cos();
     knot(steps as u64) * falling + knot(steps as u64 + 1) * rising
 }
 
 /// One attempt's airtime at the rate that this signal allows, and that rate's sensitivity.
 fn sending_at(signal: f64, size: u32) -> (Duration, f64) {
-    let (mbit, sensitivity) = RATES.into_iter().find(|rate| signal >= rate.1 + RATE_MARGIN_DB).unwrap_or(RATES[3]);
-    let airtime = FIXED_AIRTIME + Duration::from_secs_f64(f64::from((size + FRAMING_BYTES) * 8) / mbit / 1e6);
+    let (mbit, sensitivity) = RATES
+        .into_iter()
+        .find(|rate| signal >= rate.1 + RATE_MARGIN_DB)
+        .unwrap_or(RATES[3]);
+    let airtime =
+        FIXED_AIRTIME + Duration::from_secs_f64(f64::from((size + FRAMING_BYTES) * 8) / mbit / 1e6);
     (airtime, sensitivity)
 }
 
@@ -91,10 +100,17 @@ struct Sender {
 
 impl Medium {
     pub fn new(hosts: usize, seed: u64, zero: Time) -> Self {
-        let sender =
-            |host| Sender { rng: ChaCha8Rng::seed_from_u64(derive_seed(seed, "radio", host)), held: [].into() };
+        let sender = |host| Sender {
+            rng: ChaCha8Rng::seed_from_u64(derive_seed(seed, "radio", host)),
+            held: [].into(),
+        };
         let senders = (0..hosts as u64).map(sender).collect();
-        Self { seed: derive_seed(seed, "fading", 0), zero, senders, booked: BTreeMap::new() }
+        Self {
+            seed: derive_seed(seed, "fading", 0),
+            zero,
+            senders,
+            booked: BTreeMap::new(),
+        }
     }
 
     /// Both directions of a pair fade alike.
@@ -104,10 +120,26 @@ impl Medium {
 
     pub fn signal_dbm(&self, radio: &Radio, now: Time, from: Host, to: Host) -> f64 {
         let seconds = (now - self.zero).as_secs_f64();
-        let (a, b) = (radio.tracks[from.min(to)].at(seconds), radio.tracks[from.max(to)].at(seconds));
-        let walls: f64 = radio.walls.iter().filter(|wall| wall.blocks(a, b)).map(|wall| wall.loss_db).sum();
-        let shadow = radio.shadowing_db * drift(self.pair_seed(from, to), seconds / radio.shadowing_time.as_secs_f64());
-        radio.power_dbm - LOSS_AT_1M_DB - 10.0 * radio.exponent * a.distance(b).max(1.0).log10() - walls + shadow
+        let (a, b) = (
+            radio.tracks[from.min(to)].at(seconds),
+            radio.tracks[from.max(to)].at(seconds),
+        );
+        let walls: f64 = radio
+            .walls
+            .iter()
+            .filter(|wall| wall.blocks(a, b))
+            .map(|wall| wall.loss_db)
+            .sum();
+        let shadow = radio.shadowing_db
+            * drift(
+                self.pair_seed(from, to),
+                seconds / radio.shadowing_time.as_secs_f64(),
+            );
+        radio.power_dbm
+            - LOSS_AT_1M_DB
+            - 10.0 * radio.exponent * a.distance(b).max(1.0).log10()
+            - walls
+            + shadow
     }
 
     /// What a small packet would meet on idle air now: a first attempt's mean time, and the share that would run out of
@@ -115,12 +147,28 @@ impl Medium {
     pub fn condition(&self, radio: &Radio, now: Time, from: Host, to: Host) -> Condition {
         let signal = self.signal_dbm(radio, now, from, to);
         let (airtime, sensitivity) = sending_at(signal, SMALL_PACKET);
-        Condition { delay: airtime + SLOT * 31 / 2, loss: failure_chance(signal - sensitivity).powi(ATTEMPTS as i32) }
+        Condition {
+            delay: airtime + SLOT * 31 / 2,
+            loss: failure_chance(signal - sensitivity).powi(ATTEMPTS as i32),
+        }
     }
 
     /// When the packet's turn comes at its sender, and when it arrives.
-    pub fn pass(&mut self, radio: &Radio, now: Time, from: Host, to: Host, size: u32) -> Result<(Time, Time), Cause> {
-        while self.booked.first_entry().filter(|first| *first.get() <= now).map(|first| first.remove()).is_some() {}
+    pub fn pass(
+        &mut self,
+        radio: &Radio,
+        now: Time,
+        from: Host,
+        to: Host,
+        size: u32,
+    ) -> Result<(Time, Time), Cause> {
+        while self
+            .booked
+            .first_entry()
+            .filter(|first| *first.get() <= now)
+            .map(|first| first.remove())
+            .is_some()
+        {}
         let held = &mut self.senders[from].held;
         while held.pop_front_if(|done| *done <= now).is_some() {}
         if held.len() >= QUEUE_PACKETS {
@@ -133,16 +181,30 @@ impl Medium {
         let arrived = (0..ATTEMPTS).any(|attempt| {
             let backoff = SLOT * self.senders[from].rng.random_range(0..32 << attempt.min(5));
             time = self.book(time + backoff, airtime);
-            let fade = FADING_DB * drift(!self.pair_seed(from, to), (time - self.zero).as_secs_f64() / FADING_SECONDS);
-            !self.senders[from].rng.random_bool(failure_chance(signal + fade - sensitivity))
+            let fade = FADING_DB
+                * drift(
+                    !self.pair_seed(from, to),
+                    (time - self.zero).as_secs_f64() / FADING_SECONDS,
+                );
+            !self.senders[from]
+                .rng
+                .random_bool(failure_chance(signal + fade - sensitivity))
         });
         self.senders[from].held.push_back(time);
-        if arrived { Ok((turn, time)) } else { Err(Cause::WeakSignal) }
+        if arrived {
+            Ok((turn, time))
+        } else {
+            Err(Cause::WeakSignal)
+        }
     }
 
     /// Takes the first free stretch of air from `earliest` on, and returns its end.
     fn book(&mut self, earliest: Time, airtime: Duration) -> Time {
-        let mut start = self.booked.range(..earliest).next_back().map_or(earliest, |(_, &end)| end.max(earliest));
+        let mut start = self
+            .booked
+            .range(..earliest)
+            .next_back()
+            .map_or(earliest, |(_, &end)| end.max(earliest));
         for (&taken, &end) in self.booked.range(earliest..) {
             if start + airtime <= taken {
                 break;

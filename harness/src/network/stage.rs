@@ -43,7 +43,9 @@ struct Weather {
 
 impl Weather {
     fn is_bad(&mut self, now: Time, spells: &Spells) -> bool {
-        let length = |rng: &mut ChaCha8Rng, bad| if bad { spells.bad } else { spells.good }.mul_f64(rng.sample(Exp1));
+        let length = |rng: &mut ChaCha8Rng, bad| {
+            if bad { spells.bad } else { spells.good }.mul_f64(rng.sample(Exp1))
+        };
         let (rng, bad, until) = self.current.get_or_insert_with(|| {
             let mut rng = Box::new(ChaCha8Rng::seed_from_u64(self.seed));
             let bad = rng.random_bool(spells.bad.div_duration_f64(spells.good + spells.bad));
@@ -61,7 +63,11 @@ impl Weather {
 impl Stage {
     pub fn new(link: Link, seed: u64, weather_seed: u64, zero: Time) -> Self {
         let (usage, rng, losing, queue, overrides) = Default::default();
-        let weather = Weather { seed: weather_seed, current: None, origin: zero };
+        let weather = Weather {
+            seed: weather_seed,
+            current: None,
+            origin: zero,
+        };
         Self {
             link,
             plain: link.is_plain(),
@@ -96,7 +102,8 @@ impl Stage {
     }
 
     fn rng(&mut self) -> &mut ChaCha8Rng {
-        self.rng.get_or_insert_with(|| Box::new(ChaCha8Rng::seed_from_u64(self.seed)))
+        self.rng
+            .get_or_insert_with(|| Box::new(ChaCha8Rng::seed_from_u64(self.seed)))
     }
 
     pub fn happens(&mut self, chance: f64) -> bool {
@@ -109,22 +116,34 @@ impl Stage {
 
     /// The delay and loss in force, before any chance.
     pub fn setting(&self, now: Time, traces: &[Arc<Trace>]) -> (Duration, f64) {
-        let traced = self.link.trace.map(|trace| traces[trace].state((now - self.trace_origin).as_nanos() as u64));
+        let traced = self
+            .link
+            .trace
+            .map(|trace| traces[trace].state((now - self.trace_origin).as_nanos() as u64));
         let (delay, loss) = traced.unwrap_or_default();
-        let (delay, loss) = (delay.filter(|_| !self.overrides.delay), loss.filter(|_| !self.overrides.loss));
-        (delay.unwrap_or(self.link.delay), loss.unwrap_or(self.link.loss))
+        let (delay, loss) = (
+            delay.filter(|_| !self.overrides.delay),
+            loss.filter(|_| !self.overrides.loss),
+        );
+        (
+            delay.unwrap_or(self.link.delay),
+            loss.unwrap_or(self.link.loss),
+        )
     }
 
     /// The trace that limits the rate, if one does.
     fn pacing<'a>(&self, traces: &'a [Arc<Trace>]) -> Option<&'a Trace> {
-        Some(&*traces[self.link.trace?]).filter(|trace| !self.overrides.rate && trace.mean_rate().is_some())
+        Some(&*traces[self.link.trace?])
+            .filter(|trace| !self.overrides.rate && trace.mean_rate().is_some())
     }
 
     /// How long a lone small packet would wait for a trace to let it through.
     pub fn outage(&self, now: Time, traces: &[Arc<Trace>]) -> Duration {
         let start = (now - self.trace_origin).as_nanos() as u64;
         let trace = self.pacing(traces);
-        Duration::from_nanos(trace.map_or(0, |trace| trace.finish(&mut Default::default(), start, 1) - start))
+        Duration::from_nanos(trace.map_or(0, |trace| {
+            trace.finish(&mut Default::default(), start, 1) - start
+        }))
     }
 
     /// When a packet that enters at `now` comes out.
@@ -134,7 +153,10 @@ impl Stage {
             return Ok(self.last_exit);
         }
         let (mut delay, loss) = self.setting(now, traces);
-        let spell = self.link.spells.filter(|spells| self.weather.is_bad(now, spells));
+        let spell = self
+            .link
+            .spells
+            .filter(|spells| self.weather.is_bad(now, spells));
         if self.loses(loss) || spell.is_some_and(|spell| self.happens(spell.loss)) {
             return Err(Cause::Loss);
         }
@@ -147,7 +169,11 @@ impl Stage {
         delay += spell.map_or(Duration::ZERO, |spell| spell.delay);
         let exit = sent + self.jittered(delay);
         self.last_exit = self.last_exit.max(exit);
-        Ok(if self.link.keep_order { self.last_exit } else { exit })
+        Ok(if self.link.keep_order {
+            self.last_exit
+        } else {
+            exit
+        })
     }
 
     fn loses(&mut self, loss: f64) -> bool {
@@ -172,7 +198,9 @@ impl Stage {
         let deviation = match shape {
             JitterShape::Uniform => rng.random_range(-1.0..1.0) * 3_f64.sqrt(),
             JitterShape::Normal => rng.sample(StandardNormal),
-            JitterShape::LongTail => (rng.sample::<f64, _>(StandardNormal).exp() - e.sqrt()) / (e * e - e).sqrt(),
+            JitterShape::LongTail => {
+                (rng.sample::<f64, _>(StandardNormal).exp() - e.sqrt()) / (e * e - e).sqrt()
+            }
         };
         Duration::from_secs_f64((delay.as_secs_f64() + jitter * deviation).max(0.0))
     }

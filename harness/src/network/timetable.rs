@@ -14,7 +14,12 @@ pub struct Timetable<T> {
 
 impl<T> Default for Timetable<T> {
     fn default() -> Self {
-        Self { order: BinaryHeap::new(), slots: Vec::new(), vacant: Vec::new(), added: 0 }
+        Self {
+            order: BinaryHeap::new(),
+            slots: Vec::new(),
+            vacant: Vec::new(),
+            added: 0,
+        }
     }
 }
 
@@ -38,7 +43,10 @@ impl<T> Timetable<T> {
         fn search(heap: &[Reverse<(Time, u64, u32)>], place: usize, time: Time) -> Option<Time> {
             match heap.get(place)?.0.0 {
                 due if due > time => Some(due),
-                _ => Time::earliest([search(heap, 2 * place + 1, time), search(heap, 2 * place + 2, time)]),
+                _ => Time::earliest([
+                    search(heap, 2 * place + 1, time),
+                    search(heap, 2 * place + 2, time),
+                ]),
             }
         }
         search(self.order.as_slice(), 0, time)

@@ -36,7 +36,9 @@ pub struct Cursor {
 
 impl Table {
     fn row(&self, time: u64) -> usize {
-        self.starts.partition_point(|&start| start <= time % self.period) - 1
+        self.starts
+            .partition_point(|&start| start <= time % self.period)
+            - 1
     }
 
     pub fn length_of(&self, row: usize) -> u64 {
@@ -53,7 +55,8 @@ fn first_chance_from(chances: &[u32], time: u64) -> u64 {
     let (ms, period) = (time.div_ceil(MS), u64::from(chances[chances.len() - 1]));
     // The last chances of one lap fall at the very start of the next.
     let lap = ms.saturating_sub(1) / period;
-    lap * chances.len() as u64 + chances.partition_point(|&at| u64::from(at) < ms - lap * period) as u64
+    lap * chances.len() as u64
+        + chances.partition_point(|&at| u64::from(at) < ms - lap * period) as u64
 }
 
 impl Trace {
@@ -78,12 +81,21 @@ impl Trace {
     pub fn longest_gap(&self) -> Duration {
         Duration::from_nanos(match self {
             Self::Chances(chances) => {
-                u64::from(chances.windows(2).map(|pair| pair[1] - pair[0]).fold(chances[0], u32::max)) * MS
+                u64::from(
+                    chances
+                        .windows(2)
+                        .map(|pair| pair[1] - pair[0])
+                        .fold(chances[0], u32::max),
+                ) * MS
             }
             Self::Table(table) => {
                 let rows = table.rates.iter().enumerate();
                 let runs = rows.clone().chain(rows).scan(0, |run, (row, &rate)| {
-                    *run = if rate == 0.0 { *run + table.length_of(row) } else { 0 };
+                    *run = if rate == 0.0 {
+                        *run + table.length_of(row)
+                    } else {
+                        0
+                    };
                     Some(*run)
                 });
                 runs.max().unwrap_or(0)
@@ -93,9 +105,14 @@ impl Trace {
 
     /// The delay and the loss that it sets at a time.
     pub fn state(&self, time: u64) -> (Option<Duration>, Option<f64>) {
-        let Self::Table(table) = self else { return (None, None) };
+        let Self::Table(table) = self else {
+            return (None, None);
+        };
         let row = table.row(time);
-        let delay = table.delays_ms.get(row).map(|&ms| Duration::from_secs_f64(f64::from(ms) / 1e3));
+        let delay = table
+            .delays_ms
+            .get(row)
+            .map(|&ms| Duration::from_secs_f64(f64::from(ms) / 1e3));
         (delay, table.losses.get(row).map(|&loss| loss.into()))
     }
 
@@ -104,15 +121,22 @@ impl Trace {
         match self {
             Self::Chances(chances) => {
                 if time_of(chances, cursor.chance) < start {
-                    *cursor = Cursor { chance: first_chance_from(chances, start), used: 0 };
+                    *cursor = Cursor {
+                        chance: first_chance_from(chances, start),
+                        used: 0,
+                    };
                 }
                 let total = cursor.used + bytes;
                 let further = total.saturating_sub(1) / FULL_MTU;
-                *cursor = Cursor { chance: cursor.chance + u64::from(further), used: total - further * FULL_MTU };
+                *cursor = Cursor {
+                    chance: cursor.chance + u64::from(further),
+                    used: total - further * FULL_MTU,
+                };
                 time_of(chances, cursor.chance)
             }
             Self::Table(table) => {
-                let (mut time, mut row, mut bits) = (start, table.row(start), f64::from(bytes) * 8.0);
+                let (mut time, mut row, mut bits) =
+                    (start, table.row(start), f64::from(bytes) * 8.0);
                 // Whole laps first, so that a very slow trace takes no longer to work out.
                 let lap_bits = table.mean_rate.unwrap_or(f64::INFINITY) * table.period as f64 / 1e9;
                 let laps = (bits / lap_bits).ceil() - 1.0;
@@ -125,7 +149,11 @@ impl Trace {
                     if rate > 0.0 && bits <= rate * left as f64 {
                         return time + (bits / rate).round() as u64;
                     }
-                    (time, row, bits) = (time + left, (row + 1) % table.starts.len(), bits - rate * left as f64);
+                    (time, row, bits) = (
+                        time + left,
+                        (row + 1) % table.starts.len(),
+                        bits - rate * left as f64,
+                    );
                 }
             }
         }

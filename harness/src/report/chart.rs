@@ -35,7 +35,12 @@ pub fn colour(index: usize) -> Colour {
 }
 
 pub fn colour_of(mode: Option<Mode>, otherwise: usize) -> Colour {
-    colour(Mode::ALL.iter().position(|&known| Some(known) == mode).unwrap_or(otherwise + 1))
+    colour(
+        Mode::ALL
+            .iter()
+            .position(|&known| Some(known) == mode)
+            .unwrap_or(otherwise + 1),
+    )
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,7 +69,12 @@ impl Series {
         style: Style,
         points: impl IntoIterator<Item = (f64, f64)>,
     ) -> Self {
-        Self { label: label.into(), colour, style, points: points.into_iter().map(|(x, y)| (x, y, 0.0)).collect() }
+        Self {
+            label: label.into(),
+            colour,
+            style,
+            points: points.into_iter().map(|(x, y)| (x, y, 0.0)).collect(),
+        }
     }
 
     pub fn estimates(
@@ -72,10 +82,17 @@ impl Series {
         colour: Colour,
         points: impl IntoIterator<Item = (f64, Estimate)>,
     ) -> Self {
-        let mut points: Vec<_> =
-            points.into_iter().map(|(x, it)| (x, it.mean, it.half_width().unwrap_or(0.0))).collect();
+        let mut points: Vec<_> = points
+            .into_iter()
+            .map(|(x, it)| (x, it.mean, it.half_width().unwrap_or(0.0)))
+            .collect();
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Self { label: label.into(), colour, style: Style::Joined, points }
+        Self {
+            label: label.into(),
+            colour,
+            style: Style::Joined,
+            points,
+        }
     }
 }
 
@@ -93,8 +110,17 @@ pub struct Chart {
 }
 
 impl Chart {
-    pub fn new(x_label: impl Into<String>, y_label: impl Into<String>, series: Vec<Series>) -> Self {
-        Self { x_label: x_label.into(), y_label: y_label.into(), series, ..Self::default() }
+    pub fn new(
+        x_label: impl Into<String>,
+        y_label: impl Into<String>,
+        series: Vec<Series>,
+    ) -> Self {
+        Self {
+            x_label: x_label.into(),
+            y_label: y_label.into(),
+            series,
+            ..Self::default()
+        }
     }
 }
 
@@ -124,25 +150,53 @@ type Drawn<B> = Result<(), DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType
 
 /// Text that fits, and that XML allows.
 pub fn clipped(text: &str, most: usize) -> String {
-    let kept: String = text.chars().filter(|c| !c.is_control()).take(most).collect();
-    if text.chars().count() > most { kept + "…" } else { kept }
+    let kept: String = text
+        .chars()
+        .filter(|c| !c.is_control())
+        .take(most)
+        .collect();
+    if text.chars().count() > most {
+        kept + "…"
+    } else {
+        kept
+    }
 }
 
 impl Figure {
-    pub fn chart(name: impl Into<String>, title: impl Into<String>, caption: impl Into<String>, chart: Chart) -> Self {
-        Self { name: name.into(), title: title.into(), caption: caption.into(), content: Content::Chart(chart) }
+    pub fn chart(
+        name: impl Into<String>,
+        title: impl Into<String>,
+        caption: impl Into<String>,
+        chart: Chart,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            title: title.into(),
+            caption: caption.into(),
+            content: Content::Chart(chart),
+        }
     }
 
     fn height(&self) -> u32 {
-        if let Content::Drawing(_, height) = self.content { height } else { 400 }
+        if let Content::Drawing(_, height) = self.content {
+            height
+        } else {
+            400
+        }
     }
 
     pub fn svg(&self) -> Result<String> {
         let mut svg = String::new();
-        self.draw(SVGBackend::with_string(&mut svg, (WIDTH, self.height())).into_drawing_area(), 1)
-            .map_err(|error| anyhow!("cannot draw {}: {error}", self.name))?;
+        self.draw(
+            SVGBackend::with_string(&mut svg, (WIDTH, self.height())).into_drawing_area(),
+            1,
+        )
+        .map_err(|error| anyhow!("cannot draw {}: {error}", self.name))?;
         // The text was measured in this font.
-        Ok(svg.replace("font-family=\"sans-serif\"", "font-family=\"DejaVu Sans, Verdana, sans-serif\""))
+        Ok(svg.replace(
+            "font-family=\"sans-serif\"",
+            "font-family=\"DejaVu Sans, Verdana, sans-serif\"",
+        ))
     }
 
     /// Writes both forms into `folder`, and returns the SVG.
@@ -151,17 +205,32 @@ impl Figure {
         write_file(&folder.join(format!("{}.svg", self.name)), &svg)?;
         let size = (WIDTH * PNG_SCALE, self.height() * PNG_SCALE);
         replace(&folder.join(format!("{}.png", self.name)), |path| {
-            Ok(self.draw(BitMapBackend::new(path, size).into_drawing_area(), PNG_SCALE)?)
+            Ok(self.draw(
+                BitMapBackend::new(path, size).into_drawing_area(),
+                PNG_SCALE,
+            )?)
         })?;
         Ok(svg)
     }
 
     fn draw<B: DrawingBackend>(&self, area: DrawingArea<B, Shift>, scale: u32) -> Drawn<B> {
         static FONT: std::sync::Once = std::sync::Once::new();
-        FONT.call_once(|| _ = plotters::style::register_font("sans-serif", FontStyle::Normal, dejavu::sans::regular()));
+        FONT.call_once(|| {
+            _ = plotters::style::register_font(
+                "sans-serif",
+                FontStyle::Normal,
+                dejavu::sans::regular(),
+            )
+        });
         area.fill(&WHITE)?;
         let pen = Pen { area: &area, scale };
-        pen.shape(&Shape::Text((14.0, 18.0), clipped(&self.title, 68), HPos::Left, 19, INK))?;
+        pen.shape(&Shape::Text(
+            (14.0, 18.0),
+            clipped(&self.title, 68),
+            HPos::Left,
+            19,
+            INK,
+        ))?;
         match &self.content {
             Content::Chart(chart) => pen.chart(chart)?,
             Content::Drawing(shapes, _) => shapes.iter().try_for_each(|shape| pen.shape(shape))?,
@@ -184,32 +253,52 @@ impl<B: DrawingBackend> Pen<'_, B> {
 
     fn shape(&self, shape: &Shape) -> Drawn<B> {
         let at = |(x, y): (f64, f64)| {
-            ((x * f64::from(self.scale)).round() as i32, (y * f64::from(self.scale)).round() as i32)
+            (
+                (x * f64::from(self.scale)).round() as i32,
+                (y * f64::from(self.scale)).round() as i32,
+            )
         };
         match shape {
             Shape::Line(points, colour, width) => points.windows(2).try_for_each(|ends| {
-                self.area.draw(&PathElement::new([at(ends[0]), at(ends[1])], colour.stroke_width(width * self.scale)))
+                self.area.draw(&PathElement::new(
+                    [at(ends[0]), at(ends[1])],
+                    colour.stroke_width(width * self.scale),
+                ))
             }),
-            Shape::Dot(centre, radius, colour) => {
-                self.area.draw(&Circle::new(at(*centre), radius * self.scale, colour.filled()))
-            }
-            Shape::Block(from, to, colour) => self.area.draw(&Rectangle::new([at(*from), at(*to)], colour.filled())),
-            Shape::Text(place, text, side, size, colour) => {
-                self.area.draw_text(text, &self.font(*size, colour).pos(Pos::new(*side, VPos::Center)), at(*place))
-            }
+            Shape::Dot(centre, radius, colour) => self.area.draw(&Circle::new(
+                at(*centre),
+                radius * self.scale,
+                colour.filled(),
+            )),
+            Shape::Block(from, to, colour) => self
+                .area
+                .draw(&Rectangle::new([at(*from), at(*to)], colour.filled())),
+            Shape::Text(place, text, side, size, colour) => self.area.draw_text(
+                text,
+                &self.font(*size, colour).pos(Pos::new(*side, VPos::Center)),
+                at(*place),
+            ),
         }
     }
 
     /// Draws the key above the chart, where it hides nothing, and returns the height that it took.
     fn legend(&self, chart: &Chart) -> Result<u32, DrawingAreaErrorKind<B::ErrorType>> {
         let (mut x, mut y) = (16.0, 44.0);
-        for series in chart.series.iter().filter(|series| !series.label.is_empty()) {
+        for series in chart
+            .series
+            .iter()
+            .filter(|series| !series.label.is_empty())
+        {
             let label = clipped(&series.label, 60);
             let width = 34.0 + label.chars().count() as f64 * 7.0;
             if x + width > f64::from(WIDTH) && x > 16.0 {
                 (x, y) = (16.0, y + 17.0);
             }
-            self.shape(&Shape::Block((x, y - 5.0), (x + 12.0, y + 5.0), series.colour))?;
+            self.shape(&Shape::Block(
+                (x, y - 5.0),
+                (x + 12.0, y + 5.0),
+                series.colour,
+            ))?;
             self.shape(&Shape::Text((x + 17.0, y), label, HPos::Left, 15, INK))?;
             x += width;
         }
@@ -218,7 +307,13 @@ impl<B: DrawingBackend> Pen<'_, B> {
 
     fn chart(&self, chart: &Chart) -> Drawn<B> {
         let (s, top) = (self.scale, self.legend(chart)?);
-        let points = || chart.series.iter().flat_map(|series| &series.points).filter(|point| point.1.is_finite());
+        let points = || {
+            chart
+                .series
+                .iter()
+                .flat_map(|series| &series.points)
+                .filter(|point| point.1.is_finite())
+        };
         let span = |values: &mut dyn Iterator<Item = f64>| {
             values
                 .fold(None, |span: Option<(f64, f64)>, v| {
@@ -234,11 +329,26 @@ impl<B: DrawingBackend> Pen<'_, B> {
         } else {
             x_high.abs().max(1.0) * 0.1
         };
-        let (x_low, x_high) =
-            chart.x_range.unwrap_or((x_low - pad, x_high + pad * if chart.notes.is_empty() { 1.0 } else { 4.0 }));
-        let y_low = span(&mut points().map(|point| if point.1 < 0.0 { point.1 - point.2 } else { 0.0 })).0 * 1.05;
-        let y_high = span(&mut points().map(|point| point.1 + point.2)).1.max(0.0);
-        let y_high = if y_high > y_low { y_high + (y_high - y_low) * 0.06 } else { 1.0 };
+        let (x_low, x_high) = chart.x_range.unwrap_or((
+            x_low - pad,
+            x_high + pad * if chart.notes.is_empty() { 1.0 } else { 4.0 },
+        ));
+        let y_low = span(&mut points().map(|point| {
+            if point.1 < 0.0 {
+                point.1 - point.2
+            } else {
+                0.0
+            }
+        }))
+        .0 * 1.05;
+        let y_high = span(&mut points().map(|point| point.1 + point.2))
+            .1
+            .max(0.0);
+        let y_high = if y_high > y_low {
+            y_high + (y_high - y_low) * 0.06
+        } else {
+            1.0
+        };
         let y_low = y_low - (y_high - y_low) * 0.015;
         let mut builder = ChartBuilder::on(self.area);
         builder
@@ -249,8 +359,13 @@ impl<B: DrawingBackend> Pen<'_, B> {
             .x_label_area_size(44 * s)
             .y_label_area_size(66 * s);
         let mut plot = builder.build_cartesian_2d(x_low..x_high, y_low..y_high)?;
-        let number =
-            |value: &f64| if value.abs() >= 1e6 { format!("{value:.1e}") } else { short((value * 1e9).round() / 1e9) };
+        let number = |value: &f64| {
+            if value.abs() >= 1e6 {
+                format!("{value:.1e}")
+            } else {
+                short((value * 1e9).round() / 1e9)
+            }
+        };
         let room = 76 / chart.categories.len().max(1);
         let category = |x: &f64| {
             chart
@@ -277,27 +392,60 @@ impl<B: DrawingBackend> Pen<'_, B> {
             .x_desc(clipped(&chart.x_label, 70))
             .y_desc(clipped(&chart.y_label, 44))
             .draw()?;
-        let marks = chart.marks.iter().filter(|mark| (x_low..=x_high).contains(&mark.0));
-        plot.draw_series(
-            marks.map(|&(x, colour)| PathElement::new([(x, y_low), (x, y_high)], colour.mix(0.45).stroke_width(s))),
-        )?;
-        for (index, Series { colour, style, points, .. }) in chart.series.iter().enumerate() {
+        let marks = chart
+            .marks
+            .iter()
+            .filter(|mark| (x_low..=x_high).contains(&mark.0));
+        plot.draw_series(marks.map(|&(x, colour)| {
+            PathElement::new([(x, y_low), (x, y_high)], colour.mix(0.45).stroke_width(s))
+        }))?;
+        for (
+            index,
+            Series {
+                colour,
+                style,
+                points,
+                ..
+            },
+        ) in chart.series.iter().enumerate()
+        {
             let finite = || points.iter().copied().filter(|point| point.1.is_finite());
             if matches!(style, Style::Line | Style::Joined) {
                 // The first is wider, so that it still shows where a later line lies exactly on it.
-                let stroke = colour.stroke_width(s * if index == 0 && chart.series.len() > 1 { 3 } else { 2 });
-                let runs = points
-                    .split(|point| point.1.is_nan())
-                    .map(|run| run.iter().map(|point| (point.0, point.1)).collect::<Vec<_>>());
-                plot.draw_series(runs.filter(|run| run.len() > 1).map(|run| PathElement::new(run, stroke)))?;
+                let stroke = colour.stroke_width(
+                    s * if index == 0 && chart.series.len() > 1 {
+                        3
+                    } else {
+                        2
+                    },
+                );
+                let runs = points.split(|point| point.1.is_nan()).map(|run| {
+                    run.iter()
+                        .map(|point| (point.0, point.1))
+                        .collect::<Vec<_>>()
+                });
+                plot.draw_series(
+                    runs.filter(|run| run.len() > 1)
+                        .map(|run| PathElement::new(run, stroke)),
+                )?;
             }
             if matches!(style, Style::Joined | Style::Dots | Style::Rings) {
                 let bar = |(x, y, half): (f64, f64, f64)| {
-                    ErrorBar::new_vertical(x, (y - half).max(y_low), y, y + half, colour.stroke_width(s), 7 * s)
+                    ErrorBar::new_vertical(
+                        x,
+                        (y - half).max(y_low),
+                        y,
+                        y + half,
+                        colour.stroke_width(s),
+                        7 * s,
+                    )
                 };
                 plot.draw_series(finite().filter(|point| point.2 > 0.0).map(bar))?;
-                let (radius, fill) =
-                    if *style == Style::Rings { (6, colour.stroke_width(2 * s)) } else { (4, colour.filled()) };
+                let (radius, fill) = if *style == Style::Rings {
+                    (6, colour.stroke_width(2 * s))
+                } else {
+                    (4, colour.filled())
+                };
                 plot.draw_series(finite().map(|(x, y, _)| Circle::new((x, y), radius * s, fill)))?;
             }
             if *style == Style::Bars {
@@ -305,13 +453,24 @@ impl<B: DrawingBackend> Pen<'_, B> {
                 let count = chart.series.len() as f64;
                 let bar = |ends: &[(f64, f64, f64)]| {
                     let edge = |place: f64| ends[0].0 + (ends[1].0 - ends[0].0) * place / count;
-                    Rectangle::new([(edge(index as f64), 0.0), (edge(index as f64 + 1.0), ends[0].1)], colour.filled())
+                    Rectangle::new(
+                        [
+                            (edge(index as f64), 0.0),
+                            (edge(index as f64 + 1.0), ends[0].1),
+                        ],
+                        colour.filled(),
+                    )
                 };
                 plot.draw_series(points.windows(2).filter(|ends| ends[0].1 > 0.0).map(bar))?;
             }
         }
         let note = |(x, y, text): &(f64, f64, String)| {
-            EmptyElement::at((*x, *y)) + Text::new(text.clone(), (8 * s as i32, -16 * s as i32), self.font(13, &INK))
+            EmptyElement::at((*x, *y))
+                + Text::new(
+                    text.clone(),
+                    (8 * s as i32, -16 * s as i32),
+                    self.font(13, &INK),
+                )
         };
         plot.draw_series(chart.notes.iter().map(note)).map(drop)
     }

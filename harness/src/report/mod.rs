@@ -74,7 +74,15 @@ const TABLES: [(&str, &[&str]); 6] = [
             "position_error_ms",
         ],
     ),
-    ("Load", &["server_packets", "server_bytes", "upload_mean_kbit", "upload_max_kbit"]),
+    (
+        "Load",
+        &[
+            "server_packets",
+            "server_bytes",
+            "upload_mean_kbit",
+            "upload_max_kbit",
+        ],
+    ),
     (
         "Lateness",
         &[
@@ -90,34 +98,63 @@ const TABLES: [(&str, &[&str]); 6] = [
 
 /// Saves figures on all cores, and returns their SVGs.
 pub fn save_all(figures: &[&Figure], folder: &Path) -> Result<Vec<String>> {
-    std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    let share = figures.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from)).max(1);
+    std::fs::create_dir_all(folder)
+        .with_context(|| format!("cannot create {}", folder.display()))?;
+    let share = figures
+        .len()
+        .div_ceil(std::thread::available_parallelism().map_or(1, usize::from))
+        .max(1);
     std::thread::scope(|scope| {
         let workers: Vec<_> = figures
             .chunks(share)
-            .map(|chunk| scope.spawn(move || chunk.iter().map(|it| it.save(folder)).collect::<Vec<_>>()))
+            .map(|chunk| {
+                scope.spawn(move || chunk.iter().map(|it| it.save(folder)).collect::<Vec<_>>())
+            })
             .collect();
-        workers.into_iter().flat_map(|worker| worker.join().expect("drawing does not panic")).collect()
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().expect("drawing does not panic"))
+            .collect()
     })
 }
 
 /// Writes the tables, the summary, the plots and `report.html` from a folder's trials.
-pub fn write(folder: &Folder, trials: &[Stored], converge_within_ms: Option<f64>) -> Result<Summary> {
+pub fn write(
+    folder: &Folder,
+    trials: &[Stored],
+    converge_within_ms: Option<f64>,
+) -> Result<Summary> {
     let summary = Summary::of(&folder.manifest, trials, converge_within_ms);
     write_tables(folder, trials)?;
     means::write(folder, &summary)?;
-    write_file(&folder.path.join("summary.json"), serde_json::to_vec_pretty(&summary)?)?;
+    write_file(
+        &folder.path.join("summary.json"),
+        serde_json::to_vec_pretty(&summary)?,
+    )?;
     let featured = figures::featured(folder, trials, &summary)?;
     let sections = figures::sections(folder, &summary, &featured);
-    let svgs =
-        save_all(&sections.iter().flat_map(|section| &section.1).collect::<Vec<_>>(), &folder.path.join("plots"))?;
+    let svgs = save_all(
+        &sections
+            .iter()
+            .flat_map(|section| &section.1)
+            .collect::<Vec<_>>(),
+        &folder.path.join("plots"),
+    )?;
     let (manifest, mut svgs) = (&folder.manifest, svgs.iter());
     let problems = tables::problems(&summary, trials);
-    let sum = |count: fn(&crate::analysis::Group) -> usize| summary.combinations.iter().map(count).sum::<usize>();
+    let sum = |count: fn(&crate::analysis::Group) -> usize| {
+        summary.combinations.iter().map(count).sum::<usize>()
+    };
     let own: Vec<_> = summary
         .users_metrics()
         .into_iter()
-        .flat_map(|name| [name.to_owned(), format!("{name}_p50"), format!("{name}_p99")])
+        .flat_map(|name| {
+            [
+                name.to_owned(),
+                format!("{name}_p50"),
+                format!("{name}_p99"),
+            ]
+        })
         .collect();
     let body = html! {
         p.quiet { (manifest.scenario["description"].as_str().unwrap_or_default()) }
@@ -159,7 +196,10 @@ pub fn write(folder: &Folder, trials: &[Stored], converge_within_ms: Option<f64>
         p.quiet { "laglab " (manifest.laglab) ", the " (manifest.backend) " back end, Linux " (manifest.kernel) ", " (manifest.created) }
         details { summary { "Scenario" } pre { (serde_yaml::to_string(&manifest.scenario)?) } }
     };
-    write_file(&folder.path.join("report.html"), page::page(&manifest.name, body))?;
+    write_file(
+        &folder.path.join("report.html"),
+        page::page(&manifest.name, body),
+    )?;
     Ok(summary)
 }
 
@@ -172,10 +212,14 @@ fn replay(featured: &[Featured]) -> Markup {
     let panel = |it: &Featured| {
         let detail = &it.details[0];
         let replay = detail.replay.as_ref()?;
-        let changes: Vec<_> = detail.route_changes.iter().filter(|change| change.to == replay.observer).collect();
+        let changes: Vec<_> = detail
+            .route_changes
+            .iter()
+            .filter(|change| change.to == replay.observer)
+            .collect();
         let played = |host: &usize| it.pairs.rows.iter().any(|row| row.from == *host);
-        let server =
-            (0..it.pairs.hosts.len()).find(|host| !played(host) && it.group.mode.is_some_and(|mode| mode.has_server()));
+        let server = (0..it.pairs.hosts.len())
+            .find(|host| !played(host) && it.group.mode.is_some_and(|mode| mode.has_server()));
         let data = serde_json::json!({
             "hosts": it.pairs.hosts, "observer": replay.observer, "players": replay.players, "frames": replay.frames, "changes": changes, "server": server,
         });

@@ -50,17 +50,34 @@ fn claims(rows: Vec<Vec<String>>) -> Table {
 }
 
 fn at(summary: &Summary, interval_ms: f64) -> Option<&Group> {
-    summary.combinations.iter().find(|group| group.probe_interval_ms == Some(interval_ms))
+    summary
+        .combinations
+        .iter()
+        .find(|group| group.probe_interval_ms == Some(interval_ms))
 }
 
-fn interval_figures(summary: &Summary, numbers: [u32; 2], network: &str, paper: [&[(f64, f64)]; 2]) -> Vec<Figure> {
+fn interval_figures(
+    summary: &Summary,
+    numbers: [u32; 2],
+    network: &str,
+    paper: [&[(f64, f64)]; 2],
+) -> Vec<Figure> {
     let contents = [
-        ("convergence", "convergence (ms)", against_interval(summary, "convergence_ms")),
+        (
+            "convergence",
+            "convergence (ms)",
+            against_interval(summary, "convergence_ms"),
+        ),
         ("payload overhead", "overhead (%)", overhead_parts(summary)),
     ];
     let figure = |(index, (what, unit, mut series)): (usize, (&str, &str, Vec<Series>))| {
         let number = numbers[index];
-        series.push(Series::new("the paper", INK, Style::Rings, paper[index].iter().copied()));
+        series.push(Series::new(
+            "the paper",
+            INK,
+            Style::Rings,
+            paper[index].iter().copied(),
+        ));
         let caption = "Means with 95% intervals. Rings are the values that the paper's text gives.";
         Figure::chart(
             format!("angel-figure-{number}"),
@@ -97,18 +114,30 @@ pub fn wired(summary: &Summary) -> Reproduction {
     Reproduction {
         claims: claims(rows),
         more: None,
-        figures: interval_figures(summary, [7, 8], "wired", [&[(100.0, 1000.0)], &[(100.0, 11.0)]]),
+        figures: interval_figures(
+            summary,
+            [7, 8],
+            "wired",
+            [&[(100.0, 1000.0)], &[(100.0, 11.0)]],
+        ),
     }
 }
 
 pub fn wireless(summary: &Summary) -> Reproduction {
-    let plain = summary.combinations.iter().find(|group| group.mode == Some(Mode::P2p));
+    let plain = summary
+        .combinations
+        .iter()
+        .find(|group| group.mode == Some(Mode::P2p));
     let quickest = summary
         .combinations
         .iter()
         .filter_map(|group| group.probe_interval_ms.zip(group.mean("convergence_ms")))
         .min_by(|a, b| a.1.total_cmp(&b.1));
-    let quickest_verdict = if quickest.is_some_and(|it| it.0 == 200.0) { "reproduced" } else { "differs" };
+    let quickest_verdict = if quickest.is_some_and(|it| it.0 == 200.0) {
+        "reproduced"
+    } else {
+        "differs"
+    };
     let rows = vec![
         claim("Convergence at a 200 ms interval", 1000.0, " ms", at(summary, 200.0), "convergence_ms", "reproduced",
             "Five probes take 800 ms, and a lost one is waited for 400 ms more. The paper gives no time-out; its 1 s leaves room for almost none."),
@@ -125,22 +154,45 @@ pub fn wireless(summary: &Summary) -> Reproduction {
     Reproduction {
         claims: claims(rows),
         more: None,
-        figures: interval_figures(summary, [10, 11], "wireless", [&[(200.0, 1000.0)], &[(200.0, 10.0), (800.0, 1.7)]]),
+        figures: interval_figures(
+            summary,
+            [10, 11],
+            "wireless",
+            [&[(200.0, 1000.0)], &[(200.0, 10.0), (800.0, 1.7)]],
+        ),
     }
 }
 
 /// A claim without numbers: that the scheme moves a metric one way at every group size.
 fn direction_claim(what: &str, sizes: &Summary, metric: &str, sign: f64, why: &str) -> Vec<String> {
-    let of = |mode| sizes.combinations.iter().filter(move |group| group.mode == Some(mode));
-    let values =
-        |group: &Group| group.samples.get(metric).into_iter().flatten().map(|sample| sample.1).collect::<Vec<_>>();
+    let of = |mode| {
+        sizes
+            .combinations
+            .iter()
+            .filter(move |group| group.mode == Some(mode))
+    };
+    let values = |group: &Group| {
+        group
+            .samples
+            .get(metric)
+            .into_iter()
+            .flatten()
+            .map(|sample| sample.1)
+            .collect::<Vec<_>>()
+    };
     let pairs = of(Mode::Server).zip(of(Mode::ServerLocation));
     let changes: Vec<_> = pairs
         .filter_map(|(plain, ours)| {
-            Some((&plain.values[PLAYERS], Difference::of(&values(plain), &values(ours), plain.valid == ours.valid)?))
+            Some((
+                &plain.values[PLAYERS],
+                Difference::of(&values(plain), &values(ours), plain.valid == ours.valid)?,
+            ))
         })
         .collect();
-    let holds = changes.iter().filter(|(_, change)| change.value * sign > change.margin(0.975)).count();
+    let holds = changes
+        .iter()
+        .filter(|(_, change)| change.value * sign > change.margin(0.975))
+        .count();
     let shown: Vec<_> = changes
         .iter()
         .map(|(size, change)| format!("{size}: {:+.1} ± {:.1}", change.value, change.margin(0.975)))
@@ -150,20 +202,34 @@ fn direction_claim(what: &str, sizes: &Summary, metric: &str, sign: f64, why: &s
     } else {
         format!("differs (clear at {holds} of {} sizes)", changes.len())
     };
-    vec![what.into(), "no numbers".into(), shown.join("; "), verdict, why.into()]
+    vec![
+        what.into(),
+        "no numbers".into(),
+        shown.join("; "),
+        verdict,
+        why.into(),
+    ]
 }
 
 fn packet_sizes() -> Figure {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
     let draws: Vec<_> = (0..20_000).map(|_| Draw::new(&mut rng)).collect();
     let series = |(index, players): (usize, Option<usize>)| {
-        let sizes: Vec<_> =
-            draws.iter().map(|draw| players.map_or(draw.client_size(), |count| draw.server_size(count))).collect();
+        let sizes: Vec<_> = draws
+            .iter()
+            .map(|draw| players.map_or(draw.client_size(), |count| draw.server_size(count)))
+            .collect();
         let cdf = (0..=350).step_by(2).map(f64::from).map(|limit| {
-            (limit, 100.0 * sizes.iter().filter(|&&size| size <= limit).count() as f64 / sizes.len() as f64)
+            (
+                limit,
+                100.0 * sizes.iter().filter(|&&size| size <= limit).count() as f64
+                    / sizes.len() as f64,
+            )
         });
         Series::new(
-            players.map_or("client".into(), |count| format!("server, {count} neighbours")),
+            players.map_or("client".into(), |count| {
+                format!("server, {count} neighbours")
+            }),
             colour(index),
             Style::Line,
             cdf,
@@ -172,7 +238,11 @@ fn packet_sizes() -> Figure {
     let chart = Chart::new(
         "payload (bytes)",
         "share at or below (%)",
-        [None, Some(5), Some(10), Some(15)].into_iter().enumerate().map(series).collect(),
+        [None, Some(5), Some(10), Some(15)]
+            .into_iter()
+            .enumerate()
+            .map(series)
+            .collect(),
     );
     Figure::chart(
         "location-figure-9",
@@ -211,10 +281,20 @@ pub fn location(sizes: &Summary, twenty: &Summary, assumptions: &[Summary]) -> R
             "It depends on the map, the limit, closeness and the field of view, none of which the paper gives; see how it moves below. Ours is a mean over time, as players move and turn.",
         ),
     ];
-    let runs =
-        group.samples.get(IMPROVED).into_iter().flatten().zip(1..).map(|(sample, run)| (f64::from(run), sample.1));
+    let runs = group
+        .samples
+        .get(IMPROVED)
+        .into_iter()
+        .flatten()
+        .zip(1..)
+        .map(|(sample, run)| (f64::from(run), sample.1));
     let level = |label: String, value: f64, tint| {
-        Series::new(label, tint, Style::Line, [(1.0, value), (group.valid as f64, value)])
+        Series::new(
+            label,
+            tint,
+            Style::Line,
+            [(1.0, value), (group.valid as f64, value)],
+        )
     };
     let mean = group.mean(IMPROVED).unwrap_or_default();
     let each_run = vec![
@@ -223,7 +303,10 @@ pub fn location(sizes: &Summary, twenty: &Summary, assumptions: &[Summary]) -> R
         level("the paper's mean, 6.13".into(), 6.13, INK),
     ];
     let by_size = |number: u32, title: &str, summary: &Summary, metric| {
-        let chart = Chart { x_label: "players".into(), ..against_key(summary, PLAYERS, metric) };
+        let chart = Chart {
+            x_label: "players".into(),
+            ..against_key(summary, PLAYERS, metric)
+        };
         Figure::chart(
             format!("location-figure-{number}"),
             format!("Figure {number}: {title}"),
@@ -233,8 +316,18 @@ pub fn location(sizes: &Summary, twenty: &Summary, assumptions: &[Summary]) -> R
     };
     let mut figures = vec![
         packet_sizes(),
-        by_size(10, "the highest pair latency", sizes, "worst_pair_latency_p50_ms"),
-        by_size(11, "players within the limit", sizes, "players_within_limit"),
+        by_size(
+            10,
+            "the highest pair latency",
+            sizes,
+            "worst_pair_latency_p50_ms",
+        ),
+        by_size(
+            11,
+            "players within the limit",
+            sizes,
+            "players_within_limit",
+        ),
         Figure::chart(
             "location-figure-12",
             "Figure 12: players improved, of 20",
@@ -248,18 +341,42 @@ pub fn location(sizes: &Summary, twenty: &Summary, assumptions: &[Summary]) -> R
             .find(|it| it.combinations[0].values.contains_key(PLAYERS))
             .map(|it| by_size(13, "players improved, by group size", it, IMPROVED)),
     );
-    let varied = assumptions.iter().flat_map(|it| &it.combinations).filter(|group| !group.values.contains_key(PLAYERS));
+    let varied = assumptions
+        .iter()
+        .flat_map(|it| &it.combinations)
+        .filter(|group| !group.values.contains_key(PLAYERS));
     let row = |name: String, group: &Group| {
-        vec![name, group.show(IMPROVED), group.show("players_improved"), group.show("position_error_ms")]
+        vec![
+            name,
+            group.show(IMPROVED),
+            group.show("players_improved"),
+            group.show("position_error_ms"),
+        ]
     };
     let ours = "ours: virtually_close=250, field_of_view=90, physically_close=25ms, limit=100ms";
-    let moved = [row(ours.into(), group)].into_iter().chain(varied.map(|it| {
-        row(it.values.iter().map(|(key, value)| format!("{}={value}", key.trim_start_matches("game."))).collect(), it)
-    }));
-    let header = ["assumption", "improved by precedences 2 and 3", "improved by any link", "landmark error (ms)"];
+    let moved = [row(ours.into(), group)]
+        .into_iter()
+        .chain(varied.map(|it| {
+            row(
+                it.values
+                    .iter()
+                    .map(|(key, value)| format!("{}={value}", key.trim_start_matches("game.")))
+                    .collect(),
+                it,
+            )
+        }));
+    let header = [
+        "assumption",
+        "improved by precedences 2 and 3",
+        "improved by any link",
+        "landmark error (ms)",
+    ];
     Reproduction {
         claims: claims(rows),
-        more: Some(("How the count of players improved moves with our assumptions", Table::new(header, moved))),
+        more: Some((
+            "How the count of players improved moves with our assumptions",
+            Table::new(header, moved),
+        )),
         figures,
     }
 }

@@ -10,7 +10,9 @@ pub struct Table {
 
 /// Control characters in a user's text would steer the terminal.
 pub fn printable(text: &str) -> String {
-    text.chars().filter(|&c| !c.is_control() || c == '\n').collect()
+    text.chars()
+        .filter(|&c| !c.is_control() || c == '\n')
+        .collect()
 }
 
 /// Text that Markdown shows as it is.
@@ -32,14 +34,18 @@ impl Table {
         header: impl IntoIterator<Item = impl Into<String>>,
         rows: impl IntoIterator<Item = Vec<String>>,
     ) -> Self {
-        Self { header: header.into_iter().map(Into::into).collect(), rows: rows.into_iter().collect() }
+        Self {
+            header: header.into_iter().map(Into::into).collect(),
+            rows: rows.into_iter().collect(),
+        }
     }
 
     /// Keeps the first `most` rows, and says where the others are.
     pub fn cut(mut self, most: usize, rest_is_in: &str) -> Self {
         if self.rows.len() > most {
             let left_out = self.rows.drain(most..).count();
-            self.rows.push(vec![format!("… and {left_out} more in {rest_is_in}")]);
+            self.rows
+                .push(vec![format!("… and {left_out} more in {rest_is_in}")]);
         }
         self
     }
@@ -50,14 +56,26 @@ impl Table {
             .load_style(comfy_table::presets::UTF8_FULL_CONDENSED)
             .set_content_arrangement(comfy_table::ContentArrangement::Dynamic);
         let clean = |row: &Vec<String>| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>();
-        table.set_header(clean(&self.header)).add_rows(self.rows.iter().map(clean)).to_string()
+        table
+            .set_header(clean(&self.header))
+            .add_rows(self.rows.iter().map(clean))
+            .to_string()
     }
 
     pub fn markdown(&self) -> String {
         let line = |row: &Vec<String>| {
-            format!("| {} |\n", row.iter().map(|cell| markdown_text(cell)).collect::<Vec<_>>().join(" | "))
+            format!(
+                "| {} |\n",
+                row.iter()
+                    .map(|cell| markdown_text(cell))
+                    .collect::<Vec<_>>()
+                    .join(" | ")
+            )
         };
-        line(&self.header) + &"|---".repeat(self.header.len()) + "|\n" + &self.rows.iter().map(line).collect::<String>()
+        line(&self.header)
+            + &"|---".repeat(self.header.len())
+            + "|\n"
+            + &self.rows.iter().map(line).collect::<String>()
     }
 
     pub fn html(&self) -> Markup {

@@ -13,39 +13,74 @@ use crate::store::Stored;
 use crate::units::counted;
 
 fn trials_cell(group: &Group) -> String {
-    let of_all = if group.valid < group.planned { format!(" of {}", group.planned) } else { String::new() };
-    let others = [(group.invalid, "invalid attempt"), (group.failed, "failure")];
-    let others = others.into_iter().filter(|it| it.0 > 0).map(|(count, what)| format!(", {}", counted(count, what)));
+    let of_all = if group.valid < group.planned {
+        format!(" of {}", group.planned)
+    } else {
+        String::new()
+    };
+    let others = [
+        (group.invalid, "invalid attempt"),
+        (group.failed, "failure"),
+    ];
+    let others = others
+        .into_iter()
+        .filter(|it| it.0 > 0)
+        .map(|(count, what)| format!(", {}", counted(count, what)));
     format!("{}{of_all}{}", group.valid, others.collect::<String>())
 }
 
 /// A column for each of these metrics that any combination has.
 pub fn of_metrics(summary: &Summary, columns: &[(&str, &str)]) -> Table {
-    let shown = |&&(metric, _): &&(&str, &str)| summary.combinations.iter().any(|group| group.show(metric) != "-");
+    let shown = |&&(metric, _): &&(&str, &str)| {
+        summary
+            .combinations
+            .iter()
+            .any(|group| group.show(metric) != "-")
+    };
     let columns: Vec<_> = columns.iter().filter(shown).collect();
     let row = |group: &Group| {
-        [group.label.clone(), trials_cell(group)].into_iter().chain(columns.iter().map(|it| group.show(it.0))).collect()
+        [group.label.clone(), trials_cell(group)]
+            .into_iter()
+            .chain(columns.iter().map(|it| group.show(it.0)))
+            .collect()
     };
     Table::new(
-        ["", "valid\ntrials"].into_iter().chain(columns.iter().map(|it| it.1)),
+        ["", "valid\ntrials"]
+            .into_iter()
+            .chain(columns.iter().map(|it| it.1)),
         summary.combinations.iter().map(row),
     )
 }
 
 pub fn labelled(summary: &Summary, names: &[&str]) -> Table {
-    of_metrics(summary, &names.iter().map(|&name| (name, metrics::label(name))).collect::<Vec<_>>())
+    of_metrics(
+        summary,
+        &names
+            .iter()
+            .map(|&name| (name, metrics::label(name)))
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// The figures to lead with.
 pub fn headline(summary: &Summary) -> Table {
-    let has = |metric| summary.combinations.iter().any(|group| group.metrics.contains_key(metric));
+    let has = |metric| {
+        summary
+            .combinations
+            .iter()
+            .any(|group| group.metrics.contains_key(metric))
+    };
     let mut columns = vec![
         ("worst_pair_latency_p50_ms", "worst pair\nmedian ms"),
         ("worst_pair_loss_pct", "worst pair\nloss %"),
         ("latency_mean_ms", "mean\nlatency ms"),
         if has("recovery_ms") {
             ("recovery_ms", "recovery\nms")
-        } else if summary.combinations.iter().any(|group| group.never_converged.is_some()) {
+        } else if summary
+            .combinations
+            .iter()
+            .any(|group| group.never_converged.is_some())
+        {
             ("convergence_ms", "converged\nms")
         } else {
             ("switch_ms", "switched\nms")
@@ -57,7 +92,13 @@ pub fn headline(summary: &Summary) -> Table {
     if summary.combinations[0].mode.is_none() {
         columns.clear();
     }
-    columns.extend(summary.users_metrics().into_iter().take(6).map(|name| (name, name)));
+    columns.extend(
+        summary
+            .users_metrics()
+            .into_iter()
+            .take(6)
+            .map(|name| (name, name)),
+    );
     of_metrics(summary, &columns)
 }
 
@@ -70,16 +111,24 @@ pub fn verdict_word(verdict: Verdict) -> &'static str {
 }
 
 pub fn expectations(summary: &Summary) -> Table {
-    let rows = summary
-        .expectations
-        .iter()
-        .map(|it| vec![it.combination.clone(), it.metric.clone(), verdict_word(it.verdict).into(), it.detail.clone()]);
+    let rows = summary.expectations.iter().map(|it| {
+        vec![
+            it.combination.clone(),
+            it.metric.clone(),
+            verdict_word(it.verdict).into(),
+            it.detail.clone(),
+        ]
+    });
     Table::new(["", "expected of", "verdict", "why"], rows)
 }
 
 /// Failed and invalid trials, and notes on the others.
 pub fn problems(summary: &Summary, trials: &[Stored]) -> Table {
-    let labels: BTreeMap<_, _> = summary.combinations.iter().map(|group| (group.index, group.label.as_str())).collect();
+    let labels: BTreeMap<_, _> = summary
+        .combinations
+        .iter()
+        .map(|group| (group.index, group.label.as_str()))
+        .collect();
     let mut rows = Vec::new();
     for stored in trials {
         let figures = &stored.figures;
@@ -90,15 +139,30 @@ pub fn problems(summary: &Summary, trials: &[Stored]) -> Table {
             .chain(figures.faults.iter().map(|it| ("invalid", it)))
             .chain(figures.notes.iter().map(|it| ("note", it)));
         let label = labels.get(&stored.combination).copied().unwrap_or_default();
-        rows.extend(kinds.map(|(kind, why)| vec![stored.folder_name(), label.into(), kind.into(), why.clone()]));
+        rows.extend(
+            kinds.map(|(kind, why)| {
+                vec![stored.folder_name(), label.into(), kind.into(), why.clone()]
+            }),
+        );
     }
-    rows.sort_by_key(|row| ["failed", "invalid", "note"].iter().position(|&kind| kind == row[2]));
+    rows.sort_by_key(|row| {
+        ["failed", "invalid", "note"]
+            .iter()
+            .position(|&kind| kind == row[2])
+    });
     Table::new(["trial", "combination", "state", "why"], rows)
 }
 
 fn drops(dropped: &BTreeMap<Cause, u64>) -> String {
-    let causes: Vec<_> = dropped.iter().map(|(cause, packets)| format!("{packets} ({})", cause.describe())).collect();
-    if causes.is_empty() { "0".into() } else { causes.join(", ") }
+    let causes: Vec<_> = dropped
+        .iter()
+        .map(|(cause, packets)| format!("{packets} ({})", cause.describe()))
+        .collect();
+    if causes.is_empty() {
+        "0".into()
+    } else {
+        causes.join(", ")
+    }
 }
 
 /// What became of every packet, over all trials.
@@ -108,7 +172,8 @@ pub fn packets(trials: &[Stored]) -> Table {
     ledgers()
         .flat_map(|ledger| &ledger.dropped)
         .for_each(|(&cause, packets)| *dropped.entry(cause).or_default() += packets);
-    let sum = |count: fn(&crate::network::Ledger) -> u64| ledgers().map(count).sum::<u64>().to_string();
+    let sum =
+        |count: fn(&crate::network::Ledger) -> u64| ledgers().map(count).sum::<u64>().to_string();
     let row = vec![
         sum(|it| it.offered),
         sum(|it| it.duplicated),
@@ -117,7 +182,17 @@ pub fn packets(trials: &[Stored]) -> Table {
         drops(&dropped),
         sum(|it| it.in_flight),
     ];
-    Table::new(["offered", "duplicated", "delivered", "of those, corrupted", "dropped", "in flight at the end"], [row])
+    Table::new(
+        [
+            "offered",
+            "duplicated",
+            "delivered",
+            "of those, corrupted",
+            "dropped",
+            "in flight at the end",
+        ],
+        [row],
+    )
 }
 
 pub fn links(featured: &Featured) -> Table {
@@ -135,47 +210,86 @@ pub fn links(featured: &Featured) -> Table {
             .collect()
     };
     Table::new(
-        ["link", "packets", "Mbit/s", "mean queue delay (ms)", "highest (ms)", "dropped"],
+        [
+            "link",
+            "packets",
+            "Mbit/s",
+            "mean queue delay (ms)",
+            "highest (ms)",
+            "dropped",
+        ],
         detail.links.iter().map(row),
     )
 }
 
 /// The mean of each of the user's metrics on each host, in the first trial.
 pub fn by_host(summary: &Summary, featured: &Featured) -> Table {
-    let (table, metrics) = (&featured.pairs, Vec::from_iter(summary.users_metrics().into_iter().take(12)));
-    let means: BTreeMap<_, _> = table.by_host.iter().map(|row| ((row.host, row.metric.as_str()), row.mean)).collect();
+    let (table, metrics) = (
+        &featured.pairs,
+        Vec::from_iter(summary.users_metrics().into_iter().take(12)),
+    );
+    let means: BTreeMap<_, _> = table
+        .by_host
+        .iter()
+        .map(|row| ((row.host, row.metric.as_str()), row.mean))
+        .collect();
     let row = |(host, name): (usize, &String)| {
-        let cells: Vec<_> = metrics.iter().map(|&metric| means.get(&(host, metric))).collect();
-        let shown = cells.iter().map(|mean| mean.map_or("-".into(), |&mean| round(mean)));
-        cells.iter().any(Option::is_some).then(|| [name.clone()].into_iter().chain(shown).collect())
+        let cells: Vec<_> = metrics
+            .iter()
+            .map(|&metric| means.get(&(host, metric)))
+            .collect();
+        let shown = cells
+            .iter()
+            .map(|mean| mean.map_or("-".into(), |&mean| round(mean)));
+        cells
+            .iter()
+            .any(Option::is_some)
+            .then(|| [name.clone()].into_iter().chain(shown).collect())
     };
-    Table::new(["host"].iter().chain(&metrics).copied(), table.hosts.iter().enumerate().filter_map(row))
+    Table::new(
+        ["host"].iter().chain(&metrics).copied(),
+        table.hosts.iter().enumerate().filter_map(row),
+    )
 }
 
 /// The pairs with the most to gain: the best possible path beside each mode's, in the first trial.
 pub fn paths(featured: &[Featured]) -> Table {
-    let Some(first) = featured.first().map(|it| &it.pairs) else { return Table::default() };
-    let cost = |way: &Option<crate::outcome::Way>| way.as_ref().map_or(1e9, |way| way.delay_ms + 2.0 * way.loss_pct);
+    let Some(first) = featured.first().map(|it| &it.pairs) else {
+        return Table::default();
+    };
+    let cost = |way: &Option<crate::outcome::Way>| {
+        way.as_ref()
+            .map_or(1e9, |way| way.delay_ms + 2.0 * way.loss_pct)
+    };
     let mut rows: Vec<_> = first.rows.iter().collect();
-    rows.sort_by(|a, b| (cost(&b.direct) - cost(&b.best)).total_cmp(&(cost(&a.direct) - cost(&a.best))));
+    rows.sort_by(|a, b| {
+        (cost(&b.direct) - cost(&b.best)).total_cmp(&(cost(&a.direct) - cost(&a.best)))
+    });
     let cell = |path: String, ms: f64, loss: f64| {
         format!(
             "{path}: {} ms{}",
             round(ms),
-            if loss > 0.005 { format!(", {}% lost", round(loss)) } else { String::new() }
+            if loss > 0.005 {
+                format!(", {}% lost", round(loss))
+            } else {
+                String::new()
+            }
         )
     };
     let row = |row: &&crate::outcome::PairRow| {
         let way = |way: &Option<crate::outcome::Way>| {
-            way.as_ref()
-                .map_or("none".into(), |way| cell(first.path(row.from, &way.via, row.to), way.delay_ms, way.loss_pct))
+            way.as_ref().map_or("none".into(), |way| {
+                cell(
+                    first.path(row.from, &way.via, row.to),
+                    way.delay_ms,
+                    way.loss_pct,
+                )
+            })
         };
         let achieved = |it: &Featured| {
-            let own = it
-                .pairs
-                .rows
-                .iter()
-                .find(|own| (own.from, own.to) == (row.from, row.to) && it.pairs.hosts == first.hosts)?;
+            let own = it.pairs.rows.iter().find(|own| {
+                (own.from, own.to) == (row.from, row.to) && it.pairs.hosts == first.hosts
+            })?;
             Some(cell(
                 first.path(own.from, own.final_via.as_ref()?, own.to),
                 own.latency_p50_ms?,
@@ -188,7 +302,9 @@ pub fn paths(featured: &[Featured]) -> Table {
             .collect()
     };
     Table::new(
-        ["direct", "best possible"].into_iter().chain(featured.iter().map(|it| it.group.label.as_str())),
+        ["direct", "best possible"]
+            .into_iter()
+            .chain(featured.iter().map(|it| it.group.label.as_str())),
         rows.iter().take(12).map(row),
     )
 }

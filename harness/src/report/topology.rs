@@ -28,7 +28,14 @@ pub struct Edge {
 }
 
 /// `darkest_ms` is shared between maps, so that their shades compare.
-pub fn network(name: String, title: String, hosts: &[String], edges: &[Edge], tint: Colour, darkest_ms: f64) -> Figure {
+pub fn network(
+    name: String,
+    title: String,
+    hosts: &[String],
+    edges: &[Edge],
+    tint: Colour,
+    darkest_ms: f64,
+) -> Figure {
     let (caption, content) = if hosts.len() <= GRAPH_HOSTS {
         (
             "Links with their one-way delay and loss at time zero. Coloured lines are paths through a relay; a dashed link is one that they avoid.",
@@ -40,7 +47,12 @@ pub fn network(name: String, title: String, hosts: &[String], edges: &[Edge], ti
             heat_map(hosts, edges, darkest_ms),
         )
     };
-    Figure { name, title, caption: caption.into(), content }
+    Figure {
+        name,
+        title,
+        caption: caption.into(),
+        content,
+    }
 }
 
 fn xy(point: Point) -> (f64, f64) {
@@ -48,25 +60,45 @@ fn xy(point: Point) -> (f64, f64) {
 }
 
 fn graph(hosts: &[String], edges: &[Edge], tint: Colour) -> Content {
-    let centre = Point::new(f64::from(WIDTH) / 2.0, if hosts.len() == 3 { 245.0 } else { 215.0 });
+    let centre = Point::new(
+        f64::from(WIDTH) / 2.0,
+        if hosts.len() == 3 { 245.0 } else { 215.0 },
+    );
     let around = |host: Host, radius: f64| {
         // Anticlockwise, ending at the top; two hosts stand side by side.
-        let turn = (host + 1) as f64 / hosts.len() as f64 + if hosts.len() == 2 { 0.25 } else { 0.0 };
-        Point::new(centre.x - 1.35 * radius * (TAU * turn).sin(), centre.y - radius * (TAU * turn).cos())
+        let turn =
+            (host + 1) as f64 / hosts.len() as f64 + if hosts.len() == 2 { 0.25 } else { 0.0 };
+        Point::new(
+            centre.x - 1.35 * radius * (TAU * turn).sin(),
+            centre.y - radius * (TAU * turn).cos(),
+        )
     };
     let place = |host| around(host, 140.0);
     let (mut shapes, mut labels) = (Vec::new(), Vec::new());
     for edge in edges {
-        let back = edges.iter().find(|other| (other.to, other.from) == (edge.from, edge.to));
-        let Some(link) = edge.direct.filter(|_| edge.from < edge.to || back.is_none_or(|back| back.direct.is_none()))
+        let back = edges
+            .iter()
+            .find(|other| (other.to, other.from) == (edge.from, edge.to));
+        let Some(link) = edge
+            .direct
+            .filter(|_| edge.from < edge.to || back.is_none_or(|back| back.direct.is_none()))
         else {
             continue;
         };
         let (a, b) = (place(edge.from), place(edge.to));
         let avoided = !edge.via.is_empty() && back.is_none_or(|back| !back.via.is_empty());
-        let dashes = (0..if avoided { 15 } else { 1 })
-            .map(|dash| if avoided { [0.0, 0.5].map(|end| (f64::from(dash) + end + 0.25) / 15.0) } else { [0.0, 1.0] });
-        shapes.extend(dashes.map(|ends| Shape::Line(ends.map(|share| xy(a.towards(b, share))).into(), FAINT, 2)));
+        let dashes = (0..if avoided { 15 } else { 1 }).map(|dash| {
+            if avoided {
+                [0.0, 0.5].map(|end| (f64::from(dash) + end + 0.25) / 15.0)
+            } else {
+                [0.0, 1.0]
+            }
+        });
+        shapes.extend(
+            dashes.map(|ends| {
+                Shape::Line(ends.map(|share| xy(a.towards(b, share))).into(), FAINT, 2)
+            }),
+        );
         let both = |figure: fn((f64, f64)) -> f64| match back
             .and_then(|back| back.direct)
             .map(figure)
@@ -75,17 +107,27 @@ fn graph(hosts: &[String], edges: &[Edge], tint: Colour) -> Content {
             Some(other) => format!("{}/{}", round(figure(link)), round(other)),
             None => round(figure(link)),
         };
-        let loss = if link.1 > 0.005 || back.and_then(|back| back.direct).is_some_and(|it| it.1 > 0.005) {
+        let loss = if link.1 > 0.005
+            || back
+                .and_then(|back| back.direct)
+                .is_some_and(|it| it.1 > 0.005)
+        {
             format!(", {}%", both(|it| it.1))
         } else {
             String::new()
         };
         if hosts.len() <= 5 || avoided {
-            let (text, at) =
-                (format!("{} ms{loss}", both(|it| it.0)), a.towards(b, if hosts.len() > 3 { 0.36 } else { 0.5 }));
+            let (text, at) = (
+                format!("{} ms{loss}", both(|it| it.0)),
+                a.towards(b, if hosts.len() > 3 { 0.36 } else { 0.5 }),
+            );
             let half = text.len() as f64 * 3.7 + 3.0;
             labels.extend([
-                Shape::Block((at.x - half, at.y - 9.0), (at.x + half, at.y + 9.0), RGBColor(255, 255, 255)),
+                Shape::Block(
+                    (at.x - half, at.y - 9.0),
+                    (at.x + half, at.y + 9.0),
+                    RGBColor(255, 255, 255),
+                ),
                 Shape::Text(xy(at), text, HPos::Center, 15, INK),
             ]);
         }
@@ -95,12 +137,19 @@ fn graph(hosts: &[String], edges: &[Edge], tint: Colour) -> Content {
         .filter(|edge| !edge.via.is_empty())
         .map(|edge| [&[edge.from][..], &edge.via, &[edge.to]].concat())
         .collect();
-    detours.iter_mut().filter(|path| path[0] > path[path.len() - 1]).for_each(|path| path.reverse());
+    detours
+        .iter_mut()
+        .filter(|path| path[0] > path[path.len() - 1])
+        .for_each(|path| path.reverse());
     detours.sort();
     detours.dedup();
     for (index, path) in detours.iter().enumerate() {
         let radius = if hosts.len() == 3 { 95.0 } else { 132.0 } - 5.0 * (index % 5) as f64;
-        shapes.push(Shape::Line(path.iter().map(|&host| xy(around(host, radius))).collect(), tint, 3));
+        shapes.push(Shape::Line(
+            path.iter().map(|&host| xy(around(host, radius))).collect(),
+            tint,
+            3,
+        ));
     }
     shapes.append(&mut labels);
     for (host, name) in hosts.iter().enumerate() {
@@ -110,8 +159,10 @@ fn graph(hosts: &[String], edges: &[Edge], tint: Colour) -> Content {
             60.0.. => HPos::Left,
             _ => HPos::Center,
         };
-        shapes
-            .extend([Shape::Dot(xy(place(host)), 9, INK), Shape::Text(xy(outside), clipped(name, 12), side, 18, INK)]);
+        shapes.extend([
+            Shape::Dot(xy(place(host)), 9, INK),
+            Shape::Text(xy(outside), clipped(name, 12), side, 18, INK),
+        ]);
     }
     Content::Drawing(shapes, 400)
 }
@@ -135,16 +186,26 @@ fn heat_map(hosts: &[String], edges: &[Edge], darkest_ms: f64) -> Content {
     }
     let mut shapes = Vec::new();
     for (index, (sum, known, relayed)) in sums.into_iter().enumerate() {
-        let (x, y) = (left + (index % count) as f64 * cell, top + (index / count) as f64 * cell);
+        let (x, y) = (
+            left + (index % count) as f64 * cell,
+            top + (index / count) as f64 * cell,
+        );
         shapes.push(Shape::Block(
             (x, y),
             (x + cell, y + cell),
-            if known == 0 { FAINT } else { shade(sum / f64::from(known) / darkest_ms) },
+            if known == 0 {
+                FAINT
+            } else {
+                shade(sum / f64::from(known) / darkest_ms)
+            },
         ));
-        shapes.extend(
-            (relayed && block == 1)
-                .then(|| Shape::Dot((x + cell / 2.0, y + cell / 2.0), (cell / 7.0).max(1.0) as u32, colour(1))),
-        );
+        shapes.extend((relayed && block == 1).then(|| {
+            Shape::Dot(
+                (x + cell / 2.0, y + cell / 2.0),
+                (cell / 7.0).max(1.0) as u32,
+                colour(1),
+            )
+        }));
     }
     for row in (0..count).step_by(count.div_ceil(24)) {
         shapes.push(Shape::Text(
@@ -201,23 +262,41 @@ pub fn floor_plan(hosts: &[String], radio: &Radio, seconds: f64) -> Figure {
         .chain(radio.walls.iter().flat_map(|wall| [wall.from, wall.to]))
         .collect();
     let bound = |pick: fn(f64, f64) -> f64| {
-        all.iter().copied().reduce(|a, b| Point::new(pick(a.x, b.x), pick(a.y, b.y))).unwrap_or_default()
+        all.iter()
+            .copied()
+            .reduce(|a, b| Point::new(pick(a.x, b.x), pick(a.y, b.y)))
+            .unwrap_or_default()
     };
     let (low, high) = (bound(f64::min), bound(f64::max));
     let scale = (440.0 / (high.x - low.x).max(1.0)).min(290.0 / (high.y - low.y).max(1.0));
     let middle = low.towards(high, 0.5);
-    let at = |point: Point| (300.0 + (point.x - middle.x) * scale, 205.0 - (point.y - middle.y) * scale);
-    let mut shapes: Vec<_> =
-        radio.walls.iter().map(|wall| Shape::Line(vec![at(wall.from), at(wall.to)], GREY, 5)).collect();
+    let at = |point: Point| {
+        (
+            300.0 + (point.x - middle.x) * scale,
+            205.0 - (point.y - middle.y) * scale,
+        )
+    };
+    let mut shapes: Vec<_> = radio
+        .walls
+        .iter()
+        .map(|wall| Shape::Line(vec![at(wall.from), at(wall.to)], GREY, 5))
+        .collect();
     for (host, name) in hosts.iter().enumerate().take(radio.tracks.len()) {
         let track = walked(host);
-        shapes.push(Shape::Line(track.iter().map(|point| at(point.1)).collect(), colour(host), 2));
-        for stay in track
-            .chunk_by(|a, b| a.1 == b.1)
-            .filter(|stay| stay[0].1 != track[0].1 && track.len() < 12 && hosts.len() <= GRAPH_HOSTS)
-        {
+        shapes.push(Shape::Line(
+            track.iter().map(|point| at(point.1)).collect(),
+            colour(host),
+            2,
+        ));
+        for stay in track.chunk_by(|a, b| a.1 == b.1).filter(|stay| {
+            stay[0].1 != track[0].1 && track.len() < 12 && hosts.len() <= GRAPH_HOSTS
+        }) {
             let ((x, y), (first, last)) = (at(stay[0].1), (stay[0].0, stay[stay.len() - 1].0));
-            let when = if last > first { format!("{first:.0} to {last:.0} s") } else { format!("{first:.0} s") };
+            let when = if last > first {
+                format!("{first:.0} to {last:.0} s")
+            } else {
+                format!("{first:.0} s")
+            };
             shapes.extend([
                 Shape::Dot((x, y), 4, colour(host)),
                 Shape::Text((x + 10.0, y), when, HPos::Left, 14, colour(host)),
@@ -232,8 +311,19 @@ pub fn floor_plan(hosts: &[String], radio: &Radio, seconds: f64) -> Figure {
     let metres = 10_f64.powf((150.0 / scale).log10().floor());
     shapes.extend([
         Shape::Line(vec![(20.0, 384.0), (20.0 + metres * scale, 384.0)], INK, 2),
-        Shape::Text((28.0 + metres * scale, 384.0), format!("{metres} m"), HPos::Left, 14, INK),
+        Shape::Text(
+            (28.0 + metres * scale, 384.0),
+            format!("{metres} m"),
+            HPos::Left,
+            14,
+            INK,
+        ),
     ]);
     let caption = "Where each host starts and walks. Grey bars are walls.".into();
-    Figure { name: "floor-plan".into(), title: "Floor plan".into(), caption, content: Content::Drawing(shapes, 400) }
+    Figure {
+        name: "floor-plan".into(),
+        title: "Floor plan".into(),
+        caption,
+        content: Content::Drawing(shapes, 400),
+    }
 }

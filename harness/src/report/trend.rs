@@ -14,7 +14,8 @@ use crate::store::Manifest;
 
 pub fn page(runs: &[(Manifest, Summary)]) -> Result<String> {
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
-    runs.iter().for_each(|run| by_name.entry(&run.0.name).or_default().push(run));
+    runs.iter()
+        .for_each(|run| by_name.entry(&run.0.name).or_default().push(run));
     let mut sections = Vec::new();
     for (name, mut runs) in by_name {
         runs.sort_by_key(|run| &run.0.created);
@@ -23,12 +24,20 @@ pub fn page(runs: &[(Manifest, Summary)]) -> Result<String> {
         let figure = |metric: &str| {
             let series = |(index, label): (usize, &String)| {
                 let of_run = |summary: &Summary| {
-                    summary.combinations.iter().find(|group| group.label == *label)?.metrics.get(metric).copied()
+                    summary
+                        .combinations
+                        .iter()
+                        .find(|group| group.label == *label)?
+                        .metrics
+                        .get(metric)
+                        .copied()
                 };
                 Series::estimates(
                     label,
                     colour(index),
-                    runs.iter().zip(1..).filter_map(|(run, x)| Some((f64::from(x), of_run(&run.1)?))),
+                    runs.iter()
+                        .zip(1..)
+                        .filter_map(|(run, x)| Some((f64::from(x), of_run(&run.1)?))),
                 )
             };
             let series: Vec<_> = latest
@@ -41,19 +50,32 @@ pub fn page(runs: &[(Manifest, Summary)]) -> Result<String> {
                 .filter(|it| !it.points.is_empty())
                 .collect();
             let chart = Chart::new("run, oldest first", metrics::label(metric), series);
-            (!chart.series.is_empty()).then(|| Figure::chart(metric, metric, "Means with 95% intervals.", chart))
+            (!chart.series.is_empty())
+                .then(|| Figure::chart(metric, metric, "Means with 95% intervals.", chart))
         };
-        let figures: Vec<_> = latest.users_metrics().into_iter().take(20).chain(ours).filter_map(figure).collect();
+        let figures: Vec<_> = latest
+            .users_metrics()
+            .into_iter()
+            .take(20)
+            .chain(ours)
+            .filter_map(figure)
+            .collect();
         let svgs: Vec<_> = figures.iter().map(Figure::svg).collect::<Result<_>>()?;
-        let rows = runs
-            .iter()
-            .zip(1..)
-            .map(|(run, number): (_, u32)| vec![number.to_string(), run.0.created.clone(), run.1.finding.clone()]);
+        let rows = runs.iter().zip(1..).map(|(run, number): (_, u32)| {
+            vec![
+                number.to_string(),
+                run.0.created.clone(),
+                run.1.finding.clone(),
+            ]
+        });
         sections.push(html! {
             h2 { (name) }
             (page::gallery(figures.iter().zip(&svgs)))
             details { summary { "Runs" } (Table::new(["run", "started", "finding"], rows).html()) }
         });
     }
-    Ok(page::page("Trend", html! { @for section in sections { (section) } }))
+    Ok(page::page(
+        "Trend",
+        html! { @for section in sections { (section) } },
+    ))
 }

@@ -37,13 +37,22 @@ pub const MAX_TRIALS: usize = 1_000_000;
 pub fn open(name: &str) -> Result<(Source, Files)> {
     let (path, short_name) = (Path::new(name), name.trim_start_matches("shipped:"));
     if let Some(text) = shipped::text_of(short_name).filter(|_| !path.is_file()) {
-        return Ok((Source::parse(short_name.to_lowercase(), text)?, Files::new(".".into())));
+        return Ok((
+            Source::parse(short_name.to_lowercase(), text)?,
+            Files::new(".".into()),
+        ));
     } else if !path.exists() {
         let advice = suggest(name, shipped::SHIPPED.iter().map(|(name, _)| *name));
         bail!("there is no file or shipped scenario called `{name}`; {advice}");
     }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    Ok((Source::parse(name.to_owned(), &read_text(path, MAX_SCENARIO_BYTES)?)?, Files::new(folder.into())))
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
+    Ok((
+        Source::parse(name.to_owned(), &read_text(path, MAX_SCENARIO_BYTES)?)?,
+        Files::new(folder.into()),
+    ))
 }
 
 /// A scenario whose keys have been checked.
@@ -56,8 +65,14 @@ pub struct Scenario {
 impl Scenario {
     pub fn new(source: Source, files: Arc<Files>) -> Result<Self> {
         let spec = source.typed().map_err(|fault| source.explain(fault))?;
-        let scenario = Self { source, spec, files };
-        scenario.check().map_err(|fault| scenario.source.explain(fault))?;
+        let scenario = Self {
+            source,
+            spec,
+            files,
+        };
+        scenario
+            .check()
+            .map_err(|fault| scenario.source.explain(fault))?;
         Ok(scenario)
     }
 
@@ -74,13 +89,24 @@ impl Scenario {
     fn check(&self) -> Result<(), Fault> {
         if self.duration().is_zero() {
             return Fault::at("duration", "a trial needs some time, such as `10s`");
-        } else if self.spec.measure_from.is_some_and(|from| from.0 >= self.duration()) {
-            return Fault::at("measure_from", "this is not before the trial's end; lower it, or raise `duration`");
+        } else if self
+            .spec
+            .measure_from
+            .is_some_and(|from| from.0 >= self.duration())
+        {
+            return Fault::at(
+                "measure_from",
+                "this is not before the trial's end; lower it, or raise `duration`",
+            );
         } else if !(1..=MAX_TRIALS).contains(&(self.repeat() as usize)) {
             return Fault::at("repeat", format!("repeat 1 to {MAX_TRIALS} times"));
         }
         let modes = self.modes();
-        if let Some((_, twice)) = modes.iter().enumerate().find(|(place, mode)| modes[..*place].contains(mode)) {
+        if let Some((_, twice)) = modes
+            .iter()
+            .enumerate()
+            .find(|(place, mode)| modes[..*place].contains(mode))
+        {
             return Fault::at("game.modes", format!("`{twice}` is listed twice; keep one"));
         }
         for (metric, expectation) in &self.spec.expect {
@@ -88,15 +114,32 @@ impl Scenario {
             let ours = || crate::metrics::ALL.iter().map(|metric| metric.name);
             let mode_names = || Mode::ALL.into_iter().map(Mode::name);
             if self.spec.programs.is_empty() && !ours().any(|name| name == metric) {
-                return Fault::at(path, format!("unknown metric `{metric}`; {}", suggest(metric, ours())));
-            } else if let Some(odd) =
-                expectation.modes.iter().flatten().find(|name| !mode_names().any(|known| known == *name))
+                return Fault::at(
+                    path,
+                    format!("unknown metric `{metric}`; {}", suggest(metric, ours())),
+                );
+            } else if let Some(odd) = expectation
+                .modes
+                .iter()
+                .flatten()
+                .find(|name| !mode_names().any(|known| known == *name))
             {
-                return Fault::at(path, format!("unknown mode `{odd}`; {}", suggest(odd, mode_names())));
-            } else if *expectation == Expectation::default() || expectation.matters.is_some_and(|change| change <= 0.0)
+                return Fault::at(
+                    path,
+                    format!("unknown mode `{odd}`; {}", suggest(odd, mode_names())),
+                );
+            } else if *expectation == Expectation::default()
+                || expectation.matters.is_some_and(|change| change <= 0.0)
             {
-                return Fault::at(path, "give `min`, `max`, `better`, `compare`, or a `matters` above 0");
-            } else if expectation.min.zip(expectation.max).is_some_and(|(min, max)| min > max) {
+                return Fault::at(
+                    path,
+                    "give `min`, `max`, `better`, `compare`, or a `matters` above 0",
+                );
+            } else if expectation
+                .min
+                .zip(expectation.max)
+                .is_some_and(|(min, max)| min > max)
+            {
                 return Fault::at(path, "`min` is above `max`; swap them");
             }
         }
@@ -104,7 +147,9 @@ impl Scenario {
     }
 
     pub fn duration(&self) -> Duration {
-        self.spec.duration.map_or(Duration::from_secs(10), |span| span.0)
+        self.spec
+            .duration
+            .map_or(Duration::from_secs(10), |span| span.0)
     }
 
     pub fn repeat(&self) -> u32 {
@@ -117,7 +162,11 @@ impl Scenario {
     }
 
     pub fn modes(&self) -> Vec<Mode> {
-        self.spec.game.as_ref().map(|game| game.modes()).unwrap_or_default()
+        self.spec
+            .game
+            .as_ref()
+            .map(|game| game.modes())
+            .unwrap_or_default()
     }
 
     pub fn matrix(&self) -> Option<Arc<Matrix>> {
@@ -126,16 +175,29 @@ impl Scenario {
 
     /// Without a mode, the trial has no game.
     pub fn trial(&self, mode: Option<Mode>, seed: u64) -> Result<Trial> {
-        self.resolve(mode, seed).map_err(|fault| self.source.explain(fault))
+        self.resolve(mode, seed)
+            .map_err(|fault| self.source.explain(fault))
     }
 
     fn resolve(&self, mode: Option<Mode>, seed: u64) -> Result<Trial, Fault> {
         let (spec, duration) = (&self.spec, self.duration());
         let hosts = Hosts::of(spec, &self.source.value, &self.files, seed)?;
-        let Wiring { mut layout, lives, trace_names, .. } = Wiring::new(spec, &hosts, &self.files, duration)?;
-        layout.radio =
-            spec.radio.as_ref().map(|radio| radio.resolve(&hosts, &self.files, seed, duration)).transpose()?;
-        let game = spec.game.as_ref().zip(mode).map(|(game, mode)| game.resolve(mode, &hosts, &layout, seed, duration));
+        let Wiring {
+            mut layout,
+            lives,
+            trace_names,
+            ..
+        } = Wiring::new(spec, &hosts, &self.files, duration)?;
+        layout.radio = spec
+            .radio
+            .as_ref()
+            .map(|radio| radio.resolve(&hosts, &self.files, seed, duration))
+            .transpose()?;
+        let game = spec
+            .game
+            .as_ref()
+            .zip(mode)
+            .map(|(game, mode)| game.resolve(mode, &hosts, &layout, seed, duration));
         Ok(Trial {
             game: game.transpose()?,
             programs: programs::resolve(&spec.programs, &hosts, duration)?,
@@ -146,7 +208,9 @@ impl Scenario {
             lives,
             duration,
             measure_from: spec.measure_from.map(|span| span.0).unwrap_or_default(),
-            tolerance: spec.tolerance.map_or(Duration::from_millis(2), |span| span.0),
+            tolerance: spec
+                .tolerance
+                .map_or(Duration::from_millis(2), |span| span.0),
             seed,
         })
     }

@@ -40,10 +40,19 @@ impl Preset {
         Patch {
             delay: Some(ms(delay)),
             jitter: Some(ms(jitter)),
-            jitter_shape: Some(if radio { JitterShape::LongTail } else { JitterShape::Normal }),
+            jitter_shape: Some(if radio {
+                JitterShape::LongTail
+            } else {
+                JitterShape::Normal
+            }),
             loss: Some(loss_pct / 100.0),
             burst: Some(if bad { 3.0 } else { 0.0 }),
-            spells: Some(bad.then(|| Spells { good: ms(5000.0), bad: ms(500.0), delay: ms(60.0), loss: 0.2 })),
+            spells: Some(bad.then(|| Spells {
+                good: ms(5000.0),
+                bad: ms(500.0),
+                delay: ms(60.0),
+                loss: 0.2,
+            })),
             rate: Some(Some(if uplink { up_mbit } else { down_mbit } * 1e6)),
             ..Patch::default()
         }

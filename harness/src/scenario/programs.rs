@@ -33,32 +33,51 @@ pub struct ProgramSpec {
     timeout: Option<Span>,
 }
 
-pub fn resolve(specs: &[ProgramSpec], hosts: &Hosts, duration: Duration) -> Result<Vec<Program>, Fault> {
+pub fn resolve(
+    specs: &[ProgramSpec],
+    hosts: &Hosts,
+    duration: Duration,
+) -> Result<Vec<Program>, Fault> {
     let mut programs = Vec::new();
     for (entry, spec) in specs.iter().enumerate() {
         let path = format!("programs[{entry}]");
         if spec.run.0.is_empty() {
             return Fault::at(path + ".run", "the command is empty");
         } else if spec.at.is_some_and(|at| at.0 >= duration) {
-            return Fault::at(path + ".at", "this is not before the trial's end; raise `duration`, or move it");
+            return Fault::at(
+                path + ".at",
+                "this is not before the trial's end; raise `duration`, or move it",
+            );
         } else if !spec.background
-            && spec.timeout.is_some_and(|limit| limit.0 + spec.at.map_or(Duration::ZERO, |at| at.0) >= duration)
+            && spec.timeout.is_some_and(|limit| {
+                limit.0 + spec.at.map_or(Duration::ZERO, |at| at.0) >= duration
+            })
         {
-            let advice =
-                format!("the trial would end first, at {}; raise `duration`, or lower this", show_span(duration));
+            let advice = format!(
+                "the trial would end first, at {}; raise `duration`, or lower this",
+                show_span(duration)
+            );
             return Fault::at(path + ".timeout", advice);
         }
-        programs.extend(hosts.group(&format!("{path}.host"), &spec.host)?.into_iter().map(|host| Program {
-            entry,
-            host,
-            command: spec.run.0.clone(),
-            background: spec.background,
-            ready: spec.ready.clone(),
-            at: spec.at.map(|at| at.0),
-            timeout: spec.timeout.map(|limit| limit.0),
-        }));
+        programs.extend(
+            hosts
+                .group(&format!("{path}.host"), &spec.host)?
+                .into_iter()
+                .map(|host| Program {
+                    entry,
+                    host,
+                    command: spec.run.0.clone(),
+                    background: spec.background,
+                    ready: spec.ready.clone(),
+                    at: spec.at.map(|at| at.0),
+                    timeout: spec.timeout.map(|limit| limit.0),
+                }),
+        );
         if programs.len() > MAX_PROGRAMS {
-            return Fault::at(path, format!("a trial runs at most {MAX_PROGRAMS} programs"));
+            return Fault::at(
+                path,
+                format!("a trial runs at most {MAX_PROGRAMS} programs"),
+            );
         }
     }
     Ok(programs)
@@ -68,15 +87,30 @@ pub fn resolve(specs: &[ProgramSpec], hosts: &Hosts, duration: Duration) -> Resu
 pub fn environment(vars: &BTreeMap<String, Value>) -> Result<BTreeMap<String, String>, Fault> {
     let mut environment = BTreeMap::new();
     for (name, value) in vars {
-        let (path, variable) = (format!("vars.{name}"), name.to_uppercase().replace('-', "_"));
-        if variable.is_empty() || !variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        let (path, variable) = (
+            format!("vars.{name}"),
+            name.to_uppercase().replace('-', "_"),
+        );
+        if variable.is_empty()
+            || !variable
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || c == '_')
+        {
             return Fault::at(path, "a name has only letters, digits, `_` and `-`");
         } else if value.is_array() || value.is_object() {
-            return Fault::at(path, format!("give one value here, and sweep it with `--set vars.{name}=A,B`"));
+            return Fault::at(
+                path,
+                format!("give one value here, and sweep it with `--set vars.{name}=A,B`"),
+            );
         } else if OUR_VARIABLES.contains(&variable.as_str())
-            || environment.insert(format!("LAGLAB_{variable}"), text_of(value)).is_some()
+            || environment
+                .insert(format!("LAGLAB_{variable}"), text_of(value))
+                .is_some()
         {
-            return Fault::at(path, format!("$LAGLAB_{variable} is taken; choose another name"));
+            return Fault::at(
+                path,
+                format!("$LAGLAB_{variable} is taken; choose another name"),
+            );
         }
     }
     Ok(environment)

@@ -75,30 +75,54 @@ fn point([x, y]: Metres) -> Point {
 }
 
 impl RadioSpec {
-    pub fn resolve(&self, hosts: &Hosts, files: &Files, seed: u64, duration: Duration) -> Result<Radio, Fault> {
+    pub fn resolve(
+        &self,
+        hosts: &Hosts,
+        files: &Files,
+        seed: u64,
+        duration: Duration,
+    ) -> Result<Radio, Fault> {
         let mut tracks: Vec<Option<Track>> = vec![None; hosts.names.len()];
         let twice = |path: &str, host: usize| {
-            Fault::new(path, format!("`{}` is placed or moved in two ways; keep one", hosts.names[host]))
+            Fault::new(
+                path,
+                format!(
+                    "`{}` is placed or moved in two ways; keep one",
+                    hosts.names[host]
+                ),
+            )
         };
         if let Some(file) = &self.movement {
-            let nodes =
-                files.load(file, "movement", movement::parse).map_err(|error| Fault::new("radio.movement", error))?;
-            tracks.iter_mut().enumerate().for_each(|(host, track)| *track = nodes.get(&host).cloned());
+            let nodes = files
+                .load(file, "movement", movement::parse)
+                .map_err(|error| Fault::new("radio.movement", error))?;
+            tracks
+                .iter_mut()
+                .enumerate()
+                .for_each(|(host, track)| *track = nodes.get(&host).cloned());
         }
         for (name, &place) in &self.positions {
             let path = format!("radio.positions.{name}");
             let host = hosts.one(&path, name)?;
-            tracks[host].replace(Track::standing(point(place))).map_or(Ok(()), |_| Err(twice(&path, host)))?;
+            tracks[host]
+                .replace(Track::standing(point(place)))
+                .map_or(Ok(()), |_| Err(twice(&path, host)))?;
         }
         for (name, waypoints) in &self.waypoints {
             let path = format!("radio.waypoints.{name}");
             let host = hosts.one(&path, name)?;
-            let track = tracks[host]
-                .as_mut()
-                .ok_or_else(|| Fault::new(&path, format!("`{name}` needs a starting place under `positions`")))?;
+            let track = tracks[host].as_mut().ok_or_else(|| {
+                Fault::new(
+                    &path,
+                    format!("`{name}` needs a starting place under `positions`"),
+                )
+            })?;
             for (index, waypoint) in waypoints.iter().enumerate() {
                 if waypoint.at.0.as_secs_f64() < track.end().0 {
-                    return Fault::at(format!("{path}[{index}]"), "time runs backwards here; list waypoints in order");
+                    return Fault::at(
+                        format!("{path}[{index}]"),
+                        "time runs backwards here; list waypoints in order",
+                    );
                 }
                 track.arrive(waypoint.at.0.as_secs_f64(), point(waypoint.to));
             }
@@ -112,7 +136,8 @@ impl RadioSpec {
                 );
             }
             for host in hosts.group(path, &random.host)? {
-                let mut rng = ChaCha8Rng::seed_from_u64(derive_seed(seed, "waypoints", host as u64));
+                let mut rng =
+                    ChaCha8Rng::seed_from_u64(derive_seed(seed, "waypoints", host as u64));
                 let mut anywhere = || point(random.area.map(|side| rng.random::<f64>() * side));
                 let track = tracks[host].get_or_insert_with(|| Track::standing(anywhere()));
                 if track.points().len() > 1 {
@@ -123,27 +148,50 @@ impl RadioSpec {
                 {
                     let goal = anywhere();
                     track.arrive(time + here.distance(goal) / speed, goal);
-                    track.arrive(track.end().0 + random.pause.map_or(0.0, |pause| pause.0.as_secs_f64()), goal);
+                    track.arrive(
+                        track.end().0 + random.pause.map_or(0.0, |pause| pause.0.as_secs_f64()),
+                        goal,
+                    );
                 }
             }
         }
         let placed = |(track, name): (Option<Track>, _)| {
-            track.ok_or_else(|| Fault::new("radio", format!("`{name}` has no place; add it under `positions`")))
+            track.ok_or_else(|| {
+                Fault::new(
+                    "radio",
+                    format!("`{name}` has no place; add it under `positions`"),
+                )
+            })
         };
         let radio = Radio {
-            tracks: tracks.into_iter().zip(&hosts.names).map(placed).collect::<Result<_, _>>()?,
+            tracks: tracks
+                .into_iter()
+                .zip(&hosts.names)
+                .map(placed)
+                .collect::<Result<_, _>>()?,
             walls: self
                 .walls
                 .iter()
-                .map(|wall| Wall { from: point(wall.from), to: point(wall.to), loss_db: wall.loss.0 })
+                .map(|wall| Wall {
+                    from: point(wall.from),
+                    to: point(wall.to),
+                    loss_db: wall.loss.0,
+                })
                 .collect(),
             power_dbm: self.power.map_or(15.0, |power| power.0),
             exponent: self.exponent.unwrap_or(3.0),
             shadowing_db: self.shadowing.map_or(4.0, |spread| spread.0),
-            shadowing_time: self.shadowing_time.map_or(Duration::from_secs(2), |span| span.0),
+            shadowing_time: self
+                .shadowing_time
+                .map_or(Duration::from_secs(2), |span| span.0),
         };
-        if !(1.0..=10.0).contains(&radio.exponent) || radio.shadowing_time < Duration::from_millis(1) {
-            return Fault::at("radio", "the exponent lies between 1 and 10, and `shadowing_time` is at least 1ms");
+        if !(1.0..=10.0).contains(&radio.exponent)
+            || radio.shadowing_time < Duration::from_millis(1)
+        {
+            return Fault::at(
+                "radio",
+                "the exponent lies between 1 and 10, and `shadowing_time` is at least 1ms",
+            );
         }
         Ok(radio)
     }

@@ -22,5 +22,8 @@ shipped!(
 );
 
 pub fn text_of(name: &str) -> Option<&'static str> {
-    SHIPPED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, text)| *text)
+    SHIPPED
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(name))
+        .map(|(_, text)| *text)
 }

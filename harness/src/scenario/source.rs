@@ -10,7 +10,13 @@ use serde_json::{Map, Value};
 use serde_yaml::Spanned;
 
 /// Maps whose keys are the user's own names, and so keep their case.
-const USERS_KEYS: [&str; 5] = ["vars", "sweep", "expect", "radio.positions", "radio.waypoints"];
+const USERS_KEYS: [&str; 5] = [
+    "vars",
+    "sweep",
+    "expect",
+    "radio.positions",
+    "radio.waypoints",
+];
 /// Keys whose values are our words, in any case.
 const KEYWORDS: [&str; 13] = [
     "modes",
@@ -37,7 +43,10 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(path: impl Into<String>, message: impl fmt::Display) -> Self {
-        Self { path: path.into(), message: format!("{message:#}") }
+        Self {
+            path: path.into(),
+            message: format!("{message:#}"),
+        }
     }
 
     pub fn at<T>(path: impl Into<String>, message: impl fmt::Display) -> Result<T, Self> {
@@ -49,7 +58,12 @@ impl Fault {
 pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
     let likeness = |other: &&str| strsim::jaro_winkler(&word.to_lowercase(), &other.to_lowercase());
-    match known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|best| likeness(best) > 0.8) {
+    match known
+        .iter()
+        .copied()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        .filter(|best| likeness(best) > 0.8)
+    {
         Some(best) => format!("did you mean `{best}`?"),
         None if known.len() > 30 => format!("expected one of {}, …", known[..30].join(", ")),
         None => format!("expected one of {}", known.join(", ")),
@@ -67,24 +81,42 @@ pub struct Source {
 
 impl Source {
     pub fn from_value(origin: String, value: Value) -> Self {
-        Self { origin, value, places: BTreeMap::new() }
+        Self {
+            origin,
+            value,
+            places: BTreeMap::new(),
+        }
     }
 
     pub fn parse(origin: String, text: &str) -> Result<Self> {
         let node = read_yaml(text).map_err(|error| {
             let line = error.location().map_or(1, |at| at.line().max(1));
-            let message = error.without_snippet().render_with_formatter(&serde_yaml::UserMessageFormatter);
-            let advice = if message.contains("duplicate") { "; keep one of them" } else { "" };
+            let message = error
+                .without_snippet()
+                .render_with_formatter(&serde_yaml::UserMessageFormatter);
+            let advice = if message.contains("duplicate") {
+                "; keep one of them"
+            } else {
+                ""
+            };
             anyhow!("{origin}:{line}: {message}{advice}")
         })?;
         let mut source = Self::from_value(origin, Value::Null);
-        source.value = source.flatten("", text, node).map_err(|fault| source.explain(fault))?;
+        source.value = source
+            .flatten("", text, node)
+            .map_err(|fault| source.explain(fault))?;
         match source.value {
             Value::Object(_) => Ok(source),
             Value::Null => {
-                bail!("{}:1: the scenario is empty; `laglab init wired` writes one to start from", source.origin)
+                bail!(
+                    "{}:1: the scenario is empty; `laglab init wired` writes one to start from",
+                    source.origin
+                )
             }
-            _ => bail!("{}:1: a scenario is a list of keys, such as `hosts: [a, b]`", source.origin),
+            _ => bail!(
+                "{}:1: a scenario is a list of keys, such as `hosts: [a, b]`",
+                source.origin
+            ),
         }
     }
 
@@ -93,7 +125,9 @@ impl Source {
             return Ok(typed);
         }
         let place = |source: &mut Self, path: &str, line| {
-            source.places.insert(path.into(), format!("{}:{line}", source.origin))
+            source
+                .places
+                .insert(path.into(), format!("{}:{line}", source.origin))
         };
         Ok(match node.value {
             Node::Scalar(value) => value,
@@ -103,13 +137,23 @@ impl Source {
                     place(self, &path, item.referenced.line());
                     self.flatten(&path, text, item)
                 };
-                Value::Array(items.into_iter().enumerate().map(item).collect::<Result<_, _>>()?)
+                Value::Array(
+                    items
+                        .into_iter()
+                        .enumerate()
+                        .map(item)
+                        .collect::<Result<_, _>>()?,
+                )
             }
             Node::Map(entries) => {
                 let mut map = Map::new();
                 for (key, value) in entries {
                     let name = normal_key(path, &key.value);
-                    let inner = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
+                    let inner = if path.is_empty() {
+                        name.clone()
+                    } else {
+                        format!("{path}.{name}")
+                    };
                     place(self, &inner, key.referenced.line());
                     let value = normal_value(&inner, self.flatten(&inner, text, value)?);
                     if map.insert(name, value).is_some() {
@@ -123,22 +167,35 @@ impl Source {
 
     /// Says that the value at `path` now comes from somewhere else, such as an option.
     pub fn credit(&mut self, path: &str, place: String) {
-        self.places.retain(|known, _| !known.strip_prefix(path).is_some_and(|rest| rest.starts_with(['.', '['])));
+        self.places.retain(|known, _| {
+            !known
+                .strip_prefix(path)
+                .is_some_and(|rest| rest.starts_with(['.', '[']))
+        });
         self.places.insert(path.into(), place);
     }
 
     /// Takes out one of the top keys.
     pub fn remove(&mut self, key: &str) {
-        self.value.as_object_mut().map(|keys| keys.shift_remove(key));
+        self.value
+            .as_object_mut()
+            .map(|keys| keys.shift_remove(key));
         self.credit(key, self.origin.clone());
     }
 
     pub fn explain(&self, Fault { path, message }: Fault) -> anyhow::Error {
-        let mut outer =
-            std::iter::successors(Some(path.as_str()), |path| path.rfind(['.', '[']).map(|end| &path[..end]));
-        let place =
-            outer.find_map(|path| self.places.get(path)).cloned().unwrap_or_else(|| format!("{}:1", self.origin));
-        if path.is_empty() { anyhow!("{place}: {message}") } else { anyhow!("{place}: {path}: {message}") }
+        let mut outer = std::iter::successors(Some(path.as_str()), |path| {
+            path.rfind(['.', '[']).map(|end| &path[..end])
+        });
+        let place = outer
+            .find_map(|path| self.places.get(path))
+            .cloned()
+            .unwrap_or_else(|| format!("{}:1", self.origin));
+        if path.is_empty() {
+            anyhow!("{place}: {message}")
+        } else {
+            anyhow!("{place}: {path}: {message}")
+        }
     }
 
     pub fn typed<T: DeserializeOwned>(&self) -> Result<T, Fault> {
@@ -149,10 +206,16 @@ impl Source {
             let (path, message) = (error.path().to_string(), error.inner().to_string());
             let mut quoted = message.split('`').skip(1).step_by(2);
             let message = match (message.split('`').next(), quoted.next()) {
-                (Some("unknown field "), Some(word)) => format!("unknown key `{word}`; {}", suggest(word, quoted)),
-                (Some("unknown variant "), Some(word)) => format!("unknown value `{word}`; {}", suggest(word, quoted)),
+                (Some("unknown field "), Some(word)) => {
+                    format!("unknown key `{word}`; {}", suggest(word, quoted))
+                }
+                (Some("unknown variant "), Some(word)) => {
+                    format!("unknown value `{word}`; {}", suggest(word, quoted))
+                }
                 (Some("missing field "), Some(word)) => format!("`{word}` is missing; add it"),
-                _ => message.replace("struct ", "keys of ").replace("sequence", "list"),
+                _ => message
+                    .replace("struct ", "keys of ")
+                    .replace("sequence", "list"),
             };
             Fault::new(if path == "." { String::new() } else { path }, message)
         })
@@ -162,40 +225,66 @@ impl Source {
 fn find_null(path: &str, value: &Value) -> Option<String> {
     match value {
         Value::Null => Some(path.trim_start_matches('.').to_owned()),
-        Value::Array(items) => {
-            items.iter().enumerate().find_map(|(index, item)| find_null(&format!("{path}[{index}]"), item))
-        }
-        Value::Object(map) => map.iter().find_map(|(key, value)| find_null(&format!("{path}.{key}"), value)),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(index, item)| find_null(&format!("{path}[{index}]"), item)),
+        Value::Object(map) => map
+            .iter()
+            .find_map(|(key, value)| find_null(&format!("{path}.{key}"), value)),
         _ => None,
     }
 }
 
 pub fn normal_key(parent: &str, key: &str) -> String {
-    if USERS_KEYS.contains(&parent) { key.to_owned() } else { key.trim().to_lowercase().replace(['-', ' '], "_") }
+    if USERS_KEYS.contains(&parent) {
+        key.to_owned()
+    } else {
+        key.trim().to_lowercase().replace(['-', ' '], "_")
+    }
 }
 
 pub fn normal_value(path: &str, value: Value) -> Value {
     let is_users = path.starts_with("vars.") || path.starts_with("sweep.");
-    let is_keyword = !is_users && path.rsplit('.').next().is_some_and(|key| KEYWORDS.contains(&key));
+    let is_keyword = !is_users
+        && path
+            .rsplit('.')
+            .next()
+            .is_some_and(|key| KEYWORDS.contains(&key));
     match value {
         Value::String(word) if is_keyword => word.to_lowercase().replace('_', "-").into(),
-        Value::Array(words) if is_keyword => words.into_iter().map(|word| normal_value(path, word)).collect(),
+        Value::Array(words) if is_keyword => words
+            .into_iter()
+            .map(|word| normal_value(path, word))
+            .collect(),
         other => other,
     }
 }
 
 /// A key's value from the command line, read as YAML.
 pub fn parse_value(key: &str, text: &str) -> Value {
-    let under = if key.to_lowercase().starts_with("vars.") { "vars" } else { "other" };
+    let under = if key.to_lowercase().starts_with("vars.") {
+        "vars"
+    } else {
+        "other"
+    };
     let source = Source::parse(String::new(), &format!("{under}:\n  value: {text}"));
-    source.map_or_else(|_| text.into(), |source| source.value[under]["value"].clone())
+    source.map_or_else(
+        |_| text.into(),
+        |source| source.value[under]["value"].clone(),
+    )
 }
 
 /// A number under `vars` is the user's text, so `1.10` and `007` stay as they were typed.
 fn as_typed(path: &str, text: &str, node: &Spanned<Node>) -> Option<Value> {
-    let (Node::Scalar(Value::Number(number)), span) = (&node.value, node.defined.span()) else { return None };
-    let typed = text.get(span.byte_offset()? as usize..)?.get(..span.byte_len()? as usize)?;
-    (path.trim_start_matches("sweep.").starts_with("vars.") && typed != number.to_string()).then(|| typed.into())
+    let (Node::Scalar(Value::Number(number)), span) = (&node.value, node.defined.span()) else {
+        return None;
+    };
+    let typed = text
+        .get(span.byte_offset()? as usize..)?
+        .get(..span.byte_len()? as usize)?;
+    (path.trim_start_matches("sweep.").starts_with("vars.") && typed != number.to_string())
+        .then(|| typed.into())
 }
 
 fn read_yaml(text: &str) -> Result<Spanned<Node>, serde_yaml::Error> {
@@ -243,10 +332,14 @@ impl<'de> de::Visitor<'de> for NodeVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Node::List)
+        std::iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Node::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Node::Map)
+        std::iter::from_fn(|| entries.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Node::Map)
     }
 }

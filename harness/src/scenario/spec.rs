@@ -135,7 +135,10 @@ impl TryFrom<Value> for TraceSpec {
             columns: Option<Vec<String>>,
         }
         match value {
-            Value::String(file) => Ok(Self { file, columns: None }),
+            Value::String(file) => Ok(Self {
+                file,
+                columns: None,
+            }),
             long => Long::deserialize(long)
                 .map(|Long { file, columns }| Self { file, columns })
                 .map_err(|error| error.to_string()),
@@ -293,12 +296,19 @@ impl<'de, T: serde::de::DeserializeOwned> Deserialize<'de> for Many<T> {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let values = match Value::deserialize(deserializer)? {
             Value::Array(values) if values.is_empty() => {
-                return Err(serde::de::Error::custom("this list is empty; name at least one"));
+                return Err(serde::de::Error::custom(
+                    "this list is empty; name at least one",
+                ));
             }
             Value::Array(values) => values,
             value => vec![value],
         };
-        values.into_iter().map(T::deserialize).collect::<Result<_, _>>().map(Self).map_err(serde::de::Error::custom)
+        values
+            .into_iter()
+            .map(T::deserialize)
+            .collect::<Result<_, _>>()
+            .map(Self)
+            .map_err(serde::de::Error::custom)
     }
 }
 

@@ -18,11 +18,19 @@ impl std::str::FromStr for Setting {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (key, list) = text.split_once('=').ok_or("expected KEY=VALUE, as in links.a-b.loss=1%,5%")?;
+        let (key, list) = text
+            .split_once('=')
+            .ok_or("expected KEY=VALUE, as in links.a-b.loss=1%,5%")?;
         match parse_value(key.trim(), &format!("[{list}]")) {
-            Value::Array(values) if !values.is_empty() => Ok(Self { key: key.trim().to_owned(), values }),
+            Value::Array(values) if !values.is_empty() => Ok(Self {
+                key: key.trim().to_owned(),
+                values,
+            }),
             _ if list.trim().is_empty() => Err(format!("`{key}` has no value")),
-            _ => Ok(Self { key: key.trim().to_owned(), values: list.split(',').map(Value::from).collect() }),
+            _ => Ok(Self {
+                key: key.trim().to_owned(),
+                values: list.split(',').map(Value::from).collect(),
+            }),
         }
     }
 }
@@ -30,8 +38,13 @@ impl std::str::FromStr for Setting {
 impl Source {
     /// The default link's keys go first, since a pair that gets its own entry starts from it.
     pub fn set_all(&mut self, settings: &[(String, Value)]) -> Result<()> {
-        let (default, others): (Vec<_>, Vec<_>) = settings.iter().partition(|(key, _)| key.starts_with("default_link"));
-        default.into_iter().chain(others).try_for_each(|(key, value)| self.set(key, value.clone()).map(drop))
+        let (default, others): (Vec<_>, Vec<_>) = settings
+            .iter()
+            .partition(|(key, _)| key.starts_with("default_link"));
+        default
+            .into_iter()
+            .chain(others)
+            .try_for_each(|(key, value)| self.set(key, value.clone()).map(drop))
     }
 
     /// Sets a dotted key, and returns its path. A list's entry is reached by its hosts (`links.a-b`), its host or name,
@@ -40,11 +53,16 @@ impl Source {
         let place = format!("--set {key}={}", text_of(&value));
         let default_link = self.value.get("default_link").cloned();
         let (mut at, mut path, mut made) = (&mut self.value, String::new(), None);
-        let mut parts = key.split(['.', '[', ']']).filter(|part| !part.is_empty()).peekable();
+        let mut parts = key
+            .split(['.', '[', ']'])
+            .filter(|part| !part.is_empty())
+            .peekable();
         while let Some(part) = parts.next() {
             if at.is_null() {
                 made.get_or_insert(path.clone());
-                *at = if ["links", "access", "bottlenecks", "events", "programs"].contains(&path.as_str()) {
+                *at = if ["links", "access", "bottlenecks", "events", "programs"]
+                    .contains(&path.as_str())
+                {
                     json!([])
                 } else {
                     json!({})
@@ -54,7 +72,9 @@ impl Source {
                 Value::Object(map) => {
                     let name = normal_key(&path, part);
                     if path == "vars" && !map.contains_key(&name) {
-                        bail!("{place}: the scenario has no such value under `vars`; add it there first");
+                        bail!(
+                            "{place}: the scenario has no such value under `vars`; add it there first"
+                        );
                     }
                     // Either of the two replaces the other.
                     if let Some(other) = [("delay", "rtt"), ("rtt", "delay")]
@@ -63,7 +83,11 @@ impl Source {
                     {
                         map.shift_remove(other.1);
                     }
-                    path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
+                    path = if path.is_empty() {
+                        name.clone()
+                    } else {
+                        format!("{path}.{name}")
+                    };
                     map.entry(name).or_insert(Value::Null)
                 }
                 Value::Array(entries) => {
@@ -88,7 +112,12 @@ impl Source {
     }
 }
 
-fn find_entry(list: &str, entries: &mut Vec<Value>, part: &str, default_link: Option<&Value>) -> Result<usize, String> {
+fn find_entry(
+    list: &str,
+    entries: &mut Vec<Value>,
+    part: &str,
+    default_link: Option<&Value>,
+) -> Result<usize, String> {
     let is = |text: String| text.to_lowercase() == part.to_lowercase();
     let joins = |a: &Value, b: &Value| is(format!("{}-{}", text_of(a), text_of(b)));
     let matches = |entry: &Value| {
@@ -96,22 +125,42 @@ fn find_entry(list: &str, entries: &mut Vec<Value>, part: &str, default_link: Op
         joins(&between[0], &between[1]) && between[2].is_null()
             || joins(&between[1], &between[0]) && between[2].is_null()
             || joins(&entry["from"], &entry["to"])
-            || ["name", "host"].iter().any(|&key| entry.get(key).is_some_and(|name| is(text_of(name))))
+            || ["name", "host"]
+                .iter()
+                .any(|&key| entry.get(key).is_some_and(|name| is(text_of(name))))
     };
-    let found: Vec<_> = (0..entries.len()).filter(|&index| matches(&entries[index])).collect();
+    let found: Vec<_> = (0..entries.len())
+        .filter(|&index| matches(&entries[index]))
+        .collect();
     let mut added = Map::new();
-    match (&found[..], part.parse::<usize>(), part.split('-').collect::<Vec<_>>().as_slice()) {
+    match (
+        &found[..],
+        part.parse::<usize>(),
+        part.split('-').collect::<Vec<_>>().as_slice(),
+    ) {
         (&[index], ..) => return Ok(index),
         ([first, ..], ..) => {
-            return Err(format!("several entries of `{list}` match `{part}`; use a place, as in `{list}.{first}`"));
+            return Err(format!(
+                "several entries of `{list}` match `{part}`; use a place, as in `{list}.{first}`"
+            ));
         }
         (_, Ok(index), _) if index < entries.len() => return Ok(index),
         (_, _, [a, b]) if list == "links" => {
-            added.extend(default_link.and_then(Value::as_object).cloned().unwrap_or_default());
+            added.extend(
+                default_link
+                    .and_then(Value::as_object)
+                    .cloned()
+                    .unwrap_or_default(),
+            );
             added.insert("between".into(), json!([a, b]));
         }
         _ if list == "access" => _ = added.insert("host".into(), part.into()),
-        _ => return Err(format!("`{list}` has no entry `{part}`; it has {}, counted from 0", entries.len())),
+        _ => {
+            return Err(format!(
+                "`{list}` has no entry `{part}`; it has {}, counted from 0",
+                entries.len()
+            ));
+        }
     }
     entries.push(added.into());
     Ok(entries.len() - 1)

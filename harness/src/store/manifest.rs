@@ -46,8 +46,10 @@ impl std::str::FromStr for Shard {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse =
-            || text.split_once('/').and_then(|(index, count)| index.trim().parse().ok().zip(count.trim().parse().ok()));
+        let parse = || {
+            text.split_once('/')
+                .and_then(|(index, count)| index.trim().parse().ok().zip(count.trim().parse().ok()))
+        };
         parse()
             .filter(|&(index, count)| (1..=count).contains(&index))
             .map(|(index, count)| Self { index, count })
@@ -78,9 +80,22 @@ impl Combination {
             .filter(|_| key != "probe_interval")
             .map(|ms| format!(" {}ms", short(ms)))
             .unwrap_or_default();
-        let values = self.values.iter().filter(|(swept, _)| *swept != key).map(|(key, value)| format!("{key}={value}"));
-        let parts: Vec<_> = self.mode.map(|mode| format!("{mode}{interval}")).into_iter().chain(values).collect();
-        if parts.is_empty() { "all trials".into() } else { parts.join(", ") }
+        let values = self
+            .values
+            .iter()
+            .filter(|(swept, _)| *swept != key)
+            .map(|(key, value)| format!("{key}={value}"));
+        let parts: Vec<_> = self
+            .mode
+            .map(|mode| format!("{mode}{interval}"))
+            .into_iter()
+            .chain(values)
+            .collect();
+        if parts.is_empty() {
+            "all trials".into()
+        } else {
+            parts.join(", ")
+        }
     }
 }
 
@@ -95,14 +110,16 @@ pub struct TrialId {
 impl Manifest {
     pub fn read(path: &Path) -> Result<Self> {
         let value: Value = read_json(path)?;
-        let format =
-            value["format"].as_u64().with_context(|| format!("{} is not a laglab manifest", path.display()))?;
+        let format = value["format"]
+            .as_u64()
+            .with_context(|| format!("{} is not a laglab manifest", path.display()))?;
         ensure!(
             format == u64::from(FORMAT),
             "{} has format {format}, and this laglab reads {FORMAT}; upgrade laglab",
             path.display()
         );
-        let manifest: Self = serde_json::from_value(value).with_context(|| format!("{} is damaged", path.display()))?;
+        let manifest: Self = serde_json::from_value(value)
+            .with_context(|| format!("{} is damaged", path.display()))?;
         ensure!(
             !manifest.combinations.is_empty() && manifest.shard.is_none_or(|shard| shard.count > 0),
             "{} is damaged",
@@ -116,11 +133,23 @@ impl Manifest {
         let repeats = |(combination, it): (usize, &Combination)| {
             (1..=it.seeds.len() as u32).map(move |repeat| (combination, repeat))
         };
-        let all = self.combinations.iter().enumerate().flat_map(repeats).zip(1..);
-        let all = all.map(|((combination, repeat), number)| TrialId { number, combination, repeat });
-        all.filter(|id| self.shard.is_none_or(|shard| (id.number - 1) % shard.count + 1 == shard.index))
-            .filter(|id| self.only_trial.is_none_or(|only| only == id.number))
-            .collect()
+        let all = self
+            .combinations
+            .iter()
+            .enumerate()
+            .flat_map(repeats)
+            .zip(1..);
+        let all = all.map(|((combination, repeat), number)| TrialId {
+            number,
+            combination,
+            repeat,
+        });
+        all.filter(|id| {
+            self.shard
+                .is_none_or(|shard| (id.number - 1) % shard.count + 1 == shard.index)
+        })
+        .filter(|id| self.only_trial.is_none_or(|only| only == id.number))
+        .collect()
     }
 
     fn labels(&self) -> impl Iterator<Item = String> {
@@ -132,11 +161,19 @@ impl Manifest {
         let mut differences = self.differences(other);
         let others = [
             (self.backend != other.backend, "the back end"),
-            (!self.labels().eq(other.labels()), "the order of the swept keys"),
+            (
+                !self.labels().eq(other.labels()),
+                "the order of the swept keys",
+            ),
             (self.pcap != other.pcap, "--pcap"),
             (self.laglab != other.laglab, "laglab's version"),
         ];
-        differences.extend(others.into_iter().filter(|it| it.0).map(|it| it.1.to_owned()));
+        differences.extend(
+            others
+                .into_iter()
+                .filter(|it| it.0)
+                .map(|it| it.1.to_owned()),
+        );
         differences.into_iter().next()
     }
 
@@ -145,34 +182,49 @@ impl Manifest {
         let flat = |manifest: &Self| {
             let mut leaves = BTreeMap::new();
             flatten(String::new(), &manifest.scenario, &mut leaves);
-            leaves.extend(
-                manifest
-                    .sweep
-                    .iter()
-                    .map(|it| (format!("sweep of {}", it.key), Value::from(it.values.clone()).to_string())),
-            );
-            leaves.extend(
-                manifest
-                    .files
-                    .iter()
-                    .map(|(name, digest)| (format!("content of {name}"), digest.chars().take(8).collect())),
-            );
+            leaves.extend(manifest.sweep.iter().map(|it| {
+                (
+                    format!("sweep of {}", it.key),
+                    Value::from(it.values.clone()).to_string(),
+                )
+            }));
+            leaves.extend(manifest.files.iter().map(|(name, digest)| {
+                (
+                    format!("content of {name}"),
+                    digest.chars().take(8).collect(),
+                )
+            }));
             leaves
         };
         let (old, new) = (flat(self), flat(other));
-        let keys: std::collections::BTreeSet<_> =
-            old.keys().chain(new.keys()).filter(|&key| old.get(key) != new.get(key)).collect();
+        let keys: std::collections::BTreeSet<_> = old
+            .keys()
+            .chain(new.keys())
+            .filter(|&key| old.get(key) != new.get(key))
+            .collect();
         let show = |value: Option<&String>| value.cloned().unwrap_or_else(|| "not set".into());
-        keys.into_iter().map(|key| format!("{key}: {} -> {}", show(old.get(key)), show(new.get(key)))).collect()
+        keys.into_iter()
+            .map(|key| format!("{key}: {} -> {}", show(old.get(key)), show(new.get(key))))
+            .collect()
     }
 }
 
 fn flatten(path: String, value: &Value, leaves: &mut BTreeMap<String, String>) {
     match value {
-        Value::Object(map) => map.iter().for_each(|(key, inner)| flatten(format!("{path}.{key}"), inner, leaves)),
+        Value::Object(map) => map
+            .iter()
+            .for_each(|(key, inner)| flatten(format!("{path}.{key}"), inner, leaves)),
         Value::Array(items) if items.iter().any(Value::is_object) => {
-            items.iter().enumerate().for_each(|(index, item)| flatten(format!("{path}[{index}]"), item, leaves));
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| flatten(format!("{path}[{index}]"), item, leaves));
         }
-        leaf => _ = leaves.insert(path.trim_start_matches('.').into(), crate::units::text_of(leaf)),
+        leaf => {
+            _ = leaves.insert(
+                path.trim_start_matches('.').into(),
+                crate::units::text_of(leaf),
+            )
+        }
     }
 }

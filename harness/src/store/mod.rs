@@ -55,7 +55,10 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 
 /// Writes a file through a temporary one, so that a failure leaves the old one whole.
 pub fn replace(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    let draft = path.with_file_name(format!("{DRAFT}{}", path.file_name().unwrap_or_default().display()));
+    let draft = path.with_file_name(format!(
+        "{DRAFT}{}",
+        path.file_name().unwrap_or_default().display()
+    ));
     let written = write(&draft).and_then(|()| Ok(fs::rename(&draft, path)?));
     if written.is_err() {
         let _ = fs::remove_file(&draft);
@@ -78,7 +81,10 @@ fn lock(path: &Path) -> Result<File> {
     let folder = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
     match folder.try_lock() {
         Err(fs::TryLockError::WouldBlock) => {
-            bail!("{} is in use by another laglab; wait for it, or choose another --out", path.display())
+            bail!(
+                "{} is in use by another laglab; wait for it, or choose another --out",
+                path.display()
+            )
         }
         // Some network file systems have no locks.
         _ => Ok(folder),
@@ -88,28 +94,48 @@ fn lock(path: &Path) -> Result<File> {
 impl Folder {
     /// A folder of results, to read.
     pub fn open(path: &Path) -> Result<Self> {
-        ensure!(path.join(MANIFEST).is_file(), "{} holds no laglab results: it has no {MANIFEST}", path.display());
-        Ok(Self { path: path.into(), manifest: Manifest::read(&path.join(MANIFEST))?, _lock: None })
+        ensure!(
+            path.join(MANIFEST).is_file(),
+            "{} holds no laglab results: it has no {MANIFEST}",
+            path.display()
+        );
+        Ok(Self {
+            path: path.into(),
+            manifest: Manifest::read(&path.join(MANIFEST))?,
+            _lock: None,
+        })
     }
 
     /// The same, to write to.
     pub fn open_locked(path: &Path) -> Result<Self> {
         let folder = Self::open(path)?;
-        Ok(Self { _lock: Some(lock(path)?), ..folder })
+        Ok(Self {
+            _lock: Some(lock(path)?),
+            ..folder
+        })
     }
 
     /// A new folder under `results`, named for the scenario and the time.
     pub fn fresh_path(name: &str) -> Result<PathBuf> {
-        let stem = format!("{}-{}", crate::address::slug(name), jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
-        fs::create_dir_all("results").context("cannot create the folder `results` here; give another with --out")?;
+        let stem = format!(
+            "{}-{}",
+            crate::address::slug(name),
+            jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")
+        );
+        fs::create_dir_all("results")
+            .context("cannot create the folder `results` here; give another with --out")?;
         for attempt in 1.. {
-            let path = Path::new("results").join(if attempt == 1 { stem.clone() } else { format!("{stem}-{attempt}") });
+            let path = Path::new("results").join(if attempt == 1 {
+                stem.clone()
+            } else {
+                format!("{stem}-{attempt}")
+            });
             match fs::create_dir(&path) {
                 Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
                 made => {
-                    return made
-                        .map(|()| path)
-                        .context("cannot create a folder under `results`; give another with --out");
+                    return made.map(|()| path).context(
+                        "cannot create a folder under `results`; give another with --out",
+                    );
                 }
             }
         }
@@ -125,23 +151,37 @@ impl Folder {
             let part = ((old.shard, old.only_trial) != (manifest.shard, manifest.only_trial))
                 .then(|| "--shard or --trial".into());
             if let Some(difference) = old.differs_from(manifest).or(part) {
-                bail!("{} holds a different run ({difference}); choose another --out", path.display());
+                bail!(
+                    "{} holds a different run ({difference}); choose another --out",
+                    path.display()
+                );
             }
         } else {
-            let foreign =
-                fs::read_dir(path)?.flatten().any(|entry| !entry.file_name().to_string_lossy().starts_with(DRAFT));
-            ensure!(!foreign, "{} is not empty and holds no laglab run; choose another --out", path.display());
+            let foreign = fs::read_dir(path)?
+                .flatten()
+                .any(|entry| !entry.file_name().to_string_lossy().starts_with(DRAFT));
+            ensure!(
+                !foreign,
+                "{} is not empty and holds no laglab run; choose another --out",
+                path.display()
+            );
             write_file(&path.join(MANIFEST), serde_json::to_vec_pretty(manifest)?)?;
         }
-        let folder = Self { _lock: Some(held), ..Self::open(path)? };
-        fs::create_dir_all(path.join(TRIALS)).with_context(|| format!("cannot write in {}", path.display()))?;
+        let folder = Self {
+            _lock: Some(held),
+            ..Self::open(path)?
+        };
+        fs::create_dir_all(path.join(TRIALS))
+            .with_context(|| format!("cannot write in {}", path.display()))?;
         folder.clear_wreckage()?;
         Ok(folder)
     }
 
     /// Takes back a run that never stored a trial, so that it leaves nothing.
     pub fn remove_if_unused(&self) {
-        if fs::remove_dir(self.path.join(TRIALS)).is_ok() && fs::remove_file(self.path.join(MANIFEST)).is_ok() {
+        if fs::remove_dir(self.path.join(TRIALS)).is_ok()
+            && fs::remove_file(self.path.join(MANIFEST)).is_ok()
+        {
             let _ = fs::remove_dir(&self.path);
         }
     }
@@ -149,12 +189,24 @@ impl Folder {
     /// Removes the drafts of a killed run. A damaged trial is set aside, and so counts as missing.
     fn clear_wreckage(&self) -> Result<()> {
         for entry in fs::read_dir(self.path.join(TRIALS))? {
-            let (path, name) = entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
+            let (path, name) = entry.map(|entry| {
+                (
+                    entry.path(),
+                    entry.file_name().to_string_lossy().into_owned(),
+                )
+            })?;
             if name.starts_with(DRAFT) {
-                fs::remove_dir_all(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+                fs::remove_dir_all(&path)
+                    .with_context(|| format!("cannot remove {}", path.display()))?;
             } else if is_trial(&name) && self.read_trial(&path).is_err() {
-                let aside = path.with_file_name(format!("damaged-{name}-{}", jiff::Timestamp::now().as_second()));
-                eprintln!("trial {name} is damaged; it is now {} and will be run again", aside.display());
+                let aside = path.with_file_name(format!(
+                    "damaged-{name}-{}",
+                    jiff::Timestamp::now().as_second()
+                ));
+                eprintln!(
+                    "trial {name} is damaged; it is now {} and will be run again",
+                    aside.display()
+                );
                 fs::rename(&path, aside)?;
             }
         }
@@ -165,7 +217,8 @@ impl Folder {
         let stored: Stored = read_json(&path.join(FIGURES))?;
         for (name, &length) in &stored.lengths {
             // Reports need only the JSON, so the other files may be cleared away.
-            let is_whole = fs::metadata(path.join(name)).map_or(!name.ends_with(".json"), |file| file.len() == length);
+            let is_whole = fs::metadata(path.join(name))
+                .map_or(!name.ends_with(".json"), |file| file.len() == length);
             ensure!(is_whole, "{} is damaged", path.join(name).display());
         }
         let seed = self
@@ -203,12 +256,22 @@ impl Folder {
         let path = self.trial_path(stored).join(PAIRS);
         let table: PairTable = read_json(&path)?;
         let hosts = table.rows.iter().flat_map(|row| {
-            [row.from, row.to]
-                .into_iter()
-                .chain(row.final_via.iter().chain(row.best.iter().map(|way| &way.via)).flatten().copied())
+            [row.from, row.to].into_iter().chain(
+                row.final_via
+                    .iter()
+                    .chain(row.best.iter().map(|way| &way.via))
+                    .flatten()
+                    .copied(),
+            )
         });
         let hosts = hosts.chain(table.by_host.iter().map(|row| row.host));
-        ensure!(hosts.max().is_none_or(|highest| highest < table.hosts.len()), "{} is damaged", path.display());
+        ensure!(
+            hosts
+                .max()
+                .is_none_or(|highest| highest < table.hosts.len()),
+            "{} is damaged",
+            path.display()
+        );
         Ok(table)
     }
 
@@ -219,8 +282,13 @@ impl Folder {
     pub fn draft(&self, number: usize, attempt: u32) -> Result<Draft> {
         let name = folder_name(number, attempt);
         let trials = std::path::absolute(self.path.join(TRIALS))?;
-        let draft = Draft { path: trials.join(format!("{DRAFT}{name}")), place: trials.join(name), attempt };
-        fs::create_dir(&draft.path).with_context(|| format!("cannot create {}", draft.path.display()))?;
+        let draft = Draft {
+            path: trials.join(format!("{DRAFT}{name}")),
+            place: trials.join(name),
+            attempt,
+        };
+        fs::create_dir(&draft.path)
+            .with_context(|| format!("cannot create {}", draft.path.display()))?;
         Ok(draft)
     }
 }
@@ -248,15 +316,40 @@ impl Draft {
             tables::write_trial_files(&self.path, outcome)?;
             let mut lengths = BTreeMap::new();
             for entry in fs::read_dir(&self.path)? {
-                let (name, file) = entry.and_then(|entry| Ok((entry.file_name(), entry.metadata()?)))?;
-                lengths.extend(file.is_file().then(|| (name.to_string_lossy().into(), file.len())));
+                let (name, file) =
+                    entry.and_then(|entry| Ok((entry.file_name(), entry.metadata()?)))?;
+                lengths.extend(
+                    file.is_file()
+                        .then(|| (name.to_string_lossy().into(), file.len())),
+                );
             }
-            let (TrialId { number, combination, repeat }, figures) = (id, outcome.figures.clone());
-            let stored = Stored { number, attempt: self.attempt, combination, repeat, seed, figures, lengths };
+            let (
+                TrialId {
+                    number,
+                    combination,
+                    repeat,
+                },
+                figures,
+            ) = (id, outcome.figures.clone());
+            let stored = Stored {
+                number,
+                attempt: self.attempt,
+                combination,
+                repeat,
+                seed,
+                figures,
+                lengths,
+            };
             fs::write(self.path.join(FIGURES), serde_json::to_vec_pretty(&stored)?)?;
             anyhow::Ok(fs::rename(&self.path, &self.place)?)
         };
-        write().with_context(|| format!("cannot store trial {} in {}", id.number, self.place.display()))
+        write().with_context(|| {
+            format!(
+                "cannot store trial {} in {}",
+                id.number,
+                self.place.display()
+            )
+        })
     }
 }
 

@@ -84,7 +84,9 @@ pub fn keep_freed_memory() {
 
 /// Raises the open-file limit as far as is allowed, and returns it.
 pub fn raise_file_limit() -> u64 {
-    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return 1024 };
+    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else {
+        return 1024;
+    };
     // Some programs close every possible descriptor, which takes minutes under a limit of a billion.
     let wanted = hard.min(65_536).max(soft);
     setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).map_or(soft, |()| wanted)

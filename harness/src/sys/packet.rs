@@ -12,7 +12,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use laglab_node::Time;
 use nix::errno::Errno;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
-use nix::sys::socket::{AddressFamily, ControlMessage, MsgFlags, SockFlag, SockType, sendmsg, socket};
+use nix::sys::socket::{
+    AddressFamily, ControlMessage, MsgFlags, SockFlag, SockType, sendmsg, socket,
+};
 
 pub const VNET_HEADER: usize = 10;
 /// More than the kernel puts before a frame in its slot.
@@ -20,7 +22,12 @@ const SLOT_HEADER: u32 = 128;
 
 fn open() -> io::Result<OwnedFd> {
     // With no protocol it hears nothing until it is bound.
-    let socket = socket(AddressFamily::Packet, SockType::Raw, SockFlag::SOCK_CLOEXEC, None)?;
+    let socket = socket(
+        AddressFamily::Packet,
+        SockType::Raw,
+        SockFlag::SOCK_CLOEXEC,
+        None,
+    )?;
     set(&socket, libc::SOL_PACKET, libc::PACKET_VNET_HDR, &1_i32)?;
     set(&socket, libc::SOL_PACKET, libc::PACKET_QDISC_BYPASS, &1_i32)?;
     Ok(socket)
@@ -29,7 +36,13 @@ fn open() -> io::Result<OwnedFd> {
 fn set<T>(socket: &OwnedFd, level: i32, option: i32, value: &T) -> io::Result<()> {
     // SAFETY: the kernel reads no more than the length given.
     Errno::result(unsafe {
-        libc::setsockopt(socket.as_raw_fd(), level, option, (&raw const *value).cast(), size_of::<T>() as u32)
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            level,
+            option,
+            (&raw const *value).cast(),
+            size_of::<T>() as u32,
+        )
     })?;
     Ok(())
 }
@@ -69,11 +82,26 @@ impl Ring {
     /// A ring of at least `slots` for frames of these lengths.
     pub fn open(lengths: RangeInclusive<u32>, slots: u32) -> io::Result<Self> {
         let socket = open()?;
-        let step = |code: u32, jt, jf, k| libc::sock_filter { code: code as u16, jt, jf, k };
+        let step = |code: u32, jt, jf, k| libc::sock_filter {
+            code: code as u16,
+            jt,
+            jf,
+            k,
+        };
         let mut filter = [
             step(libc::BPF_LD | libc::BPF_W | libc::BPF_LEN, 0, 0, 0),
-            step(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, 0, 2, *lengths.start()),
-            step(libc::BPF_JMP | libc::BPF_JGT | libc::BPF_K, 1, 0, *lengths.end()),
+            step(
+                libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K,
+                0,
+                2,
+                *lengths.start(),
+            ),
+            step(
+                libc::BPF_JMP | libc::BPF_JGT | libc::BPF_K,
+                1,
+                0,
+                *lengths.end(),
+            ),
             step(libc::BPF_RET | libc::BPF_K, 0, 0, u32::MAX),
             step(libc::BPF_RET | libc::BPF_K, 0, 0, 0),
         ];
@@ -81,9 +109,17 @@ impl Ring {
             &socket,
             libc::SOL_SOCKET,
             libc::SO_ATTACH_FILTER,
-            &libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() },
+            &libc::sock_fprog {
+                len: filter.len() as u16,
+                filter: filter.as_mut_ptr(),
+            },
         )?;
-        set(&socket, libc::SOL_PACKET, libc::PACKET_VERSION, &(libc::tpacket_versions::TPACKET_V2 as i32))?;
+        set(
+            &socket,
+            libc::SOL_PACKET,
+            libc::PACKET_VERSION,
+            &(libc::tpacket_versions::TPACKET_V2 as i32),
+        )?;
         let tp_frame_size = (lengths.end() + SLOT_HEADER).next_multiple_of(64);
         let tp_block_size = (tp_frame_size * 15).next_power_of_two().max(1 << 16);
         let tp_block_nr = slots.div_ceil(tp_block_size / tp_frame_size);
@@ -94,17 +130,33 @@ impl Ring {
             tp_frame_nr: tp_block_size / tp_frame_size * tp_block_nr,
         };
         set(&socket, libc::SOL_PACKET, libc::PACKET_RX_RING, &shape)?;
-        let length =
-            NonZeroUsize::new(tp_block_size as usize * tp_block_nr as usize).ok_or(io::ErrorKind::InvalidInput)?;
+        let length = NonZeroUsize::new(tp_block_size as usize * tp_block_nr as usize)
+            .ok_or(io::ErrorKind::InvalidInput)?;
         // SAFETY: a new mapping overlaps nothing.
         let memory = unsafe {
-            mmap(None, length, ProtFlags::PROT_READ | ProtFlags::PROT_WRITE, MapFlags::MAP_SHARED, &socket, 0)
+            mmap(
+                None,
+                length,
+                ProtFlags::PROT_READ | ProtFlags::PROT_WRITE,
+                MapFlags::MAP_SHARED,
+                &socket,
+                0,
+            )
         }?;
-        let ring = Self { socket, memory: memory.cast(), shape, next: 0 };
+        let ring = Self {
+            socket,
+            memory: memory.cast(),
+            shape,
+            next: 0,
+        };
         let address = link_address(0, libc::ETH_P_ALL as u16);
         // SAFETY: the address is as long as is said.
         Errno::result(unsafe {
-            libc::bind(ring.socket.as_raw_fd(), (&raw const address).cast(), size_of_val(&address) as u32)
+            libc::bind(
+                ring.socket.as_raw_fd(),
+                (&raw const address).cast(),
+                size_of_val(&address) as u32,
+            )
         })?;
         Ok(ring)
     }
@@ -114,7 +166,12 @@ impl Ring {
         let offset = (self.next / per_block) as usize * self.shape.tp_block_size as usize
             + (self.next % per_block * self.shape.tp_frame_size) as usize;
         // SAFETY: `next` is below the number of slots, and each begins with its aligned status word.
-        unsafe { (self.memory.add(offset), AtomicU32::from_ptr(self.memory.add(offset).cast().as_ptr())) }
+        unsafe {
+            (
+                self.memory.add(offset),
+                AtomicU32::from_ptr(self.memory.add(offset).cast().as_ptr()),
+            )
+        }
     }
 
     /// The oldest frame. It stays until [`Self::release`].
@@ -132,23 +189,31 @@ impl Ring {
                 .read();
             let start = slot.add(usize::from(header.tp_mac) - VNET_HEADER);
             Some(Arrival {
-                stamped: Time::from_nanos(u64::from(header.tp_sec) * 1_000_000_000 + u64::from(header.tp_nsec)),
+                stamped: Time::from_nanos(
+                    u64::from(header.tp_sec) * 1_000_000_000 + u64::from(header.tp_nsec),
+                ),
                 interface: address.sll_ifindex as u32,
-                bytes: (header.tp_snaplen == header.tp_len)
-                    .then(|| std::slice::from_raw_parts(start.as_ptr(), VNET_HEADER + header.tp_len as usize)),
+                bytes: (header.tp_snaplen == header.tp_len).then(|| {
+                    std::slice::from_raw_parts(start.as_ptr(), VNET_HEADER + header.tp_len as usize)
+                }),
             })
         }
     }
 
     /// Gives the oldest frame's slot back to the kernel.
     pub fn release(&mut self) {
-        self.slot().1.store(libc::TP_STATUS_KERNEL, Ordering::Release);
+        self.slot()
+            .1
+            .store(libc::TP_STATUS_KERNEL, Ordering::Release);
         self.next = (self.next + 1) % self.shape.tp_frame_nr;
     }
 
     /// Frames that found no room since the last call.
     pub fn take_drops(&self) -> io::Result<u64> {
-        let mut stats = libc::tpacket_stats { tp_packets: 0, tp_drops: 0 };
+        let mut stats = libc::tpacket_stats {
+            tp_packets: 0,
+            tp_drops: 0,
+        };
         let mut length = size_of_val(&stats) as u32;
         // SAFETY: the kernel writes no more than the length given.
         Errno::result(unsafe {
@@ -168,8 +233,14 @@ impl Ring {
 /// takes. This leaves the last reference to each in a socket's own queue, where the kernel's collector of such cycles
 /// closes them in the background, as it does the namespaces. If that fails they are simply closed here.
 pub fn close_without_waiting(rings: Vec<Ring>) {
-    let Ok((sender, holder)) = UnixDatagram::pair() else { return };
-    let descriptors: Vec<_> = rings.iter().map(|ring| ring.socket.as_raw_fd()).chain([holder.as_raw_fd()]).collect();
+    let Ok((sender, holder)) = UnixDatagram::pair() else {
+        return;
+    };
+    let descriptors: Vec<_> = rings
+        .iter()
+        .map(|ring| ring.socket.as_raw_fd())
+        .chain([holder.as_raw_fd()])
+        .collect();
     let _ = sendmsg::<()>(
         sender.as_raw_fd(),
         &[io::IoSlice::new(&[0])],
@@ -190,8 +261,12 @@ impl AsFd for Ring {
 impl Drop for Ring {
     fn drop(&mut self) {
         // SAFETY: this is the mapping made in `open`, and nothing borrows from it now.
-        let _ =
-            unsafe { munmap(self.memory.cast(), self.shape.tp_block_size as usize * self.shape.tp_block_nr as usize) };
+        let _ = unsafe {
+            munmap(
+                self.memory.cast(),
+                self.shape.tp_block_size as usize * self.shape.tp_block_nr as usize,
+            )
+        };
     }
 }
 
@@ -217,19 +292,27 @@ impl Sender {
         frames: impl Iterator<Item = Outgoing<'a>>,
         mut refused: impl FnMut(usize),
     ) {
-        let piece = |bytes: &[u8]| libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        let piece = |bytes: &[u8]| libc::iovec {
+            iov_base: bytes.as_ptr().cast_mut().cast(),
+            iov_len: bytes.len(),
+        };
         self.parts.clear();
-        self.parts
-            .extend(frames.map(|frame| (link_address(frame.interface, frame.ether_type), frame.pieces.map(piece))));
-        self.headers.clear();
-        self.headers.extend(self.parts.iter_mut().map(|(address, pieces)| {
-            // SAFETY: all zeros is a valid `mmsghdr`.
-            let mut header: libc::mmsghdr = unsafe { std::mem::zeroed() };
-            (header.msg_hdr.msg_name, header.msg_hdr.msg_namelen) =
-                ((&raw mut *address).cast(), size_of_val(address) as u32);
-            (header.msg_hdr.msg_iov, header.msg_hdr.msg_iovlen) = (pieces.as_mut_ptr(), 2);
-            header
+        self.parts.extend(frames.map(|frame| {
+            (
+                link_address(frame.interface, frame.ether_type),
+                frame.pieces.map(piece),
+            )
         }));
+        self.headers.clear();
+        self.headers
+            .extend(self.parts.iter_mut().map(|(address, pieces)| {
+                // SAFETY: all zeros is a valid `mmsghdr`.
+                let mut header: libc::mmsghdr = unsafe { std::mem::zeroed() };
+                (header.msg_hdr.msg_name, header.msg_hdr.msg_namelen) =
+                    ((&raw mut *address).cast(), size_of_val(address) as u32);
+                (header.msg_hdr.msg_iov, header.msg_hdr.msg_iovlen) = (pieces.as_mut_ptr(), 2);
+                header
+            }));
         let mut done = 0;
         while let rest @ [_, ..] = &mut self.headers[done..] {
             // SAFETY: every pointer is into `parts`, or into a slice that outlives this call and is only read.

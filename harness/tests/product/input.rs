@@ -3,8 +3,11 @@ use crate::lab::{Lab, near};
 #[test]
 fn a_wrong_scenario_gets_its_line_and_a_suggestion() {
     let lab = Lab::new();
-    let link =
-        |keys: &str| format!("hosts: [alice, bob]\ngame: {{}}\nlinks:\n  - {{ between: [alice, bob], {keys} }}\n");
+    let link = |keys: &str| {
+        format!(
+            "hosts: [alice, bob]\ngame: {{}}\nlinks:\n  - {{ between: [alice, bob], {keys} }}\n"
+        )
+    };
     for (text, line, words) in [
         (link("dealy: 1ms"), 4, "did you mean `delay`?"),
         (link("rtt: 40"), 4, "`40ms` or `40s`"),
@@ -39,13 +42,29 @@ fn a_wrong_scenario_gets_its_line_and_a_suggestion() {
 #[test]
 fn what_cannot_be_honoured_is_refused_by_name() {
     let lab = Lab::new();
-    lab.sh("laglab run ping --backend sim").ends(2).says("`programs`");
-    lab.sh("laglab run walk --backend netem").ends(2).says("`radio`");
-    lab.sh("laglab run wired --backend sim --pcap").ends(2).says("`--pcap`");
-    lab.sh("laglab run wired --set links.a-x.loss=1%").ends(2).says("--set links.a-x.loss=1%").says("unknown host `x`");
-    lab.sh("laglab run ping --set vars.tick=3").ends(2).says("no such value");
-    lab.write("s.yaml", "hosts: 3\ngame: {}").sh("laglab run s.yaml").ends(2).says("no chain of two-way links");
-    lab.sh("mkdir mine; touch mine/thesis; laglab run wired --out mine").ends(2).says("not empty");
+    lab.sh("laglab run ping --backend sim")
+        .ends(2)
+        .says("`programs`");
+    lab.sh("laglab run walk --backend netem")
+        .ends(2)
+        .says("`radio`");
+    lab.sh("laglab run wired --backend sim --pcap")
+        .ends(2)
+        .says("`--pcap`");
+    lab.sh("laglab run wired --set links.a-x.loss=1%")
+        .ends(2)
+        .says("--set links.a-x.loss=1%")
+        .says("unknown host `x`");
+    lab.sh("laglab run ping --set vars.tick=3")
+        .ends(2)
+        .says("no such value");
+    lab.write("s.yaml", "hosts: 3\ngame: {}")
+        .sh("laglab run s.yaml")
+        .ends(2)
+        .says("no chain of two-way links");
+    lab.sh("mkdir mine; touch mine/thesis; laglab run wired --out mine")
+        .ends(2)
+        .says("not empty");
 }
 
 #[test]
@@ -55,19 +74,46 @@ fn a_scenario_as_people_save_it_gives_the_same_tables() {
         lab.simulate("hosts: [a, b]\ndefault_link: { rtt: 40ms, loss: 5%, rate: 1Mbit }\ngame: { modes: [p2p] }\n").0;
     let typed = "\u{feff}# mine\r\n\r\nHosts: [\"a\", 'b']\r\nDefault-Link: { RTT: 40 MS, Loss: 5 %, rate: 1 Mbps, }\r\nGAME:\r\n  modes: P2P\r\n";
     assert_eq!(lab.simulate(typed).0.0, clean.0);
-    lab.write("wide.yaml", typed.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    lab.write(
+        "wide.yaml",
+        typed
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
+    );
     assert_eq!(lab.run("wide.yaml --backend sim").0.0, clean.0);
 }
 
 #[test]
 fn a_matrix_keeps_its_asymmetry_and_its_names_stay_text() {
     let lab = Lab::new();
-    lab.write("m.csv", ",São Paulo,=1+1,<i>x/y</i>\nSão Paulo,0,100,0\n=1+1,60,0,20\n<i>x/y</i>,0,0,0\n");
-    let (_, pairs) = lab.simulate("matrix: { file: m.csv, unit: ms }\ngame: { modes: p2p }\nrepeat: 1");
-    near(pairs.pair("São Paulo", "'=1+1").mean("latency_p50_ms"), 50.0, 1e-9);
-    near(pairs.pair("'=1+1", "São Paulo").mean("latency_p50_ms"), 30.0, 1e-9);
-    assert_eq!(pairs.pair("São Paulo", "<i>x/y</i>").texts("latency_p50_ms"), [""]);
-    assert!(["out/report.html", "out/plots/paths-p2p.svg"].iter().all(|file| !lab.read(file).contains("<i>")));
+    lab.write(
+        "m.csv",
+        ",São Paulo,=1+1,<i>x/y</i>\nSão Paulo,0,100,0\n=1+1,60,0,20\n<i>x/y</i>,0,0,0\n",
+    );
+    let (_, pairs) =
+        lab.simulate("matrix: { file: m.csv, unit: ms }\ngame: { modes: p2p }\nrepeat: 1");
+    near(
+        pairs.pair("São Paulo", "'=1+1").mean("latency_p50_ms"),
+        50.0,
+        1e-9,
+    );
+    near(
+        pairs.pair("'=1+1", "São Paulo").mean("latency_p50_ms"),
+        30.0,
+        1e-9,
+    );
+    assert_eq!(
+        pairs
+            .pair("São Paulo", "<i>x/y</i>")
+            .texts("latency_p50_ms"),
+        [""]
+    );
+    assert!(
+        ["out/report.html", "out/plots/paths-p2p.svg"]
+            .iter()
+            .all(|file| !lab.read(file).contains("<i>"))
+    );
     lab.sh("laglab check scenario.yaml")
         .ends(0)
         .says("1 take the other direction's value, and 2 are left without a link");
@@ -78,11 +124,22 @@ fn hosts_picked_at_random_change_with_the_repeat_and_not_with_the_mode() {
     let lab = Lab::new();
     lab.write(
         "m.txt",
-        (0..30).map(|a| (0..30).map(|b| format!("{} ", 10 + a + b)).collect::<String>() + "\n").collect::<String>(),
+        (0..30)
+            .map(|a| {
+                (0..30)
+                    .map(|b| format!("{} ", 10 + a + b))
+                    .collect::<String>()
+                    + "\n"
+            })
+            .collect::<String>(),
     );
-    let (_, pairs) =
-        lab.simulate("matrix: { file: m.txt, unit: ms, pick: 4 }\ngame: { master: h7 }\nduration: 1s\nrepeat: 2");
-    assert_eq!(pairs.mode("p2p").texts("from"), pairs.mode("angel").texts("from"));
+    let (_, pairs) = lab.simulate(
+        "matrix: { file: m.txt, unit: ms, pick: 4 }\ngame: { master: h7 }\nduration: 1s\nrepeat: 2",
+    );
+    assert_eq!(
+        pairs.mode("p2p").texts("from"),
+        pairs.mode("angel").texts("from")
+    );
     assert!(
         pairs.with("repeat", "1").texts("from") != pairs.with("repeat", "2").texts("from")
             && pairs.with("from", "h7").0.len() == 12

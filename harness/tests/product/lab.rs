@@ -14,7 +14,11 @@ static MACHINE: RwLock<()> = RwLock::new(());
 /// `cargo test` builds the examples; a narrower command may not have.
 static GAUGE: LazyLock<PathBuf> = LazyLock::new(|| {
     let path = Path::new(LAGLAB).with_file_name("examples").join("gauge");
-    assert!(path.exists(), "{} is missing; run `cargo build --examples` with this profile first", path.display());
+    assert!(
+        path.exists(),
+        "{} is missing; run `cargo build --examples` with this profile first",
+        path.display()
+    );
     path
 });
 
@@ -53,12 +57,16 @@ pub struct Row(pub BTreeMap<String, String>);
 
 impl Row {
     pub fn text(&self, column: &str) -> &str {
-        self.0.get(column).unwrap_or_else(|| panic!("no column {column} in {self:?}"))
+        self.0
+            .get(column)
+            .unwrap_or_else(|| panic!("no column {column} in {self:?}"))
     }
 
     #[track_caller]
     pub fn number(&self, column: &str) -> f64 {
-        self.text(column).parse().unwrap_or_else(|_| panic!("no {column} in {self:?}"))
+        self.text(column)
+            .parse()
+            .unwrap_or_else(|_| panic!("no {column} in {self:?}"))
     }
 }
 
@@ -68,7 +76,12 @@ pub struct Rows(pub Vec<Row>);
 impl Rows {
     #[track_caller]
     pub fn with(&self, column: &str, value: &str) -> Self {
-        let rows: Vec<_> = self.0.iter().filter(|row| row.text(column) == value).cloned().collect();
+        let rows: Vec<_> = self
+            .0
+            .iter()
+            .filter(|row| row.text(column) == value)
+            .cloned()
+            .collect();
         assert!(!rows.is_empty(), "no row has {column} = {value}");
         Self(rows)
     }
@@ -88,7 +101,10 @@ impl Rows {
 
     #[track_caller]
     pub fn highest(&self, column: &str) -> f64 {
-        self.0.iter().map(|row| row.number(column)).fold(f64::NAN, f64::max)
+        self.0
+            .iter()
+            .map(|row| row.number(column))
+            .fold(f64::NAN, f64::max)
     }
 
     pub fn texts(&self, column: &str) -> Vec<&str> {
@@ -128,24 +144,37 @@ impl Lab {
 
     /// A shell command, in which `laglab` and `gauge` are this build's.
     pub fn command(&self, line: &str) -> Command {
-        let folders =
-            [Path::new(LAGLAB), &GAUGE].map(|program| program.parent().unwrap().display().to_string()).join(":");
+        let folders = [Path::new(LAGLAB), &GAUGE]
+            .map(|program| program.parent().unwrap().display().to_string())
+            .join(":");
         let mut command = Command::new("sh");
         command
             .args(["-c", line])
             .current_dir(self.folder.path())
-            .env("PATH", format!("{folders}:{}", std::env::var("PATH").unwrap()));
+            .env(
+                "PATH",
+                format!("{folders}:{}", std::env::var("PATH").unwrap()),
+            );
         command
     }
 
     pub fn sh(&self, line: &str) -> Ran {
         let output = self.command(line).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
-        Ran { status: output.status.code().unwrap_or(-1), stdout, stderr }
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
+        Ran {
+            status: output.status.code().unwrap_or(-1),
+            stdout,
+            stderr,
+        }
     }
 
     pub fn all_rows(&self, table: &str) -> Vec<Row> {
-        csv::Reader::from_path(self.path(table)).unwrap().deserialize().map(|row| Row(row.unwrap())).collect()
+        csv::Reader::from_path(self.path(table))
+            .unwrap()
+            .deserialize()
+            .map(|row| Row(row.unwrap()))
+            .collect()
     }
 
     pub fn rows(&self, table: &str) -> Rows {
@@ -155,28 +184,49 @@ impl Lab {
     /// Runs a scenario into a new folder, and gives its trials and pairs.
     #[track_caller]
     pub fn run(&self, arguments: &str) -> (Rows, Rows) {
-        self.sh(&format!("rm -rf out && laglab run {arguments} --out out")).ends(0);
+        self.sh(&format!("rm -rf out && laglab run {arguments} --out out"))
+            .ends(0);
         let has_pairs = !self.all_rows("out/pairs.csv").is_empty();
-        (self.rows("out/trials.csv"), if has_pairs { self.rows("out/pairs.csv") } else { Rows(Vec::new()) })
+        (
+            self.rows("out/trials.csv"),
+            if has_pairs {
+                self.rows("out/pairs.csv")
+            } else {
+                Rows(Vec::new())
+            },
+        )
     }
 
     #[track_caller]
     pub fn simulate(&self, scenario: &str) -> (Rows, Rows) {
-        self.write("scenario.yaml", scenario).run("scenario.yaml --backend sim")
+        self.write("scenario.yaml", scenario)
+            .run("scenario.yaml --backend sim")
     }
 
     /// Runs `gauge LISTEN` on b and `gauge SPEAK` on a, across a scenario, and gives what both measured.
     pub fn measure(&self, scenario: &str, listen: &str, speak: &str) -> Gauged {
-        let ready = if listen.starts_with("drain") { "tcp" } else { "udp" };
+        let ready = if listen.starts_with("drain") {
+            "tcp"
+        } else {
+            "udp"
+        };
         let programs = format!(
             "programs: [{{ host: b, run: 'gauge {listen} > b.tmp && mv b.tmp b.json', background: true, ready: {{ {ready}: 9000 }} }}]"
         );
-        self.write("net.yaml", format!("{scenario}\n{programs}\nduration: 1min\n"));
+        self.write(
+            "net.yaml",
+            format!("{scenario}\n{programs}\nduration: 1min\n"),
+        );
         let wait = "for i in $(seq 400); do [ -e b.json ] && break; sleep 0.05; done";
         let ran = self
             .sh(&format!("rm -f b.json; laglab shell net.yaml a -- sh -c 'gauge {speak} && {wait}; cat b.json'"))
             .ends(0);
-        Gauged(ran.stdout.lines().flat_map(|line| serde_json::from_str::<BTreeMap<_, _>>(line).unwrap()).collect())
+        Gauged(
+            ran.stdout
+                .lines()
+                .flat_map(|line| serde_json::from_str::<BTreeMap<_, _>>(line).unwrap())
+                .collect(),
+        )
     }
 }
 
@@ -196,13 +246,19 @@ impl Gauged {
 /// A stall of the machine can spoil any one measurement on real sockets, but hardly three.
 #[track_caller]
 pub fn soon<T: std::fmt::Debug>(measure: impl Fn() -> T, holds: impl Fn(&T) -> bool) {
-    let spoilt: Vec<_> = (0..3).map(|_| measure()).take_while(|measured| !holds(measured)).collect();
+    let spoilt: Vec<_> = (0..3)
+        .map(|_| measure())
+        .take_while(|measured| !holds(measured))
+        .collect();
     assert!(spoilt.len() < 3, "{spoilt:#?}");
 }
 
 #[track_caller]
 pub fn near(got: f64, expected: f64, within: f64) {
-    assert!((got - expected).abs() <= within, "{got} is not within {within} of {expected}");
+    assert!(
+        (got - expected).abs() <= within,
+        "{got} is not within {within} of {expected}"
+    );
 }
 
 #[track_caller]
@@ -212,7 +268,10 @@ pub fn wait_until<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
         if let Some(it) = found() {
             return it;
         }
-        assert!(start.elapsed() < Duration::from_secs(20), "gave up waiting until {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(20),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -17,7 +17,10 @@ fn no_packet_is_early_and_the_first_is_as_quick_as_the_rest() {
     soon(
         || udp(&lab, "delay: 10ms", 200, "--rate 400"),
         |got| {
-            assert!(got.get("delay_min_ms") >= 10.0 && got.get("lost") == 0.0, "{got:?}");
+            assert!(
+                got.get("delay_min_ms") >= 10.0 && got.get("lost") == 0.0,
+                "{got:?}"
+            );
             got.within("error_p50_us", 0.0, 300.0) && got.within("first_error_us", 0.0, 1000.0)
         },
     );
@@ -35,9 +38,19 @@ fn twenty_thousand_packets_a_second_cross_half_a_second_whole() {
 #[test]
 fn a_rate_holds_for_small_packets_and_for_offloaded_batches() {
     let lab = Lab::alone();
-    soon(|| udp(&lab, "rate: 1Mbit", 6000, "--rate 6000 --size 12"), |got| got.within("mbit", 0.98, 1.02));
     soon(
-        || udp(&lab, "rate: 20Mbit", 4000, "--rate 4000 --size 1000 --batch 20"),
+        || udp(&lab, "rate: 1Mbit", 6000, "--rate 6000 --size 12"),
+        |got| got.within("mbit", 0.98, 1.02),
+    );
+    soon(
+        || {
+            udp(
+                &lab,
+                "rate: 20Mbit",
+                4000,
+                "--rate 4000 --size 1000 --batch 20",
+            )
+        },
         |got| got.within("mbit", 19.6, 20.4),
     );
 }
@@ -45,16 +58,41 @@ fn a_rate_holds_for_small_packets_and_for_offloaded_batches() {
 #[test]
 fn every_key_changes_its_measurement() {
     let lab = Lab::alone();
-    lab.write("slow.csv", "time_s,delay_ms\n0,30\n").write("chances", "4\n");
+    lab.write("slow.csv", "time_s,delay_ms\n0,30\n")
+        .write("chances", "4\n");
     for (link, options, name, low, high) in [
         ("loss: 10%", "--batch 20", "burst", 1.0, 1.3),
         ("loss: 100%", "", "received", 0.0, 0.0),
         ("loss: 20%, burst: 5", "", "burst", 3.8, 6.5),
         ("delay: 10ms, jitter: 2ms", "", "reordered", 0.0, 0.0),
-        ("delay: 10ms, jitter: 2ms, keep_order: false", "", "delay_sd_ms", 1.8, 2.3),
-        ("delay: 10ms, jitter: 2ms, keep_order: false, jitter_shape: uniform", "", "delay_min_ms", 6.5, 6.9),
-        ("delay: 10ms, jitter: 2ms, keep_order: false, jitter_shape: long-tail", "", "delay_min_ms", 8.4, 8.9),
-        ("spells: { good: 20ms, bad: 20ms, loss: 100% }", "", "burst", 20.0, 600.0),
+        (
+            "delay: 10ms, jitter: 2ms, keep_order: false",
+            "",
+            "delay_sd_ms",
+            1.8,
+            2.3,
+        ),
+        (
+            "delay: 10ms, jitter: 2ms, keep_order: false, jitter_shape: uniform",
+            "",
+            "delay_min_ms",
+            6.5,
+            6.9,
+        ),
+        (
+            "delay: 10ms, jitter: 2ms, keep_order: false, jitter_shape: long-tail",
+            "",
+            "delay_min_ms",
+            8.4,
+            8.9,
+        ),
+        (
+            "spells: { good: 20ms, bad: 20ms, loss: 100% }",
+            "",
+            "burst",
+            20.0,
+            600.0,
+        ),
         ("duplicate: 10%", "", "duplicates", 150.0, 250.0),
         ("corrupt: 10%", "--batch 20", "lost", 150.0, 250.0),
         ("delay: 10ms, reorder: 10%", "", "reordered", 130.0, 250.0),
@@ -65,7 +103,15 @@ fn every_key_changes_its_measurement() {
         ("trace: slow.csv", "", "delay_p50_ms", 30.0, 31.0),
         ("trace: chances", "", "mbit", 2.9, 3.1),
     ] {
-        soon(|| (link, udp(&lab, link, 2000, &format!("--rate 5000 {options}"))), |got| got.1.within(name, low, high));
+        soon(
+            || {
+                (
+                    link,
+                    udp(&lab, link, 2000, &format!("--rate 5000 {options}")),
+                )
+            },
+            |got| got.1.within(name, low, high),
+        );
     }
 }
 
@@ -112,7 +158,9 @@ fn tcp_retransmits_what_is_lost_segment_by_segment_in_both_families() {
                 &format!("pour {to} 1"),
             )
         };
-        soon(measure, |got| got.within("retransmitted_pct", 0.7, 1.6) && got.get("garbled") == 0.0);
+        soon(measure, |got| {
+            got.within("retransmitted_pct", 0.7, 1.6) && got.get("garbled") == 0.0
+        });
     }
 }
 
@@ -122,11 +170,20 @@ fn a_small_mtu_is_discovered_or_fragmented_round() {
     let scenario = "hosts: [a, b]\ndefault_link: { rtt: 2ms, mtu: 1280, rate: 100Mbit }";
     for (address, to) in [("0.0.0.0:9000", "b:9000"), ("[::]:9000", "[fd77::2]:9000")] {
         soon(
-            || lab.measure(scenario, &format!("drain {address}"), &format!("pour {to} 0.3")),
+            || {
+                lab.measure(
+                    scenario,
+                    &format!("drain {address}"),
+                    &format!("pour {to} 0.3"),
+                )
+            },
             |got| got.get("tcp_mbit") > 50.0 && got.get("garbled") == 0.0,
         );
     }
-    soon(|| udp(&lab, "delay: 1ms, mtu: 576", 50, "--rate 500 --size 4000"), |got| got.get("received") == 50.0);
+    soon(
+        || udp(&lab, "delay: 1ms, mtu: 576", 50, "--rate 500 --size 4000"),
+        |got| got.get("received") == 50.0,
+    );
 }
 
 #[test]
@@ -144,14 +201,20 @@ fn ipv6_broadcast_and_multicast_cross_the_links() {
             &format!("receive {listen} --count 20 --idle 0.3"),
             &format!("send {to}:9000 --count 20 --rate 1000"),
         );
-        assert!(got.get("received") == 20.0 && got.get("delay_min_ms") >= 10.0, "{to}: {got:?}");
+        assert!(
+            got.get("received") == 20.0 && got.get("delay_min_ms") >= 10.0,
+            "{to}: {got:?}"
+        );
     }
 }
 
 #[test]
 fn idle_hosts_send_nothing_and_a_mesh_of_a_hundred_has_one_neighbour_each() {
     let lab = Lab::alone();
-    lab.write("s.yaml", "hosts: 2\ndefault_link: {}\nprograms: [{ host: h1, run: sleep 1.5 }]\nrepeat: 1");
+    lab.write(
+        "s.yaml",
+        "hosts: 2\ndefault_link: {}\nprograms: [{ host: h1, run: sleep 1.5 }]\nrepeat: 1",
+    );
     assert_eq!(lab.run("s.yaml").0.mean("packets_offered"), 0.0);
     // The first column of this table is the number of entries in the whole machine, in hexadecimal.
     let entries = "printf '%d\\n' 0x$(awk 'NR == 2 { print $1 }' /proc/net/stat/arp_cache)";
@@ -160,6 +223,10 @@ fn idle_hosts_send_nothing_and_a_mesh_of_a_hundred_has_one_neighbour_each() {
     let counted = lab
         .sh(&format!("{entries}; laglab shell s.yaml h1 -- sh -c 'echo up; sleep 0.5' | {{ read up; {entries}; }}"))
         .ends(0);
-    let counts: Vec<i64> = counted.stdout.lines().map(|line| line.parse().unwrap()).collect();
+    let counts: Vec<i64> = counted
+        .stdout
+        .lines()
+        .map(|line| line.parse().unwrap())
+        .collect();
     assert!(counts[1] - counts[0] <= 400, "{counts:?}");
 }

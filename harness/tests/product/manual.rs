@@ -9,18 +9,41 @@ fn page(name: &str) -> String {
 }
 
 fn keys(schema: &Value, found: &mut Vec<String>) {
-    found.extend(schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys().cloned()));
-    let inner =
-        schema.as_object().into_iter().flat_map(|map| map.values()).chain(schema.as_array().into_iter().flatten());
+    found.extend(
+        schema["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(|properties| properties.keys().cloned()),
+    );
+    let inner = schema
+        .as_object()
+        .into_iter()
+        .flat_map(|map| map.values())
+        .chain(schema.as_array().into_iter().flatten());
     inner.for_each(|inner| keys(inner, found));
 }
 
 #[test]
 fn every_scenario_key_and_metric_is_documented() {
     let mut found = Vec::new();
-    keys(&serde_json::from_str(&Lab::new().sh("laglab generate schema").ends(0).stdout).unwrap(), &mut found);
-    let manual = ["scenarios", "links", "programs", "game", "real-networks", "campaigns"].map(page).concat();
-    let missing: Vec<_> = found.iter().filter(|key| !manual.contains(&format!("`{key}`"))).collect();
+    keys(
+        &serde_json::from_str(&Lab::new().sh("laglab generate schema").ends(0).stdout).unwrap(),
+        &mut found,
+    );
+    let manual = [
+        "scenarios",
+        "links",
+        "programs",
+        "game",
+        "real-networks",
+        "campaigns",
+    ]
+    .map(page)
+    .concat();
+    let missing: Vec<_> = found
+        .iter()
+        .filter(|key| !manual.contains(&format!("`{key}`")))
+        .collect();
     assert!(found.len() > 100 && missing.is_empty(), "{missing:?}");
     let missing: Vec<_> = laglab::metrics::ALL
         .iter()

@@ -12,13 +12,32 @@ fn a_slow_pair_talks_directly_on_real_sockets_and_the_server_sends_less() {
         format!("{FAR_SERVER}game: {{ server: s, degree: 1, modes: [server, server-location, server-adaptive] }}"),
     );
     let (trials, pairs) = lab.run("s.yaml");
-    near(pairs.mode("server").pair("a", "b").mean("latency_p50_ms"), 60.0 + 2.0 + 60.0, 1.0);
-    assert_eq!((trials.mode("server").mean("overhead_wire_pct"), trials.highest("loss_pct")), (0.0, 0.0));
+    near(
+        pairs.mode("server").pair("a", "b").mean("latency_p50_ms"),
+        60.0 + 2.0 + 60.0,
+        1.0,
+    );
+    assert_eq!(
+        (
+            trials.mode("server").mean("overhead_wire_pct"),
+            trials.highest("loss_pct")
+        ),
+        (0.0, 0.0)
+    );
     for mode in ["server-location", "server-adaptive"] {
-        near(pairs.mode(mode).pair("a", "b").mean("latency_p50_ms"), 20.0, 1.0);
-        assert!(trials.mode(mode).mean("server_bytes") < trials.mode("server").mean("server_bytes"));
+        near(
+            pairs.mode(mode).pair("a", "b").mean("latency_p50_ms"),
+            20.0,
+            1.0,
+        );
+        assert!(
+            trials.mode(mode).mean("server_bytes") < trials.mode("server").mean("server_bytes")
+        );
         assert_eq!(
-            (trials.mode(mode).mean("players_improved"), trials.mode(mode).mean("pairs_within_limit")),
+            (
+                trials.mode(mode).mean("players_improved"),
+                trials.mode(mode).mean("pairs_within_limit")
+            ),
             (2.0, 3.0)
         );
     }
@@ -27,13 +46,27 @@ fn a_slow_pair_talks_directly_on_real_sockets_and_the_server_sends_less() {
 #[test]
 fn hand_overs_neither_lose_nor_double_an_update() {
     let lab = Lab::new();
-    for setting in
-        ["game.procedure=time-constraint,quality-control,message-exchange", "game.relay=snapshots", "game.interest=300"]
-    {
-        let (trials, _) = lab.run(&format!("location --backend sim --repeat 2 --set measure_from=0s --set {setting}"));
-        assert!(trials.mode("server-location").mean("route_changes") > 0.0, "{setting}");
-        assert_eq!((trials.highest("loss_pct"), trials.highest("duplicates")), (0.0, 0.0), "{setting}");
-        assert!(trials.mode("server-location").highest("position_error_ms") < 0.5, "{setting}");
+    for setting in [
+        "game.procedure=time-constraint,quality-control,message-exchange",
+        "game.relay=snapshots",
+        "game.interest=300",
+    ] {
+        let (trials, _) = lab.run(&format!(
+            "location --backend sim --repeat 2 --set measure_from=0s --set {setting}"
+        ));
+        assert!(
+            trials.mode("server-location").mean("route_changes") > 0.0,
+            "{setting}"
+        );
+        assert_eq!(
+            (trials.highest("loss_pct"), trials.highest("duplicates")),
+            (0.0, 0.0),
+            "{setting}"
+        );
+        assert!(
+            trials.mode("server-location").highest("position_error_ms") < 0.5,
+            "{setting}"
+        );
     }
 }
 
@@ -44,7 +77,13 @@ fn a_direct_link_that_fails_falls_back_to_the_server() {
         "{}{events}\ngame: {{ server: s, modes: server-location }}",
         FAR_SERVER.replace("4s", "6s").replace("3s", "4s")
     ));
-    assert_eq!((trials.highest("loss_pct"), pairs.pair("a", "b").texts("final_path")), (0.0, vec!["a>s>b"]));
+    assert_eq!(
+        (
+            trials.highest("loss_pct"),
+            pairs.pair("a", "b").texts("final_path")
+        ),
+        (0.0, vec!["a>s>b"])
+    );
 }
 
 #[test]

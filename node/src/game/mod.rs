@@ -67,13 +67,28 @@ impl Game {
     pub fn new(rules: Rules, me: NodeId) -> Self {
         let sizes = ChaCha8Rng::seed_from_u64(derive_seed(rules.seed, "sizes", me.0.into()));
         let (steered, announced, others, phases) = Default::default();
-        Self { rules, me, pattern: Pattern::new(rules.seed, me), steered, sizes, announced, others, phases }
+        Self {
+            rules,
+            me,
+            pattern: Pattern::new(rules.seed, me),
+            steered,
+            sizes,
+            announced,
+            others,
+            phases,
+        }
     }
 
     /// When a player's first tick falls. Players tick out of phase, as on real machines.
     pub fn phase(&mut self, player: NodeId) -> Duration {
-        let draw = || derive_seed(self.rules.seed, "tick", player.0.into()) % self.rules.tick.as_nanos() as u64;
-        *self.phases.slot(player).get_or_insert_with(|| Duration::from_nanos(draw()))
+        let draw = || {
+            derive_seed(self.rules.seed, "tick", player.0.into())
+                % self.rules.tick.as_nanos() as u64
+        };
+        *self
+            .phases
+            .slot(player)
+            .get_or_insert_with(|| Duration::from_nanos(draw()))
     }
 
     /// This player's own character.
@@ -86,13 +101,22 @@ impl Game {
 
     /// Puts the pointer where a person wants it.
     pub fn steer(&mut self, now: Duration, pointer: crate::Point) {
-        self.steered = Some((Character { pointer, speed: WORLD / 3.0, ..self.character(now) }, now));
+        self.steered = Some((
+            Character {
+                pointer,
+                speed: WORLD / 3.0,
+                ..self.character(now)
+            },
+            now,
+        ));
     }
 
     /// The message to send at a tick, if any.
     pub fn tick(&mut self, now: Duration) -> Option<Vec<u8>> {
         let character = self.character(now);
-        let moved = self.announced.is_none_or(|(pointer, _)| pointer != character.pointer);
+        let moved = self
+            .announced
+            .is_none_or(|(pointer, _)| pointer != character.pointer);
         if self.rules.sync == Sync::Event && !moved {
             return None;
         }
@@ -103,7 +127,13 @@ impl Game {
         };
         let phase = self.phase(self.me);
         let tick = (now.saturating_sub(phase).as_nanos() / self.rules.tick.as_nanos()) as u64;
-        Some(Update { sent_at: now, character }.encode(tick, size.clamp(MIN_MESSAGE, MAX_MESSAGE)))
+        Some(
+            Update {
+                sent_at: now,
+                character,
+            }
+            .encode(tick, size.clamp(MIN_MESSAGE, MAX_MESSAGE)),
+        )
     }
 
     /// Takes another player's message. Of two, the one sent later decides the view.
@@ -120,16 +150,21 @@ impl Game {
     }
 
     fn learn(&mut self, now: Duration, player: NodeId, update: Update) {
-        if player != self.me && self.others.get(player).is_none_or(|(known, _)| known.sent_at < update.sent_at) {
+        if player != self.me
+            && self
+                .others
+                .get(player)
+                .is_none_or(|(known, _)| known.sent_at < update.sent_at)
+        {
             self.others.insert(player, (update, now));
         }
     }
 
     /// Where this player believes the others to be. With no shared clock, it moves them on from when it heard.
     pub fn view(&self, now: Duration) -> impl Iterator<Item = (NodeId, Character)> {
-        self.others
-            .iter()
-            .map(move |(id, (update, heard_at))| (id, update.character.after(now.saturating_sub(*heard_at))))
+        self.others.iter().map(move |(id, (update, heard_at))| {
+            (id, update.character.after(now.saturating_sub(*heard_at)))
+        })
     }
 
     /// Drops a player who has left.
@@ -141,9 +176,21 @@ impl Game {
     pub fn state(&mut self, now: Duration, turn: usize) -> Vec<u8> {
         // Dated like the last message, so that it replaces nothing for those who got that.
         let sent_at = self.announced.map_or(now, |(_, sent_at)| sent_at);
-        let own = (self.me, Update { sent_at, character: self.character(now) });
+        let own = (
+            self.me,
+            Update {
+                sent_at,
+                character: self.character(now),
+            },
+        );
         let moved_on = |(id, &(update, heard_at)): (NodeId, &(Update, Duration))| {
-            (id, Update { character: update.character.after(now.saturating_sub(heard_at)), ..update })
+            (
+                id,
+                Update {
+                    character: update.character.after(now.saturating_sub(heard_at)),
+                    ..update
+                },
+            )
         };
         let all: Vec<_> = self.others.iter().map(moved_on).chain([own]).collect();
         let pages: Vec<_> = all.chunks(MAX_MESSAGE / (1 + MIN_MESSAGE)).collect();

@@ -28,13 +28,20 @@ impl Character {
     /// The same character some time later, if the pointer stays.
     #[inline]
     pub fn after(self, time: Duration) -> Self {
-        let share = self.speed * time.as_secs_f64() / self.position.distance(self.pointer).max(1e-9);
-        Self { position: self.position.towards(self.pointer, share.min(1.0)), ..self }
+        let share =
+            self.speed * time.as_secs_f64() / self.position.distance(self.pointer).max(1e-9);
+        Self {
+            position: self.position.towards(self.pointer, share.min(1.0)),
+            ..self
+        }
     }
 
     /// It faces the pointer.
     pub fn pose(self) -> Pose {
-        Pose { position: self.position, facing: self.position.bearing(self.pointer) }
+        Pose {
+            position: self.position,
+            facing: self.position.bearing(self.pointer),
+        }
     }
 }
 
@@ -49,7 +56,10 @@ pub struct Pattern {
 impl Pattern {
     /// The pattern of `player` under `seed`.
     pub fn new(seed: u64, player: NodeId) -> Self {
-        Self { seed: derive_seed(seed, "pattern", player.0.into()), leg: None }
+        Self {
+            seed: derive_seed(seed, "pattern", player.0.into()),
+            leg: None,
+        }
     }
 
     fn draw(&self, index: u64, low: f64, high: f64) -> Point {
@@ -58,7 +68,8 @@ impl Pattern {
     }
 
     fn pointer(&self, leg: u64) -> Point {
-        let [from, to] = [0, 1].map(|next| self.draw((leg / LEGS_PER_GOAL + next) * 2, STRAY, WORLD - STRAY));
+        let [from, to] =
+            [0, 1].map(|next| self.draw((leg / LEGS_PER_GOAL + next) * 2, STRAY, WORLD - STRAY));
         let on_course = from.towards(to, (leg % LEGS_PER_GOAL) as f64 / LEGS_PER_GOAL as f64);
         let stray = self.draw(leg * 2 + 1, -STRAY, STRAY);
         Point::new(on_course.x + stray.x, on_course.y + stray.y)
@@ -74,11 +85,22 @@ impl Pattern {
             _ => {
                 let (position, pointer) = (self.pointer(leg), self.pointer(leg + 1));
                 let speed = position.distance(pointer) / LEG.as_secs_f64();
-                self.leg.insert((leg, Character { position, pointer, speed })).1
+                self.leg
+                    .insert((
+                        leg,
+                        Character {
+                            position,
+                            pointer,
+                            speed,
+                        },
+                    ))
+                    .1
             }
         };
         Character {
-            position: start.position.towards(start.pointer, (nanos % LEG_NANOS) as f64 / LEG_NANOS as f64),
+            position: start
+                .position
+                .towards(start.pointer, (nanos % LEG_NANOS) as f64 / LEG_NANOS as f64),
             ..start
         }
     }

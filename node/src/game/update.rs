@@ -24,7 +24,11 @@ pub struct Update {
 
 impl Update {
     pub(super) fn encode(&self, tick: u64, size: usize) -> Vec<u8> {
-        let Character { position, pointer, speed } = self.character;
+        let Character {
+            position,
+            pointer,
+            speed,
+        } = self.character;
         let [x, y, to_x, to_y, speed] = [position.x, position.y, pointer.x, pointer.y, speed]
             .map(|value| ((value * SCALE).round() as u16).to_be_bytes());
         let mut message = Vec::with_capacity(size);
@@ -37,10 +41,17 @@ impl Update {
 
     pub(super) fn decode(message: &[u8]) -> Option<Self> {
         let (&[_, x0, y0, x1, y1, a, b, c, d, e, f], rest) = message.split_first_chunk()?;
-        let [x, y, to_x, to_y, speed] =
-            [[x0, x1], [y0, y1], [a, b], [c, d], [e, f]].map(|bytes| f64::from(u16::from_be_bytes(bytes)) / SCALE);
-        let character = Character { position: Point::new(x, y), pointer: Point::new(to_x, to_y), speed };
-        Some(Self { sent_at: Duration::from_nanos(u64::from_be_bytes(*rest.first_chunk()?)), character })
+        let [x, y, to_x, to_y, speed] = [[x0, x1], [y0, y1], [a, b], [c, d], [e, f]]
+            .map(|bytes| f64::from(u16::from_be_bytes(bytes)) / SCALE);
+        let character = Character {
+            position: Point::new(x, y),
+            pointer: Point::new(to_x, to_y),
+            speed,
+        };
+        Some(Self {
+            sent_at: Duration::from_nanos(u64::from_be_bytes(*rest.first_chunk()?)),
+            character,
+        })
     }
 
     /// The sending time is that of the latest tick with this number, and the heading comes from the last position.
@@ -61,6 +72,13 @@ impl Update {
             moved => moved.position.towards(position, 2.0),
         });
         let sent_at = phase + Duration::from_nanos(period.as_nanos() as u64 * tick);
-        Some(Self { sent_at, character: Character { position, pointer, speed: 0.0 } })
+        Some(Self {
+            sent_at,
+            character: Character {
+                position,
+                pointer,
+                speed: 0.0,
+            },
+        })
     }
 }

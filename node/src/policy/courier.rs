@@ -43,7 +43,13 @@ impl Courier {
             self.next_seq = self.next_seq.plus(1);
             self.hand_on(
                 cx,
-                Parcel { origin: cx.me, seq: self.next_seq, receivers, visited: NodeSet::only(cx.me), body },
+                Parcel {
+                    origin: cx.me,
+                    seq: self.next_seq,
+                    receivers,
+                    visited: NodeSet::only(cx.me),
+                    body,
+                },
             );
         }
     }
@@ -60,22 +66,34 @@ impl Courier {
         helpers.truncate(HELPERS);
         parcel.visited = parcel.visited | helpers.iter().copied().collect();
         let packed = wire::pack(&parcel);
-        helpers.into_iter().for_each(|helper| cx.send(helper, Frame::Passed(&packed)));
+        helpers
+            .into_iter()
+            .for_each(|helper| cx.send(helper, Frame::Passed(&packed)));
     }
 
     /// Passes a parcel on, and returns its origin and body if it is for this node.
-    pub fn on_passed(&mut self, cx: &mut Context, packed: &[u8]) -> Result<Option<(NodeId, Vec<u8>)>, Malformed> {
+    pub fn on_passed(
+        &mut self,
+        cx: &mut Context,
+        packed: &[u8],
+    ) -> Result<Option<(NodeId, Vec<u8>)>, Malformed> {
         let mut parcel: Parcel = wire::unpack(packed)?;
         if !cx.peers.contains(parcel.origin) {
             return Ok(None);
         }
-        let mine = parcel.receivers.contains(cx.me).then(|| (parcel.origin, parcel.body.clone()));
+        let mine = parcel
+            .receivers
+            .contains(cx.me)
+            .then(|| (parcel.origin, parcel.body.clone()));
         parcel.receivers = parcel.receivers & cx.peers;
         let helped = self.helped.slot(parcel.origin).get_or_insert_default();
         if !parcel.receivers.is_empty() && helped.accept(cx.now, parcel.seq) {
             for receiver in parcel.receivers - self.silent {
-                let last_leg =
-                    Parcel { receivers: NodeSet::only(receiver), visited: NodeSet::default(), ..parcel.clone() };
+                let last_leg = Parcel {
+                    receivers: NodeSet::only(receiver),
+                    visited: NodeSet::default(),
+                    ..parcel.clone()
+                };
                 cx.send(receiver, Frame::Passed(&wire::pack(&last_leg)));
             }
             self.hand_on(cx, parcel);

@@ -17,7 +17,10 @@ use serde::Serialize;
 
 use crate::route::Branch;
 use crate::wire::{self, Frame, Malformed, Onward, Routed, Seq};
-use crate::{Config, Event, LinkStats, Mode, NodeId, NodeSet, Path, Pose, Rejected, Tally, Time, Traffic, Tree};
+use crate::{
+    Config, Event, LinkStats, Mode, NodeId, NodeSet, Path, Pose, Rejected, Tally, Time, Traffic,
+    Tree,
+};
 
 const MAX_UNREAD: usize = 1 << 16;
 
@@ -27,7 +30,9 @@ pub fn for_mode(config: &Config) -> Box<dyn Policy> {
         Mode::P2p => Box::new(p2p::P2p),
         Mode::Angel => Box::new(angel::Angel::new(config.angel.clone())),
         Mode::Adaptive => Box::new(adaptive::Adaptive::new(config.deadline)),
-        Mode::Server | Mode::ServerLocation | Mode::ServerAdaptive => Box::new(server::ServerMode::new(config)),
+        Mode::Server | Mode::ServerLocation | Mode::ServerAdaptive => {
+            Box::new(server::ServerMode::new(config))
+        }
     }
 }
 
@@ -41,7 +46,13 @@ pub trait Policy: Send {
     fn start(&mut self, cx: &mut Context) {}
 
     /// Sees each frame from a member. `fresh` is false for a message that was delivered before.
-    fn on_frame(&mut self, cx: &mut Context, sender: NodeId, frame: Frame, fresh: bool) -> Result<(), Malformed> {
+    fn on_frame(
+        &mut self,
+        cx: &mut Context,
+        sender: NodeId,
+        frame: Frame,
+        fresh: bool,
+    ) -> Result<(), Malformed> {
         Ok(())
     }
 
@@ -120,8 +131,20 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn new(now: Time, me: NodeId, peers: NodeSet, rng: &'a mut ChaCha8Rng, outbox: &'a mut Outbox) -> Self {
-        Self { now, me, peers, rng, outbox }
+    pub(crate) fn new(
+        now: Time,
+        me: NodeId,
+        peers: NodeSet,
+        rng: &'a mut ChaCha8Rng,
+        outbox: &'a mut Outbox,
+    ) -> Self {
+        Self {
+            now,
+            me,
+            peers,
+            rng,
+            outbox,
+        }
     }
 
     /// Sends a frame straight to a member; to anyone else, nothing is sent.
@@ -131,7 +154,9 @@ impl<'a> Context<'a> {
         }
         let (datagram, traffic) = (frame.encode(), &mut self.outbox.traffic);
         *match frame {
-            Frame::Bare(_) | Frame::Message(_) | Frame::Upload { .. } | Frame::Snapshot(_) => &mut traffic.game,
+            Frame::Bare(_) | Frame::Message(_) | Frame::Upload { .. } | Frame::Snapshot(_) => {
+                &mut traffic.game
+            }
             Frame::Probe(_) | Frame::Echo(_) => &mut traffic.probes,
             Frame::Control(_) | Frame::Passed(_) => &mut traffic.control,
             Frame::Lobby(_) => &mut traffic.lobby,
@@ -152,7 +177,10 @@ impl<'a> Context<'a> {
         for Branch { first_hop, onward } in &routes.branches {
             self.send(
                 *first_hop,
-                Frame::Message(Routed { onward: Onward::new(onward), ..Routed::direct(seq, payload) }),
+                Frame::Message(Routed {
+                    onward: Onward::new(onward),
+                    ..Routed::direct(seq, payload)
+                }),
             );
         }
         self.count_baseline(Tally::of(self.peers.len(), payload.len()));
@@ -180,7 +208,10 @@ pub struct Routes {
 impl Routes {
     /// Routes along `tree`.
     pub fn new(tree: Tree) -> Self {
-        Self { tree, ..Self::default() }
+        Self {
+            tree,
+            ..Self::default()
+        }
     }
 
     /// The tree.

@@ -27,11 +27,13 @@ impl Measure {
         let times = || round_trips.iter().flatten().map(|&rtt| millis(rtt));
         let count = times().count();
         let mean = times().sum::<f64>() / count.max(1) as f64;
-        let jitter =
-            (times().map(|rtt| (rtt - mean).powi(2)).sum::<f64>() / count.saturating_sub(1).max(1) as f64).sqrt();
+        let jitter = (times().map(|rtt| (rtt - mean).powi(2)).sum::<f64>()
+            / count.saturating_sub(1).max(1) as f64)
+            .sqrt();
         Self {
             rtt_tenths_of_ms: (mean * 10.0).round() as u32,
-            jitter_and_lost: jitter.round().min(10_000.0) as u16 * 6 + (round_trips.len() - count) as u16,
+            jitter_and_lost: jitter.round().min(10_000.0) as u16 * 6
+                + (round_trips.len() - count) as u16,
         }
     }
 
@@ -54,7 +56,11 @@ impl Measure {
 
     pub fn stats(self) -> LinkStats {
         let span = |ms: f64| Duration::from_secs_f64(ms / 1e3);
-        LinkStats { rtt: self.rtt_ms().map(span), jitter: span(self.jitter_ms()), loss: self.loss() }
+        LinkStats {
+            rtt: self.rtt_ms().map(span),
+            jitter: span(self.jitter_ms()),
+            loss: self.loss(),
+        }
     }
 }
 
@@ -80,7 +86,16 @@ pub struct Prober {
 impl Prober {
     pub fn new(interval: Duration, least_timeout: Duration) -> Self {
         let (sent_at, open) = (Box::new([Time::ZERO; 256]), VecDeque::new());
-        Self { interval, least_timeout, next_at: None, once: None, sent: 0, sent_at, open, slowest: Default::default() }
+        Self {
+            interval,
+            least_timeout,
+            next_at: None,
+            once: None,
+            sent: 0,
+            sent_at,
+            open,
+            slowest: Default::default(),
+        }
     }
 
     pub fn start(&mut self, at: Time) {
@@ -90,13 +105,23 @@ impl Prober {
     /// Probes `targets` for one window.
     pub fn start_once(&mut self, at: Time, targets: NodeSet) {
         self.open.clear();
-        (self.next_at, self.once, self.sent) = (Some(at), Some(targets), self.sent.next_multiple_of(WINDOW));
+        (self.next_at, self.once, self.sent) =
+            (Some(at), Some(targets), self.sent.next_multiple_of(WINDOW));
     }
 
     fn closes_at(&self) -> Option<Time> {
-        let window = self.open.front().filter(|window| self.sent - window.first >= WINDOW)?;
-        let timeout = self.least_timeout.max(self.slowest[0].max(self.slowest[1]) * 3 / 2);
-        let wait = if window.awaited == 0 { Duration::ZERO } else { timeout.min(self.interval * MAX_WAIT_INTERVALS) };
+        let window = self
+            .open
+            .front()
+            .filter(|window| self.sent - window.first >= WINDOW)?;
+        let timeout = self
+            .least_timeout
+            .max(self.slowest[0].max(self.slowest[1]) * 3 / 2);
+        let wait = if window.awaited == 0 {
+            Duration::ZERO
+        } else {
+            timeout.min(self.interval * MAX_WAIT_INTERVALS)
+        };
         Some(self.sent_at[(window.first + WINDOW - 1) as u8 as usize] + wait)
     }
 
@@ -113,16 +138,35 @@ impl Prober {
         }
         self.closes_at().filter(|&at| at <= cx.now)?;
         self.slowest = [Duration::ZERO, self.slowest[0]];
-        Some(self.open.pop_front()?.round_trips.iter().map(|(peer, times)| (peer, Measure::of(times))).collect())
+        Some(
+            self.open
+                .pop_front()?
+                .round_trips
+                .iter()
+                .map(|(peer, times)| (peer, Measure::of(times)))
+                .collect(),
+        )
     }
 
     fn probe(&mut self, cx: &mut Context) {
         if self.sent.is_multiple_of(WINDOW) {
             let targets = self.once.map_or(cx.peers, |once| once & cx.peers);
-            let round_trips = targets.iter().map(|peer| (peer, Default::default())).collect();
-            self.open.push_back(OpenWindow { first: self.sent, round_trips, awaited: targets.len() * WINDOW as usize });
+            let round_trips = targets
+                .iter()
+                .map(|peer| (peer, Default::default()))
+                .collect();
+            self.open.push_back(OpenWindow {
+                first: self.sent,
+                round_trips,
+                awaited: targets.len() * WINDOW as usize,
+            });
         }
-        for (peer, _) in self.open.back().into_iter().flat_map(|window| window.round_trips.iter()) {
+        for (peer, _) in self
+            .open
+            .back()
+            .into_iter()
+            .flat_map(|window| window.round_trips.iter())
+        {
             cx.send(peer, Frame::Probe(self.sent as u8));
         }
         self.sent_at[self.sent as u8 as usize] = cx.now;
@@ -131,11 +175,22 @@ impl Prober {
 
     pub fn on_echo(&mut self, now: Time, peer: NodeId, serial: u8) {
         let age = u32::from((self.sent as u8).wrapping_sub(serial).wrapping_sub(1)) + 1;
-        let Some(number) = self.sent.checked_sub(age) else { return };
+        let Some(number) = self.sent.checked_sub(age) else {
+            return;
+        };
         let rtt = now - self.sent_at[usize::from(serial)];
         self.slowest[0] = self.slowest[0].max(rtt);
-        let Some(window) = self.open.iter_mut().find(|window| window.first == number - number % WINDOW) else { return };
-        if let Some(slot @ None) = window.round_trips.get_mut(peer).map(|times| &mut times[(number % WINDOW) as usize])
+        let Some(window) = self
+            .open
+            .iter_mut()
+            .find(|window| window.first == number - number % WINDOW)
+        else {
+            return;
+        };
+        if let Some(slot @ None) = window
+            .round_trips
+            .get_mut(peer)
+            .map(|times| &mut times[(number % WINDOW) as usize])
         {
             *slot = Some(rtt);
             window.awaited -= 1;

@@ -31,7 +31,9 @@ pub fn hub_interface_name(host: Host) -> String {
 
 /// The host at the other end of one of the hub's interfaces.
 pub fn hub_side_of(interface: u32) -> Option<Host> {
-    interface.checked_sub(FIRST_HUB_INTERFACE).map(|host| host as Host)
+    interface
+        .checked_sub(FIRST_HUB_INTERFACE)
+        .map(|host| host as Host)
 }
 
 /// Whether hosts may hand the network many segments as one batch.
@@ -54,12 +56,19 @@ impl Hosts {
             fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1")
                 .map_err(|error| blocked("turn IPv6 off in the hub", error))?;
         }
-        let mut hosts = Self { hub: File::open(OWN_NAMESPACE)?, namespaces: Vec::new(), slugs: address::slugs(names) };
+        let mut hosts = Self {
+            hub: File::open(OWN_NAMESPACE)?,
+            namespaces: Vec::new(),
+            slugs: address::slugs(names),
+        };
         let in_hub = Netlink::open()?;
         for host in 0..names.len() {
-            unshare(CloneFlags::CLONE_NEWNET).map_err(|errno| blocked("create a host's namespace", errno))?;
-            let opened = File::open(OWN_NAMESPACE).and_then(|namespace| Ok((namespace, Netlink::open()?)));
-            let (namespace, on_host) = opened.map_err(|error| blocked("open a host's namespace", error))?;
+            unshare(CloneFlags::CLONE_NEWNET)
+                .map_err(|errno| blocked("create a host's namespace", errno))?;
+            let opened =
+                File::open(OWN_NAMESPACE).and_then(|namespace| Ok((namespace, Netlink::open()?)));
+            let (namespace, on_host) =
+                opened.map_err(|error| blocked("open a host's namespace", error))?;
             let veth = netlink::veth(
                 hub_interface(host),
                 hub_interface_name(host),
@@ -82,7 +91,9 @@ impl Hosts {
                 requests.push(netlink::address(ETH0, address::v6(host).into()));
                 requests.extend(netlink::gateway(ETH0, GATEWAY_V6.into()));
             }
-            on_host.ask(requests).context("cannot give a host its addresses")?;
+            on_host
+                .ask(requests)
+                .context("cannot give a host its addresses")?;
             hosts.namespaces.push(namespace);
         }
         setns(&hosts.hub, CloneFlags::CLONE_NEWNET)?;
@@ -108,14 +119,20 @@ impl Hosts {
 
     /// One of the host's tables under `/proc/net`.
     pub fn table(&self, host: Host, name: &str) -> Result<String> {
-        self.on(host, || fs::read_to_string(format!("/proc/thread-self/net/{name}")))
+        self.on(host, || {
+            fs::read_to_string(format!("/proc/thread-self/net/{name}"))
+        })
     }
 
     /// Packets that the kernel dropped between a host and the hub.
     pub fn dropped_sending(&self, host: Host) -> Result<u64> {
         let table = self.table(host, "dev")?;
-        let counters = table.lines().find_map(|line| line.trim().strip_prefix("eth0:"));
-        Ok(counters.and_then(|counters| counters.split_whitespace().nth(11)?.parse().ok()).unwrap_or(0))
+        let counters = table
+            .lines()
+            .find_map(|line| line.trim().strip_prefix("eth0:"));
+        Ok(counters
+            .and_then(|counters| counters.split_whitespace().nth(11)?.parse().ok())
+            .unwrap_or(0))
     }
 
     /// Every process on a host, daemons too. `/proc` is the sandbox's own, so it shows no others.
@@ -123,8 +140,12 @@ impl Hosts {
         let wanted = self.namespaces[host].metadata()?.ino();
         let on_host = |entry: fs::DirEntry| {
             let pid = entry.file_name().to_str()?.parse().ok()?;
-            (fs::metadata(entry.path().join("ns/net")).ok()?.ino() == wanted).then_some(Pid::from_raw(pid))
+            (fs::metadata(entry.path().join("ns/net")).ok()?.ino() == wanted)
+                .then_some(Pid::from_raw(pid))
         };
-        Ok(fs::read_dir("/proc")?.flatten().filter_map(on_host).collect())
+        Ok(fs::read_dir("/proc")?
+            .flatten()
+            .filter_map(on_host)
+            .collect())
     }
 }

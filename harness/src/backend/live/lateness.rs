@@ -11,7 +11,10 @@ pub struct Lateness(Histogram<u64>);
 
 impl Default for Lateness {
     fn default() -> Self {
-        Self(Histogram::new_with_max(3_600_000_000, 2).expect("an hour to two figures is a valid range"))
+        Self(
+            Histogram::new_with_max(3_600_000_000, 2)
+                .expect("an hour to two figures is a valid range"),
+        )
     }
 }
 
@@ -24,7 +27,10 @@ impl Lateness {
 /// In ms, rounded up.
 impl From<Lateness> for Samples {
     fn from(lateness: Lateness) -> Self {
-        let buckets = lateness.0.iter_recorded().map(|it| (it.value_iterated_to() as f64 / 1e3, it.count_at_value()));
+        let buckets = lateness
+            .0
+            .iter_recorded()
+            .map(|it| (it.value_iterated_to() as f64 / 1e3, it.count_at_value()));
         buckets.collect::<Vec<_>>().into()
     }
 }

@@ -52,7 +52,8 @@ pub struct Carried {
 /// The folder for one host's output, made if need be.
 pub fn host_folder(trial_folder: &Path, slug: &str) -> Result<PathBuf> {
     let folder = trial_folder.join("hosts").join(slug);
-    std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    std::fs::create_dir_all(&folder)
+        .with_context(|| format!("cannot create {}", folder.display()))?;
     Ok(folder)
 }
 
@@ -76,6 +77,7 @@ fn put(pipe: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
 fn get<T: DeserializeOwned>(pipe: &mut impl Read) -> io::Result<T> {
     let (mut length, mut bytes) = ([0; 8], Vec::new());
     pipe.read_exact(&mut length)?;
-    pipe.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
+    pipe.take(u64::from_le_bytes(length))
+        .read_to_end(&mut bytes)?;
     postcard::from_bytes(&bytes).map_err(io::Error::other)
 }

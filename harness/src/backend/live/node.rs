@@ -64,27 +64,47 @@ pub fn main() -> Result<i32> {
     let (mut records, mut report_at) = (Vec::new(), sys::now() + REPORT_EVERY);
     while node.dies_at.is_none_or(|at| sys::now() < at) {
         if node.step(&cues, report_at)? {
-            let Ok(Cue::Start { zero, dies_at }) = get(&mut cues) else { break };
+            let Ok(Cue::Start { zero, dies_at }) = get(&mut cues) else {
+                break;
+            };
             node.start(zero, dies_at);
         }
         let known = records.len();
         records.extend(std::iter::from_fn(|| node.player.poll_record()));
-        let in_endgame =
-            |record: &Record| matches!(record, Record::Received { at, .. } if *at + ENDGAME >= node.duration);
+        let in_endgame = |record: &Record| matches!(record, Record::Received { at, .. } if *at + ENDGAME >= node.duration);
         if records[known..].iter().any(in_endgame) {
             report_at = report_at.min(node.now + REPORT_SOON);
         }
-        if node.now >= report_at || records.len() >= REPORT_RECORDS || records[known..].contains(&Record::Ready) {
-            put(&mut reports, &Report { records: std::mem::take(&mut records), end: None })?;
+        if node.now >= report_at
+            || records.len() >= REPORT_RECORDS
+            || records[known..].contains(&Record::Ready)
+        {
+            put(
+                &mut reports,
+                &Report {
+                    records: std::mem::take(&mut records),
+                    end: None,
+                },
+            )?;
             report_at = node.now + REPORT_EVERY;
         }
     }
     node.player.finish();
     records.extend(std::iter::from_fn(|| node.player.poll_record()));
-    let end = End { lateness_ms: node.lateness.into(), socket_drops: socket_drops()?, refused: node.refused };
+    let end = End {
+        lateness_ms: node.lateness.into(),
+        socket_drops: socket_drops()?,
+        refused: node.refused,
+    };
     // A successor may want the port as soon as this report is read.
     drop(node.socket);
-    put(&mut reports, &Report { records, end: Some(end) })?;
+    put(
+        &mut reports,
+        &Report {
+            records,
+            end: Some(end),
+        },
+    )?;
     Ok(0)
 }
 
@@ -131,29 +151,41 @@ impl Node {
     /// Waits until `limit` at most, hands the player its deadline or one datagram, and says whether a cue is waiting.
     fn step(&mut self, cues: &File, limit: Time) -> Result<bool> {
         let deadline = self.player.next_deadline();
-        let mut watched = [self.socket.as_fd(), cues.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let mut watched =
+            [self.socket.as_fd(), cues.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         let wait = deadline.map_or(limit, |at| at.min(limit)) - sys::now();
         sys::wait_on(&mut watched, Some(wait.min(LONGEST_WAIT)))?;
         let [has_datagram, has_cue] = watched.map(|fd| fd.any() == Some(true));
         self.now = sys::now();
         if let Some(deadline) = deadline.filter(|&deadline| deadline <= self.now) {
             self.player.handle_timeout(self.now);
-            if self.started_at.is_some_and(|started_at| started_at < deadline) {
+            if self
+                .started_at
+                .is_some_and(|started_at| started_at < deadline)
+            {
                 self.lateness.add(self.now - deadline, 1);
             }
         } else if has_datagram {
             let (length, from) = self.socket.recv_from(&mut self.buffer)?;
-            self.player.handle_datagram(self.now, from, &self.buffer[..length]);
+            self.player
+                .handle_datagram(self.now, from, &self.buffer[..length]);
         }
         while let Some(transmit) = self.player.poll_transmit() {
-            self.refused += u64::from(self.socket.send_to(&transmit.datagram, transmit.to).is_err());
+            self.refused += u64::from(
+                self.socket
+                    .send_to(&transmit.datagram, transmit.to)
+                    .is_err(),
+            );
         }
         Ok(has_cue)
     }
 }
 
 fn socket_drops() -> Result<u64> {
-    let (table, ours) = (std::fs::read_to_string("/proc/self/net/udp")?, format!(" 00000000:{GAME_PORT:04X} "));
+    let (table, ours) = (
+        std::fs::read_to_string("/proc/self/net/udp")?,
+        format!(" 00000000:{GAME_PORT:04X} "),
+    );
     Ok(table
         .lines()
         .find(|line| line.contains(&ours))

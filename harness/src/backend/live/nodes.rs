@@ -48,27 +48,67 @@ pub struct Nodes<'a> {
 impl<'a> Nodes<'a> {
     pub fn new(trial: &'a Trial, game: &'a Game) -> Self {
         let (nodes, zero, lateness_ms, socket_drops, refused, failure) = Default::default();
-        Self { trial, meter: Meter::new(trial, game), nodes, zero, lateness_ms, socket_drops, refused, failure }
+        Self {
+            trial,
+            meter: Meter::new(trial, game),
+            nodes,
+            zero,
+            lateness_ms,
+            socket_drops,
+            refused,
+            failure,
+        }
     }
 
     pub fn spawn(&mut self, stage: &Stage, host: Host, part: &Part, now: Time) -> Result<()> {
-        let log = stage.job.folder.join("hosts").join(&stage.hosts.slugs[host]).join("node.log");
+        let log = stage
+            .job
+            .folder
+            .join("hosts")
+            .join(&stage.hosts.slugs[host])
+            .join("node.log");
         let (output, pipe) = Output::keep(log, None, || {})?;
         let mut command = myself(node::ROLE);
         let mut child = stage
             .hosts
-            .spawn(host, command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(pipe))
+            .spawn(
+                host,
+                command
+                    .stdin(Stdio::piped())
+                    .stdout(Stdio::piped())
+                    .stderr(pipe),
+            )
             .context("cannot start a node")?;
-        let (mut cues, reports) = child.stdin.take().zip(child.stdout.take()).expect("both were piped");
+        let (mut cues, reports) = child
+            .stdin
+            .take()
+            .zip(child.stdout.take())
+            .expect("both were piped");
         // If it has died already, its reports end at once.
         let _ = put(&mut cues, &(part, stage.job.timer_slack()));
-        let (index, tell, mut reports) = (self.nodes.len(), stage.tell.clone(), BufReader::new(reports));
+        let (index, tell, mut reports) = (
+            self.nodes.len(),
+            stage.tell.clone(),
+            BufReader::new(reports),
+        );
         std::thread::Builder::new().spawn(move || {
-            while get(&mut reports).is_ok_and(|report| tell.send(Happening::Reported(index, Some(report))).is_ok()) {}
+            while get(&mut reports)
+                .is_ok_and(|report| tell.send(Happening::Reported(index, Some(report))).is_ok())
+            {
+            }
             let _ = tell.send(Happening::Reported(index, None));
         })?;
         let pid = Pid::from_raw(child.id() as i32);
-        self.nodes.push(Node { host, pid, cues, output, born_at: now, heard_at: now, ready: false, ended: false });
+        self.nodes.push(Node {
+            host,
+            pid,
+            cues,
+            output,
+            born_at: now,
+            heard_at: now,
+            ready: false,
+            ended: false,
+        });
         Ok(())
     }
 
@@ -77,11 +117,16 @@ impl<'a> Nodes<'a> {
     }
 
     pub fn joining(&self) -> impl Iterator<Item = Host> {
-        self.nodes.iter().filter(|node| !node.ready).map(|node| node.host)
+        self.nodes
+            .iter()
+            .filter(|node| !node.ready)
+            .map(|node| node.host)
     }
 
     pub fn is_running_on(&self, host: Option<Host>) -> bool {
-        self.nodes.iter().any(|node| !node.ended && host.is_none_or(|host| host == node.host))
+        self.nodes
+            .iter()
+            .any(|node| !node.ended && host.is_none_or(|host| host == node.host))
     }
 
     pub fn has_failed(&self) -> bool {
@@ -94,14 +139,31 @@ impl<'a> Nodes<'a> {
     }
 
     fn cue_start(&mut self, index: usize) {
-        let (Some(zero), node) = (self.zero, &mut self.nodes[index]) else { return };
-        let deaths = self.trial.lives.iter().filter(|event| event.host == node.host).map(|event| zero + event.at);
-        let _ = put(&mut node.cues, &Cue::Start { zero, dies_at: deaths.filter(|&at| at > node.born_at).min() });
+        let (Some(zero), node) = (self.zero, &mut self.nodes[index]) else {
+            return;
+        };
+        let deaths = self
+            .trial
+            .lives
+            .iter()
+            .filter(|event| event.host == node.host)
+            .map(|event| zero + event.at);
+        let _ = put(
+            &mut node.cues,
+            &Cue::Start {
+                zero,
+                dies_at: deaths.filter(|&at| at > node.born_at).min(),
+            },
+        );
     }
 
     /// Stops one host's node, or all.
     pub fn stop(&mut self, host: Option<Host>) {
-        for node in self.nodes.iter_mut().filter(|node| !node.ended && host.is_none_or(|host| host == node.host)) {
+        for node in self
+            .nodes
+            .iter_mut()
+            .filter(|node| !node.ended && host.is_none_or(|host| host == node.host))
+        {
             let _ = put(&mut node.cues, &Cue::Stop);
         }
     }
@@ -121,9 +183,14 @@ impl<'a> Nodes<'a> {
         if let Some(end) = end {
             node.ended = true;
             self.lateness_ms.merge(&end.lateness_ms);
-            (self.socket_drops, self.refused) = (self.socket_drops + end.socket_drops, self.refused + end.refused);
+            (self.socket_drops, self.refused) = (
+                self.socket_drops + end.socket_drops,
+                self.refused + end.refused,
+            );
         }
-        records.into_iter().for_each(|record| self.meter.record(host, record));
+        records
+            .into_iter()
+            .for_each(|record| self.meter.record(host, record));
         if just_joined {
             self.cue_start(index);
         }
@@ -135,8 +202,15 @@ impl<'a> Nodes<'a> {
     }
 
     pub fn look_for_hangs(&mut self, now: Time) {
-        if let Some(index) = self.nodes.iter().position(|node| !node.ended && now - node.heard_at > SILENCE) {
-            self.failure.get_or_insert((index, format!("hung: it reported nothing for {} s", SILENCE.as_secs())));
+        if let Some(index) = self
+            .nodes
+            .iter()
+            .position(|node| !node.ended && now - node.heard_at > SILENCE)
+        {
+            self.failure.get_or_insert((
+                index,
+                format!("hung: it reported nothing for {} s", SILENCE.as_secs()),
+            ));
         }
     }
 
@@ -145,14 +219,18 @@ impl<'a> Nodes<'a> {
         for (index, node) in self.nodes.into_iter().enumerate() {
             let last_lines = node.output.finish()?;
             if let Some((_, how)) = self.failure.as_ref().filter(|(failed, _)| *failed == index) {
-                outcome.figures.failure =
-                    Some(format!("the node on {} {how}{last_lines}", self.trial.hosts[node.host]));
+                outcome.figures.failure = Some(format!(
+                    "the node on {} {how}{last_lines}",
+                    self.trial.hosts[node.host]
+                ));
             }
         }
         ledger.take_back(Cause::SocketFull, self.socket_drops);
         ledger.turn_away(Cause::Kernel, self.refused);
         if whole {
-            outcome.figures.judge_lateness("nodes", &self.lateness_ms, self.trial.tolerance);
+            outcome
+                .figures
+                .judge_lateness("nodes", &self.lateness_ms, self.trial.tolerance);
             self.meter.finish(outcome);
         }
         Ok(())

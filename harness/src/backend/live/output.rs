@@ -29,7 +29,8 @@ impl Output {
         let ((mut reader, writer), log_path) = (io::pipe()?, path.clone());
         let mut waiting = awaited.map(|text| (text, seen));
         let pump = std::thread::Builder::new().spawn(move || {
-            let (mut log, mut buffer, mut tail, mut total) = (None, vec![0; TAIL], VecDeque::new(), 0);
+            let (mut log, mut buffer, mut tail, mut total) =
+                (None, vec![0; TAIL], VecDeque::new(), 0);
             while let length @ 1.. = reader.read(&mut buffer)? {
                 // A process that says nothing leaves no file.
                 let log = match &mut log {
@@ -43,7 +44,10 @@ impl Output {
                     let from = tail.len().saturating_sub(length + text.len());
                     String::from_utf8_lossy(&tail.make_contiguous()[from..]).contains(text.as_str())
                 };
-                waiting.take_if(came).into_iter().for_each(|(_, seen)| seen());
+                waiting
+                    .take_if(came)
+                    .into_iter()
+                    .for_each(|(_, seen)| seen());
                 tail.drain(..tail.len().saturating_sub(TAIL));
                 if total > HEAD {
                     // Endless output is not worth a core.
@@ -53,7 +57,11 @@ impl Output {
             let tail = Vec::from(tail);
             if let Some(mut log) = log.filter(|_| total > HEAD) {
                 let kept = (total - HEAD).min(tail.len());
-                writeln!(log, "\n[laglab left out {} bytes here]", total - HEAD - kept)?;
+                writeln!(
+                    log,
+                    "\n[laglab left out {} bytes here]",
+                    total - HEAD - kept
+                )?;
                 log.write_all(&tail[tail.len() - kept..])?;
             }
             Ok(tail)
@@ -63,13 +71,26 @@ impl Output {
 
     /// Waits for the pipe to close, and returns the last lines, indented and fit for a terminal.
     pub fn finish(self) -> Result<String> {
-        let pumped = self.pump.join().map_err(|_| anyhow!("a log's thread crashed"))?;
+        let pumped = self
+            .pump
+            .join()
+            .map_err(|_| anyhow!("a log's thread crashed"))?;
         let tail = pumped.with_context(|| format!("cannot write {}", self.path.display()))?;
         let text = String::from_utf8_lossy(&tail);
         let shown = |line: &str| {
-            format!("\n    {}", line.chars().filter(|&c| !c.is_control() || c == '\t').take(300).collect::<String>())
+            format!(
+                "\n    {}",
+                line.chars()
+                    .filter(|&c| !c.is_control() || c == '\t')
+                    .take(300)
+                    .collect::<String>()
+            )
         };
-        Ok(text.lines().skip(text.lines().count().saturating_sub(SHOWN_LINES)).map(shown).collect())
+        Ok(text
+            .lines()
+            .skip(text.lines().count().saturating_sub(SHOWN_LINES))
+            .map(shown)
+            .collect())
     }
 }
 

@@ -67,7 +67,11 @@ impl<'a> Programs<'a> {
             .filter(|program| program.background && program.at.is_none())
             .map(|program| program.entry)
             .max();
-        Self { runs: programs.iter().map(run).collect(), prelude, failure: None }
+        Self {
+            runs: programs.iter().map(run).collect(),
+            prelude,
+            failure: None,
+        }
     }
 
     pub fn has_failed(&self) -> bool {
@@ -75,29 +79,47 @@ impl<'a> Programs<'a> {
     }
 
     pub fn prelude_is_ready(&self) -> bool {
-        self.runs.iter().all(|run| run.ready || run.program.at.is_some() || Some(run.program.entry) > self.prelude)
+        self.runs.iter().all(|run| {
+            run.ready || run.program.at.is_some() || Some(run.program.entry) > self.prelude
+        })
     }
 
     /// Whether there are programs in the foreground, and all have ended for good.
     pub fn are_done(&self, restarts: impl Fn(Host) -> bool) -> bool {
-        let mut foreground = self.runs.iter().filter(|run| !run.program.background).peekable();
-        let over = |run: &Run| run.state == State::Ended || (run.state == State::Killed && !restarts(run.program.host));
+        let mut foreground = self
+            .runs
+            .iter()
+            .filter(|run| !run.program.background)
+            .peekable();
+        let over = |run: &Run| {
+            run.state == State::Ended || (run.state == State::Killed && !restarts(run.program.host))
+        };
         foreground.peek().is_some() && foreground.all(over)
     }
 
     pub fn any_running(&self) -> bool {
-        self.runs.iter().any(|run| matches!(run.state, State::Running(_) | State::Stopping(_)))
+        self.runs
+            .iter()
+            .any(|run| matches!(run.state, State::Running(_) | State::Stopping(_)))
     }
 
     /// Starts those whose turn has come, looks at ports and time limits, and returns when it is next needed.
     pub fn poll(&mut self, stage: &Stage, now: Time, zero: Option<Time>) -> Result<Option<Time>> {
         let (mut next, mut blocking_entry) = (None, None);
         for index in 0..self.runs.len() {
-            let (run, mut wake_by) = (&mut self.runs[index], |at| next = Time::earliest([next, Some(at)]));
+            let (run, mut wake_by) = (&mut self.runs[index], |at| {
+                next = Time::earliest([next, Some(at)])
+            });
             let program = run.program;
-            if run.state == State::Waiting && blocking_entry.is_none_or(|entry| entry == program.entry) {
+            if run.state == State::Waiting
+                && blocking_entry.is_none_or(|entry| entry == program.entry)
+            {
                 let early = program.at.is_none() && Some(program.entry) <= self.prelude;
-                match if early { Some(now) } else { zero.map(|zero| zero + program.at.unwrap_or_default()) } {
+                match if early {
+                    Some(now)
+                } else {
+                    zero.map(|zero| zero + program.at.unwrap_or_default())
+                } {
                     Some(at) if at <= now => run.start(stage, index, now)?,
                     Some(at) => wake_by(at),
                     None => {}
@@ -109,11 +131,18 @@ impl<'a> Programs<'a> {
                 wake_by(now + PORT_POLL);
             }
             let limit = program.timeout.or((!run.ready).then_some(READY_LIMIT));
-            if let Some(limit) = limit.filter(|_| started && (!run.ready || run.state != State::Ended)) {
+            if let Some(limit) =
+                limit.filter(|_| started && (!run.ready || run.state != State::Ended))
+            {
                 wake_by(run.started_at + limit);
                 if now >= run.started_at + limit {
-                    let what = if run.ready { "ran past its limit of" } else { "was not ready within" };
-                    self.failure.get_or_insert((index, format!("{what} {}", show_span(limit))));
+                    let what = if run.ready {
+                        "ran past its limit of"
+                    } else {
+                        "was not ready within"
+                    };
+                    self.failure
+                        .get_or_insert((index, format!("{what} {}", show_span(limit))));
                 }
             }
             if !run.ready && (program.at.is_none() || started) {
@@ -130,7 +159,8 @@ impl<'a> Programs<'a> {
     pub fn on_exit(&mut self, pid: Pid, status: i32) {
         for (index, run) in self.runs.iter_mut().enumerate() {
             if run.state == State::Running(pid) && status != 0 {
-                self.failure.get_or_insert((index, format!("exited with status {status}")));
+                self.failure
+                    .get_or_insert((index, format!("exited with status {status}")));
             }
             if run.state == State::Running(pid) || run.state == State::Stopping(pid) {
                 run.state = State::Ended;
@@ -140,26 +170,42 @@ impl<'a> Programs<'a> {
 
     /// Takes note that a host's processes are being killed.
     pub fn on_kill(&mut self, host: Host) {
-        let is_alive =
-            |run: &Run| matches!(run.state, State::Running(_)) || (run.state == State::Ended && run.program.background);
-        for run in self.runs.iter_mut().filter(|run| run.program.host == host && is_alive(run)) {
+        let is_alive = |run: &Run| {
+            matches!(run.state, State::Running(_))
+                || (run.state == State::Ended && run.program.background)
+        };
+        for run in self
+            .runs
+            .iter_mut()
+            .filter(|run| run.program.host == host && is_alive(run))
+        {
             (run.state, run.cut_off, run.ready) = (State::Killed, true, true);
         }
     }
 
     pub fn restart(&mut self, host: Host) {
-        for run in self.runs.iter_mut().filter(|run| run.program.host == host && run.state == State::Killed) {
+        for run in self
+            .runs
+            .iter_mut()
+            .filter(|run| run.program.host == host && run.state == State::Killed)
+        {
             (run.state, run.ready) = (State::Waiting, false);
         }
     }
 
     /// Asks those still running to end. Returns the host of each that is unfinished in the foreground.
     pub fn stop(&mut self) -> Vec<Host> {
-        let is_awaited = |run: &Run| !run.ready && matches!(run.state, State::Running(_) | State::Ended);
+        let is_awaited =
+            |run: &Run| !run.ready && matches!(run.state, State::Running(_) | State::Ended);
         if let Some(index) = self.runs.iter().position(is_awaited)
-            && self.runs[index..].iter().any(|run| run.state == State::Waiting)
+            && self.runs[index..]
+                .iter()
+                .any(|run| run.state == State::Waiting)
         {
-            self.failure.get_or_insert((index, "was never ready, so the programs after it did not start".into()));
+            self.failure.get_or_insert((
+                index,
+                "was never ready, so the programs after it did not start".into(),
+            ));
         }
         let mut unfinished = Vec::new();
         for run in &mut self.runs {
@@ -167,7 +213,8 @@ impl<'a> Programs<'a> {
                 let _ = killpg(pid, Signal::SIGTERM);
                 (run.state, run.cut_off) = (State::Stopping(pid), true);
             }
-            let is_over = run.program.background || matches!(run.state, State::Ended | State::Killed);
+            let is_over =
+                run.program.background || matches!(run.state, State::Ended | State::Killed);
             unfinished.extend((!is_over).then_some(run.program.host));
         }
         unfinished
@@ -177,17 +224,32 @@ impl<'a> Programs<'a> {
     pub fn finish(mut self, stage: &Stage, outcome: &mut Outcome) -> Result<()> {
         let (mut samples, mut described) = (reported::Reported::default(), None);
         for (index, run) in self.runs.into_iter().enumerate() {
-            let last_lines =
-                run.outputs.into_iter().map(Output::finish).collect::<Result<Vec<_>>>()?.pop().unwrap_or_default();
+            let last_lines = run
+                .outputs
+                .into_iter()
+                .map(Output::finish)
+                .collect::<Result<Vec<_>>>()?
+                .pop()
+                .unwrap_or_default();
             if let Some(Err(flaw)) = run.folder.map(|folder| {
-                reported::read(&folder.join("metrics.jsonl"), run.program.host, run.cut_off, &mut samples)
+                reported::read(
+                    &folder.join("metrics.jsonl"),
+                    run.program.host,
+                    run.cut_off,
+                    &mut samples,
+                )
             }) {
                 self.failure.get_or_insert((index, flaw));
             }
             if let Some((_, how)) = self.failure.as_ref().filter(|(failed, _)| *failed == index) {
-                let (command, host) = (&run.program.command, &stage.job.trial.hosts[run.program.host]);
-                described =
-                    Some(format!("`{}` on {host} {how}{last_lines}", command.chars().take(80).collect::<String>()));
+                let (command, host) = (
+                    &run.program.command,
+                    &stage.job.trial.hosts[run.program.host],
+                );
+                described = Some(format!(
+                    "`{}` on {host} {how}{last_lines}",
+                    command.chars().take(80).collect::<String>()
+                ));
             }
         }
         let flaw = reported::summarise(samples, stage.job.trial.game.is_some(), outcome).err();
@@ -201,11 +263,19 @@ impl Run<'_> {
         let (program, trial) = (self.program, &stage.job.trial);
         let folder = host_folder(&stage.job.folder, &stage.hosts.slugs[program.host])?
             .join(format!("program-{}", program.entry + 1));
-        std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        let (awaited, tell) =
-            (if let Some(Ready::Line(text)) = &program.ready { Some(text.clone()) } else { None }, stage.tell.clone());
-        let (output, pipe) =
-            Output::keep(folder.join("output.log"), awaited, move || _ = tell.send(Happening::Printed(index)))?;
+        std::fs::create_dir_all(&folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
+        let (awaited, tell) = (
+            if let Some(Ready::Line(text)) = &program.ready {
+                Some(text.clone())
+            } else {
+                None
+            },
+            stage.tell.clone(),
+        );
+        let (output, pipe) = Output::keep(folder.join("output.log"), awaited, move || {
+            _ = tell.send(Happening::Printed(index))
+        })?;
         let mut command = Command::new("/bin/sh");
         command
             .arg("-c")
@@ -234,12 +304,18 @@ impl Run<'_> {
         };
         // A kernel without IPv6 has no second table.
         let tables = stage.hosts.table(self.program.host, protocol)?
-            + &stage.hosts.table(self.program.host, &format!("{protocol}6")).unwrap_or_default();
-        Ok(tables.lines().any(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, local, _, state, ..] => {
-                local.ends_with(&format!(":{port:04X}")) && (protocol == "udp" || state == LISTENING)
-            }
-            _ => false,
-        }))
+            + &stage
+                .hosts
+                .table(self.program.host, &format!("{protocol}6"))
+                .unwrap_or_default();
+        Ok(tables.lines().any(
+            |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+                [_, local, _, state, ..] => {
+                    local.ends_with(&format!(":{port:04X}"))
+                        && (protocol == "udp" || state == LISTENING)
+                }
+                _ => false,
+            },
+        ))
     }
 }

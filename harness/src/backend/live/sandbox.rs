@@ -30,14 +30,18 @@ pub fn enter() -> Result<Side> {
     let ours = CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
     // In a user namespace root would lose its right to other users' files, so it takes one only if it must.
     if !(user.is_root() && unshare(ours).is_ok()) {
-        unshare(CloneFlags::CLONE_NEWUSER).map_err(|errno| blocked("create a user namespace", errno))?;
-        for (file, line) in
-            [("setgroups", "deny".into()), ("uid_map", format!("0 {user} 1")), ("gid_map", format!("0 {group} 1"))]
-        {
+        unshare(CloneFlags::CLONE_NEWUSER)
+            .map_err(|errno| blocked("create a user namespace", errno))?;
+        for (file, line) in [
+            ("setgroups", "deny".into()),
+            ("uid_map", format!("0 {user} 1")),
+            ("gid_map", format!("0 {group} 1")),
+        ] {
             fs::write(format!("/proc/self/{file}"), line)
                 .map_err(|error| blocked("become root in a user namespace", error))?;
         }
-        unshare(ours).map_err(|errno| blocked("create network, mount and PID namespaces", errno))?;
+        unshare(ours)
+            .map_err(|errno| blocked("create network, mount and PID namespaces", errno))?;
     }
     let (watched, held) = std::io::pipe()?;
     if let ForkResult::Parent { child } = sys::fork().context("cannot start a process")? {
@@ -74,24 +78,62 @@ pub fn wait_for(inside: Pid) -> Result<i32> {
 
 /// Gives the sandbox its own `/proc` and `/etc/hosts`. Returns a scratch folder in memory that ends with the sandbox.
 pub fn furnish(hosts: &[String]) -> Result<PathBuf> {
-    let attempt = |what: &str, result: nix::Result<()>| result.map_err(|errno| blocked(what, errno));
-    attempt("make mounts private", mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE))?;
+    let attempt =
+        |what: &str, result: nix::Result<()>| result.map_err(|errno| blocked(what, errno));
+    attempt(
+        "make mounts private",
+        mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE),
+    )?;
     // It is mounted only for a moment, on a folder that is sure to exist, and lives on through its descriptor.
-    attempt("mount a tmpfs", mount(Some("tmpfs"), "/proc", Some("tmpfs"), MsFlags::empty(), NONE))?;
+    attempt(
+        "mount a tmpfs",
+        mount(
+            Some("tmpfs"),
+            "/proc",
+            Some("tmpfs"),
+            MsFlags::empty(),
+            NONE,
+        ),
+    )?;
     let scratch = File::open("/proc")?;
     let mut table = String::from("127.0.0.1 localhost\n::1 localhost\n");
     for (host, name) in address::slugs(hosts).iter().enumerate() {
-        table += &format!("{} {name}\n{} {name}\n", address::v4(host), address::v6(host));
+        table += &format!(
+            "{} {name}\n{} {name}\n",
+            address::v4(host),
+            address::v6(host)
+        );
     }
     fs::write("/proc/names", table)?;
-    mount(Some("/proc/names"), "/etc/hosts", NONE, MsFlags::MS_BIND, NONE)
-        .context("cannot mount over /etc/hosts; the file must exist")?;
+    mount(
+        Some("/proc/names"),
+        "/etc/hosts",
+        NONE,
+        MsFlags::MS_BIND,
+        NONE,
+    )
+    .context("cannot mount over /etc/hosts; the file must exist")?;
     umount2("/proc", MntFlags::MNT_DETACH)?;
     let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
-    attempt("mount /proc", mount(Some("proc"), "/proc", Some("proc"), flags, NONE))?;
+    attempt(
+        "mount /proc",
+        mount(Some("proc"), "/proc", Some("proc"), flags, NONE),
+    )?;
     // These daemons would answer from the machine's own /etc/hosts.
-    for resolver in ["/run/nscd", "/run/systemd/resolve"].into_iter().filter(|folder| Path::new(folder).is_dir()) {
-        attempt("hide the machine's resolver", mount(Some("tmpfs"), resolver, Some("tmpfs"), MsFlags::empty(), NONE))?;
+    for resolver in ["/run/nscd", "/run/systemd/resolve"]
+        .into_iter()
+        .filter(|folder| Path::new(folder).is_dir())
+    {
+        attempt(
+            "hide the machine's resolver",
+            mount(
+                Some("tmpfs"),
+                resolver,
+                Some("tmpfs"),
+                MsFlags::empty(),
+                NONE,
+            ),
+        )?;
     }
     let folder = format!("/proc/1/fd/{}", scratch.as_raw_fd());
     std::mem::forget(scratch);
@@ -101,9 +143,14 @@ pub fn furnish(hosts: &[String]) -> Result<PathBuf> {
 /// Says what the kernel refused, with the likeliest cause and its remedy.
 pub fn blocked(attempt: &str, error: impl Into<std::io::Error>) -> anyhow::Error {
     let error = error.into();
-    let setting =
-        |name: &str| fs::read_to_string(Path::new("/proc/sys").join(name)).unwrap_or_default().trim().to_owned();
-    let filtered = fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("Seccomp:\t2"));
+    let setting = |name: &str| {
+        fs::read_to_string(Path::new("/proc/sys").join(name))
+            .unwrap_or_default()
+            .trim()
+            .to_owned()
+    };
+    let filtered =
+        fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("Seccomp:\t2"));
     let errno = error.raw_os_error().map(Errno::from_raw);
     let advice = if errno == Some(Errno::EMFILE) {
         "each host needs an open file. Raise the hard limit (`ulimit -Hn`)"
@@ -114,11 +161,16 @@ pub fn blocked(attempt: &str, error: impl Into<std::io::Error>) -> anyhow::Error
          or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, or run laglab as root"
     } else if setting("kernel/unprivileged_userns_clone") == "0" {
         "this kernel keeps user namespaces for root. Run `sudo sysctl kernel.unprivileged_userns_clone=1`, or run laglab as root"
-    } else if filtered || Path::new("/.dockerenv").exists() || Path::new("/run/.containerenv").exists() {
+    } else if filtered
+        || Path::new("/.dockerenv").exists()
+        || Path::new("/run/.containerenv").exists()
+    {
         "a container's seccomp, AppArmor or /proc rules block user namespaces, as Docker's defaults do. Start it with \
          `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`"
     } else {
         "a chroot, a security module or the kernel's build forbids user namespaces. Run laglab outside it, or as root"
     };
-    anyhow!("cannot {attempt}: {error}\n  cause and remedy: {advice}.\n  `--backend sim` needs no namespaces.")
+    anyhow!(
+        "cannot {attempt}: {error}\n  cause and remedy: {advice}.\n  `--backend sim` needs no namespaces."
+    )
 }

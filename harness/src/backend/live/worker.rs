@@ -44,19 +44,31 @@ impl Drop for Worker {
 }
 
 pub fn launch(job: &Job, cancel: &AtomicBool, set_up: impl FnOnce()) -> Result<Option<Outcome>> {
-    let child =
-        myself(ROLE).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot start a trial's process")?;
+    let child = myself(ROLE)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot start a trial's process")?;
     let mut worker = Worker(child);
     let mut news = worker.0.stdout.take().expect("it was piped");
     let broken = |why: &str| {
         let mut outcome = blank_outcome(&job.trial);
-        outcome.figures.faults.push(format!("the trial's own process {why}"));
+        outcome
+            .figures
+            .faults
+            .push(format!("the trial's own process {why}"));
         Ok(Some(outcome))
     };
     if put(worker.0.stdin.as_mut().expect("it was piped"), job).is_err() {
         return broken("died");
     }
-    let patience = OVERRUN + job.trial.programs.iter().filter_map(|program| program.timeout).sum();
+    let patience = OVERRUN
+        + job
+            .trial
+            .programs
+            .iter()
+            .filter_map(|program| program.timeout)
+            .sum();
     let (deadline, mut set_up) = (Instant::now() + job.trial.duration + patience, Some(set_up));
     while !cancel.load(Ordering::Relaxed) {
         if poll(&mut [PollFd::new(news.as_fd(), PollFlags::POLLIN)], 200_u8).unwrap_or(0) > 0 {
@@ -80,14 +92,22 @@ pub fn main() -> Result<i32> {
         Ok(Side::Inside) => run_inside(&job).map(|outcome| News::Done(Box::new(outcome))),
         Err(error) => Err(error),
     };
-    put(&mut io::stdout(), &news.unwrap_or_else(|error| News::Cannot(with_remedy(&error))))?;
+    put(
+        &mut io::stdout(),
+        &news.unwrap_or_else(|error| News::Cannot(with_remedy(&error))),
+    )?;
     Ok(0)
 }
 
 fn with_remedy(error: &anyhow::Error) -> String {
-    let errno = error.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error).map(Errno::from_raw);
+    let errno = error
+        .downcast_ref::<io::Error>()
+        .and_then(io::Error::raw_os_error)
+        .map(Errno::from_raw);
     match errno {
-        Some(Errno::EAGAIN) => format!("a trial ran out of processes ({error:#}); raise `ulimit -u`, or lower --jobs"),
+        Some(Errno::EAGAIN) => {
+            format!("a trial ran out of processes ({error:#}); raise `ulimit -u`, or lower --jobs")
+        }
         Some(Errno::EMFILE) => format!("{error:#}; raise the hard limit (`ulimit -Hn`)"),
         _ => format!("{error:#}"),
     }

@@ -27,32 +27,48 @@ pub struct Capture {
 
 impl Capture {
     pub fn create(folder: &Path, hosts: &[String]) -> Result<Self> {
-        let header =
-            PcapHeader { ts_resolution: PcapTsResolution::NanoSecond, snaplen: 1 << 18, ..PcapHeader::default() };
+        let header = PcapHeader {
+            ts_resolution: PcapTsResolution::NanoSecond,
+            snaplen: 1 << 18,
+            ..PcapHeader::default()
+        };
         let open = |slug: &String| -> Result<_> {
-            let file =
-                File::create(host_folder(folder, slug)?.join("capture.pcap")).context("cannot create a capture")?;
+            let file = File::create(host_folder(folder, slug)?.join("capture.pcap"))
+                .context("cannot create a capture")?;
             Ok(PcapWriter::with_header(BufWriter::new(file), header)?)
         };
-        let mut files: Vec<_> = crate::address::slugs(hosts).iter().map(open).collect::<Result<_>>()?;
+        let mut files: Vec<_> = crate::address::slugs(hosts)
+            .iter()
+            .map(open)
+            .collect::<Result<_>>()?;
         let (frames, captured) = sync_channel::<(Host, Time, Vec<u8>)>(1 << 15);
         let writer = std::thread::spawn(move || {
             let (mut bytes, mut waiting) = (0, Timetable::default());
             for captured in captured.into_iter().map(Some).chain([None]) {
-                let sorted_until = captured.as_ref().map_or(u64::MAX, |(_, time, _)| time.as_nanos() - SORTED_NANOS);
+                let sorted_until = captured
+                    .as_ref()
+                    .map_or(u64::MAX, |(_, time, _)| time.as_nanos() - SORTED_NANOS);
                 if let Some((host, time, frame)) = captured {
                     bytes += frame.len();
                     if bytes <= MAX_BYTES {
                         waiting.add(time, (host, frame));
                     }
                 }
-                while let Some((time, (host, mut frame))) = waiting.take(Time::from_nanos(sorted_until)) {
+                while let Some((time, (host, mut frame))) =
+                    waiting.take(Time::from_nanos(sorted_until))
+                {
                     complete_checksum(&mut frame);
                     let frame = &frame[VNET_HEADER..];
-                    files[host].write_packet(&PcapPacket::new(time - Time::ZERO, frame.len() as u32, frame)?)?;
+                    files[host].write_packet(&PcapPacket::new(
+                        time - Time::ZERO,
+                        frame.len() as u32,
+                        frame,
+                    )?)?;
                 }
             }
-            files.into_iter().try_for_each(|file| file.into_inner().flush())?;
+            files
+                .into_iter()
+                .try_for_each(|file| file.into_inner().flush())?;
             Ok(bytes > MAX_BYTES)
         });
         Ok(Self { frames, writer })
@@ -67,7 +83,11 @@ impl Capture {
     /// A note, if the captures were cut short.
     pub fn finish(self) -> Result<Option<String>> {
         drop(self.frames);
-        let cut = self.writer.join().map_err(|_| anyhow!("the capture crashed"))?.context("cannot write a capture")?;
+        let cut = self
+            .writer
+            .join()
+            .map_err(|_| anyhow!("the capture crashed"))?
+            .context("cannot write a capture")?;
         Ok(cut.then(|| format!("the captures stop at the limit of {} GiB", MAX_BYTES >> 30)))
     }
 }

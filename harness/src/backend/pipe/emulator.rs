@@ -66,14 +66,31 @@ impl Emulator {
         crowd: usize,
         only_game: bool,
     ) -> Result<Self> {
-        let ring_holds = if only_game { Duration::from_millis(25) } else { Duration::from_micros(500) };
+        let ring_holds = if only_game {
+            Duration::from_millis(25)
+        } else {
+            Duration::from_micros(500)
+        };
         let pacer = Pacer::new(trial.layout.shortest_delay(), ring_holds, crowd)?;
         let step = trial.step();
         let network = Network::new(trial.layout, trial.seed, sys::now(), step);
-        let links =
-            Links { names: trial.hosts, network, capture, clock_offset: clock_offset(), complaints: Vec::new() };
+        let links = Links {
+            names: trial.hosts,
+            network,
+            capture,
+            clock_offset: clock_offset(),
+            complaints: Vec::new(),
+        };
         let (sender, departures, pieces, lateness) = Default::default();
-        Ok(Self { rings, pacer, sender, links, departures, pieces, lateness })
+        Ok(Self {
+            rings,
+            pacer,
+            sender,
+            links,
+            departures,
+            pieces,
+            lateness,
+        })
     }
 
     pub fn run(mut self, controls: &Controls, ready: impl FnOnce()) -> Result<Carried> {
@@ -82,11 +99,15 @@ impl Emulator {
         let (mut zero, mut read_at, mut woken) = (None, Time::ZERO, Woken::ToRead);
         while !controls.stop.load(Ordering::Acquire) {
             if zero.is_none() {
-                zero = Some(Time::from_nanos(controls.zero.load(Ordering::Acquire))).filter(|&zero| zero > Time::ZERO);
-                zero.into_iter().for_each(|zero| self.links.network.start(zero));
+                zero = Some(Time::from_nanos(controls.zero.load(Ordering::Acquire)))
+                    .filter(|&zero| zero > Time::ZERO);
+                zero.into_iter()
+                    .for_each(|zero| self.links.network.start(zero));
             }
             let mut emptied = true;
-            if std::mem::replace(&mut woken, Woken::ToRead) == Woken::ToRead || self.links.network.has_hops_ahead() {
+            if std::mem::replace(&mut woken, Woken::ToRead) == Woken::ToRead
+                || self.links.network.has_hops_ahead()
+            {
                 read_at = sys::now();
                 emptied = self.read(read_at);
                 // With frames still unread, the links must not be moved past them.
@@ -95,10 +116,15 @@ impl Emulator {
                 }
             }
             let all_sent = self.send(zero);
-            controls.longest_transit.store(self.links.network.longest_transit().as_nanos() as u64, Ordering::Relaxed);
+            controls.longest_transit.store(
+                self.links.network.longest_transit().as_nanos() as u64,
+                Ordering::Relaxed,
+            );
             if emptied && all_sent {
                 let due_after = |time| self.links.network.time_after(time);
-                woken = self.pacer.wait(read_at, due_after, &self.rings, &controls.bell)?;
+                woken = self
+                    .pacer
+                    .wait(read_at, due_after, &self.rings, &controls.bell)?;
             }
         }
         self.close()
@@ -107,14 +133,28 @@ impl Emulator {
     /// Says whether the rings were emptied.
     fn read(&mut self, now: Time) -> bool {
         // The wall clock is slewed with the other, so the offset moves only when someone sets the time.
-        if (sys::wall_clock().as_nanos() as i64 - now.as_nanos() as i64 - self.links.clock_offset).abs() > 20_000 {
+        if (sys::wall_clock().as_nanos() as i64 - now.as_nanos() as i64 - self.links.clock_offset)
+            .abs()
+            > 20_000
+        {
             self.links.clock_offset = clock_offset();
         }
         let mut bytes = 0;
         for _ in 0..TURN {
-            let heads = self.rings.iter().enumerate().filter_map(|(ring, frames)| Some((ring, frames.peek()?)));
-            let Some((ring, arrival)) = heads.min_by_key(|(_, arrival)| arrival.stamped) else { return true };
-            let stamped = Time::from_nanos(arrival.stamped.as_nanos().saturating_add_signed(-self.links.clock_offset));
+            let heads = self
+                .rings
+                .iter()
+                .enumerate()
+                .filter_map(|(ring, frames)| Some((ring, frames.peek()?)));
+            let Some((ring, arrival)) = heads.min_by_key(|(_, arrival)| arrival.stamped) else {
+                return true;
+            };
+            let stamped = Time::from_nanos(
+                arrival
+                    .stamped
+                    .as_nanos()
+                    .saturating_add_signed(-self.links.clock_offset),
+            );
             self.pacer.heard(stamped);
             match (hub_side_of(arrival.interface), arrival.bytes) {
                 (Some(from), Some(frame)) => self.links.admit(stamped, from, Frame(frame)),
@@ -137,59 +177,101 @@ impl Emulator {
         if self.departures.is_empty() {
             return true;
         }
-        let pieces = |departure: &Departure| match departure.segments.clone().zip(Frame(&departure.frame).batch()) {
+        let pieces = |departure: &Departure| match departure
+            .segments
+            .clone()
+            .zip(Frame(&departure.frame).batch())
+        {
             Some((segments, batch)) => batch.cut(segments),
             None => (Headers::new(), 0..departure.frame.len()),
         };
         self.pieces.clear();
         self.pieces.extend(self.departures.iter().map(pieces));
-        let frames = self.departures.iter().zip(&self.pieces).map(|(departure, (head, body))| Outgoing {
-            interface: hub_interface(departure.to),
-            ether_type: Frame(&departure.frame).ether_type(),
-            pieces: [head, &departure.frame[body.clone()]],
-        });
+        let frames = self
+            .departures
+            .iter()
+            .zip(&self.pieces)
+            .map(|(departure, (head, body))| Outgoing {
+                interface: hub_interface(departure.to),
+                ether_type: Frame(&departure.frame).ether_type(),
+                pieces: [head, &departure.frame[body.clone()]],
+            });
         let ledger = &mut self.links.network.ledger;
-        self.sender
-            .send(&self.rings[0], frames, |place| ledger.take_back(Cause::Kernel, self.departures[place].packets));
+        self.sender.send(&self.rings[0], frames, |place| {
+            ledger.take_back(Cause::Kernel, self.departures[place].packets)
+        });
         self.pacer.sent(now, self.departures.len());
         // A batch takes time to send; each frame is charged its place in it.
         let (took, count) = (sys::now() - now, self.departures.len() as u32);
-        for ((departure, (head, body)), place) in self.departures.drain(..).zip(&self.pieces).zip(1..) {
+        for ((departure, (head, body)), place) in
+            self.departures.drain(..).zip(&self.pieces).zip(1..)
+        {
             let left_at = now + took * place / count;
             if zero.is_some_and(|zero| zero <= departure.due) {
-                self.lateness.add(left_at - departure.due, departure.packets);
+                self.lateness
+                    .add(left_at - departure.due, departure.packets);
             }
             // The host may answer before the batch has gone, so the capture takes the time at which it began.
-            self.links.record(departure.to, now, || [head, &departure.frame[body.clone()]].concat());
+            self.links.record(departure.to, now, || {
+                [head, &departure.frame[body.clone()]].concat()
+            });
         }
         all
     }
 
     fn collect(&mut self, now: Time) -> bool {
-        let whole = |to, frame, due, packets| Departure { to, frame, segments: None, due, packets };
-        self.departures.extend(self.links.complaints.drain(..).map(|(to, frame)| whole(to, frame.into(), now, 0)));
+        let whole = |to, frame, due, packets| Departure {
+            to,
+            frame,
+            segments: None,
+            due,
+            packets,
+        };
+        self.departures.extend(
+            self.links
+                .complaints
+                .drain(..)
+                .map(|(to, frame)| whole(to, frame.into(), now, 0)),
+        );
         let mut bytes = 0;
         while self.departures.len() < TURN && bytes < TURN_BYTES {
-            let Some((due, packet)) = self.links.network.take_arrival(now) else { return true };
+            let Some((due, packet)) = self.links.network.take_arrival(now) else {
+                return true;
+            };
             let Cargo { frame, segment } = packet.content;
             bytes += packet.size as usize;
-            match (segment.map(usize::from), packet.corruption, self.departures.last_mut()) {
+            match (
+                segment.map(usize::from),
+                packet.corruption,
+                self.departures.last_mut(),
+            ) {
                 (_, Some(draw), _) => {
                     let mut alone = single(Frame(&frame), segment);
                     frame::corrupt(&mut alone, draw);
                     self.departures.push(whole(packet.to, alone.into(), due, 1));
                 }
-                (Some(segment), _, Some(Departure { to, frame: last, segments: Some(run), packets, .. }))
-                    if *to == packet.to
-                        && run.end == segment
-                        && Rc::ptr_eq(last, &frame)
-                        && self.links.capture.is_none() =>
+                (
+                    Some(segment),
+                    _,
+                    Some(Departure {
+                        to,
+                        frame: last,
+                        segments: Some(run),
+                        packets,
+                        ..
+                    }),
+                ) if *to == packet.to
+                    && run.end == segment
+                    && Rc::ptr_eq(last, &frame)
+                    && self.links.capture.is_none() =>
                 {
                     (run.end, *packets) = (segment + 1, *packets + 1);
                 }
                 (segment, ..) => {
-                    self.departures
-                        .push(Departure { segments: segment.map(|it| it..it + 1), ..whole(packet.to, frame, due, 1) });
+                    self.departures.push(Departure {
+                        segments: segment.map(|it| it..it + 1),
+                        ..whole(packet.to, frame, due, 1)
+                    });
                 }
             }
         }
@@ -204,24 +286,43 @@ impl Emulator {
             self.lateness.add(now - due, 1);
         }
         for ring in &self.rings {
-            self.links.network.ledger.turn_away(Cause::RingFull, ring.take_drops()?);
+            self.links
+                .network
+                .ledger
+                .turn_away(Cause::RingFull, ring.take_drops()?);
         }
-        let note = self.links.capture.map(Capture::finish).transpose()?.flatten();
+        let note = self
+            .links
+            .capture
+            .map(Capture::finish)
+            .transpose()?
+            .flatten();
         let (ledger, links) = self.links.network.close(&self.links.names);
         sys::close_without_waiting(self.rings);
-        Ok(Carried { ledger, links, lateness_ms: self.lateness.into(), note })
+        Ok(Carried {
+            ledger,
+            links,
+            lateness_ms: self.lateness.into(),
+            note,
+        })
     }
 }
 
 impl Links {
     fn record(&self, host: Host, time: Time, frame: impl FnOnce() -> Vec<u8>) {
         if let Some(capture) = &self.capture {
-            capture.add(host, Time::from_nanos(time.as_nanos().saturating_add_signed(self.clock_offset)), frame());
+            capture.add(
+                host,
+                Time::from_nanos(time.as_nanos().saturating_add_signed(self.clock_offset)),
+                frame(),
+            );
         }
     }
 
     fn admit(&mut self, now: Time, from: Host, frame: Frame) {
-        let Some(destination) = frame.destination() else { return };
+        let Some(destination) = frame.destination() else {
+            return;
+        };
         let to = match address::destination(destination, self.names.len()) {
             Destination::Host(to) if to != from => Some(to),
             Destination::Everyone => None,
@@ -236,7 +337,10 @@ impl Links {
                 to,
                 if plain { u32::MAX } else { mtu },
                 frame.ip_size(),
-                Cargo { frame: bytes, segment: None },
+                Cargo {
+                    frame: bytes,
+                    segment: None,
+                },
             );
         };
         for segment in 0..batch.segments() {
@@ -246,23 +350,37 @@ impl Links {
                 to,
                 mtu,
                 batch.ip_size(segment),
-                Cargo { frame: bytes.clone(), segment: Some(segment as u16) },
+                Cargo {
+                    frame: bytes.clone(),
+                    segment: Some(segment as u16),
+                },
             );
         }
     }
 
     /// Without a receiver it goes to everyone.
-    fn offer(&mut self, now: Time, from: Host, to: Option<Host>, mtu: u32, size: u32, cargo: Cargo) {
+    fn offer(
+        &mut self,
+        now: Time,
+        from: Host,
+        to: Option<Host>,
+        mtu: u32,
+        size: u32,
+        cargo: Cargo,
+    ) {
         let alone = || single(Frame(&cargo.frame), cargo.segment);
         self.record(from, now, alone);
-        let Some(to) = to else { return self.network.broadcast(now, from, size, &cargo) };
+        let Some(to) = to else {
+            return self.network.broadcast(now, from, size, &cargo);
+        };
         if size <= mtu {
             return self.network.send(now, from, to, size, cargo);
         }
         let Some(fragments) = too_big::fragments(alone(), mtu) else {
             self.network.ledger.turn_away(Cause::TooBig, 1);
             if cargo.segment.is_none_or(|segment| segment == 0) {
-                self.complaints.push((from, too_big::complaint(Frame(&alone()), from, mtu)));
+                self.complaints
+                    .push((from, too_big::complaint(Frame(&alone()), from, mtu)));
             }
             return;
         };
@@ -272,7 +390,10 @@ impl Links {
                 from,
                 to,
                 Frame(&fragment).ip_size(),
-                Cargo { frame: fragment.into(), segment: None },
+                Cargo {
+                    frame: fragment.into(),
+                    segment: None,
+                },
             );
         }
     }
@@ -291,5 +412,8 @@ fn single(frame: Frame, segment: Option<u16>) -> Vec<u8> {
 
 /// Read so that any error makes packets seem to have come later, never earlier.
 fn clock_offset() -> i64 {
-    (0..5).map(|_| sys::wall_clock().as_nanos() as i64 - sys::now().as_nanos() as i64).max().unwrap_or_default()
+    (0..5)
+        .map(|_| sys::wall_clock().as_nanos() as i64 - sys::now().as_nanos() as i64)
+        .max()
+        .unwrap_or_default()
 }

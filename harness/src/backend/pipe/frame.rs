@@ -55,9 +55,13 @@ impl<'a> Frame<'a> {
     pub fn destination(self) -> Option<IpAddr> {
         let ip = self.0.get(IP..)?;
         match self.ether_type() {
-            0x0800 if ip.len() >= 20 && ip[9] != 2 => Some(IpAddr::from(*ip[16..].first_chunk::<4>()?)),
+            0x0800 if ip.len() >= 20 && ip[9] != 2 => {
+                Some(IpAddr::from(*ip[16..].first_chunk::<4>()?))
+            }
             0x86dd if ip.len() >= 40 => {
-                let is_mld = ip[6] == 0 && ip.get(40) == Some(&58) && matches!(ip.get(48), Some(130..=132 | 143));
+                let is_mld = ip[6] == 0
+                    && ip.get(40) == Some(&58)
+                    && matches!(ip.get(48), Some(130..=132 | 143));
                 (!is_mld).then_some(IpAddr::from(*ip[24..].first_chunk::<16>()?))
             }
             _ => None,
@@ -65,13 +69,26 @@ impl<'a> Frame<'a> {
     }
 
     pub fn batch(self) -> Option<Batch<'a>> {
-        let (kind, size, transport) = (self.0[1], self.offload_field(4), VNET_HEADER + self.offload_field(6));
+        let (kind, size, transport) = (
+            self.0[1],
+            self.offload_field(4),
+            VNET_HEADER + self.offload_field(6),
+        );
         if kind == 0 || size == 0 || transport < IP + 20 {
             return None;
         }
-        let payload =
-            transport + if kind == UDP_SEGMENTS { 8 } else { usize::from(self.0.get(transport + 12)? >> 4).max(5) * 4 };
-        (payload < self.0.len()).then_some(Batch { frame: self, transport, payload, size })
+        let payload = transport
+            + if kind == UDP_SEGMENTS {
+                8
+            } else {
+                usize::from(self.0.get(transport + 12)? >> 4).max(5) * 4
+            };
+        (payload < self.0.len()).then_some(Batch {
+            frame: self,
+            transport,
+            payload,
+            size,
+        })
     }
 }
 
@@ -89,7 +106,8 @@ impl Batch<'_> {
     }
 
     fn body(self, segments: &Range<usize>) -> Range<usize> {
-        self.payload + segments.start * self.size..(self.payload + segments.end * self.size).min(self.frame.0.len())
+        self.payload + segments.start * self.size
+            ..(self.payload + segments.end * self.size).min(self.frame.0.len())
     }
 
     pub fn ip_size(self, segment: usize) -> u32 {
@@ -107,15 +125,23 @@ impl Batch<'_> {
             put(&mut head, IP + 4, ip_size - 40);
         } else {
             put(&mut head, IP + 2, ip_size);
-            put(&mut head, IP + 4, self.frame.word(IP + 4).wrapping_add(segments.start as u16));
+            put(
+                &mut head,
+                IP + 4,
+                self.frame.word(IP + 4).wrapping_add(segments.start as u16),
+            );
             seal_v4_header(&mut head[IP..at]);
         }
         if is_udp {
             put(&mut head, at + 4, transport_size);
         } else {
-            let number = u32::from(self.frame.word(at + 4)) << 16 | u32::from(self.frame.word(at + 6));
-            head[at + 4..at + 8]
-                .copy_from_slice(&number.wrapping_add((body.start - self.payload) as u32).to_be_bytes());
+            let number =
+                u32::from(self.frame.word(at + 4)) << 16 | u32::from(self.frame.word(at + 6));
+            head[at + 4..at + 8].copy_from_slice(
+                &number
+                    .wrapping_add((body.start - self.payload) as u32)
+                    .to_be_bytes(),
+            );
             if segments.end < self.segments() {
                 head[at + 13] &= !TCP_FIN_PSH;
             }
@@ -124,10 +150,19 @@ impl Batch<'_> {
             }
         }
         // Until it is completed, the checksum field holds the sum of the pseudo-header.
-        let addresses = if self.frame.is_v6() { IP + 8..IP + 40 } else { IP + 12..IP + 20 };
-        let pseudo =
-            sum(&head[addresses]).add_2bytes([0, if is_udp { 17 } else { 6 }]).add_2bytes(transport_size.to_be_bytes());
-        put(&mut head, at + if is_udp { 6 } else { 16 }, !pseudo.ones_complement().to_be());
+        let addresses = if self.frame.is_v6() {
+            IP + 8..IP + 40
+        } else {
+            IP + 12..IP + 20
+        };
+        let pseudo = sum(&head[addresses])
+            .add_2bytes([0, if is_udp { 17 } else { 6 }])
+            .add_2bytes(transport_size.to_be_bytes());
+        put(
+            &mut head,
+            at + if is_udp { 6 } else { 16 },
+            !pseudo.ones_complement().to_be(),
+        );
         head[2..4].copy_from_slice(&((self.payload - VNET_HEADER) as u16).to_ne_bytes());
         if segments.len() == 1 {
             head[1..6].fill(0);
@@ -147,7 +182,9 @@ pub fn complete_checksum(frame: &mut [u8]) {
     let start = VNET_HEADER + Frame(frame).offload_field(6);
     let field = start + Frame(frame).offload_field(8);
     if frame[0] & NEEDS_CHECKSUM != 0 && field + 2 <= frame.len() {
-        let checksum = sum(&frame[start..]).to_ones_complement_with_no_zero().to_be();
+        let checksum = sum(&frame[start..])
+            .to_ones_complement_with_no_zero()
+            .to_be();
         put(frame, field, checksum);
     }
     frame[..VNET_HEADER].fill(0);
@@ -168,8 +205,14 @@ mod tests {
 
     fn tcp(v6: bool, number: u32, id: u16, payload: &[u8]) -> Vec<u8> {
         let ethernet = PacketBuilder::ethernet2([1; 6], [2; 6]);
-        let mut header =
-            etherparse::Ipv4Header::new(0, 64, etherparse::IpNumber::TCP, [10, 77, 0, 1], [10, 77, 0, 2]).unwrap();
+        let mut header = etherparse::Ipv4Header::new(
+            0,
+            64,
+            etherparse::IpNumber::TCP,
+            [10, 77, 0, 1],
+            [10, 77, 0, 2],
+        )
+        .unwrap();
         header.identification = id;
         let ip = if v6 {
             ethernet.ipv6([3; 16], [4; 16], 64)
@@ -177,7 +220,9 @@ mod tests {
             ethernet.ip(etherparse::IpHeaders::Ipv4(header, Default::default()))
         };
         let mut frame = vec![0; VNET_HEADER];
-        ip.tcp(1, 2, number, 512).write(&mut frame, payload).unwrap();
+        ip.tcp(1, 2, number, 512)
+            .write(&mut frame, payload)
+            .unwrap();
         frame
     }
 
@@ -187,8 +232,13 @@ mod tests {
         for v6 in [false, true] {
             let mut whole = tcp(v6, u32::MAX - 1500, 7, &payload);
             let fields = [0_u16, 1000, if v6 { 54 } else { 34 }, 16].map(u16::to_ne_bytes);
-            whole[..VNET_HEADER]
-                .copy_from_slice(&[&[NEEDS_CHECKSUM, if v6 { 4 } else { 1 }], fields.as_flattened()].concat());
+            whole[..VNET_HEADER].copy_from_slice(
+                &[
+                    &[NEEDS_CHECKSUM, if v6 { 4 } else { 1 }],
+                    fields.as_flattened(),
+                ]
+                .concat(),
+            );
             let batch = Frame(&whole).batch().unwrap();
             assert_eq!(batch.segments(), 3);
             for (index, part) in payload.chunks(1000).enumerate() {
@@ -197,7 +247,12 @@ mod tests {
                 complete_checksum(&mut segment);
                 assert_eq!(
                     segment,
-                    tcp(v6, (u32::MAX - 1500).wrapping_add(1000 * index as u32), 7 + index as u16, part)
+                    tcp(
+                        v6,
+                        (u32::MAX - 1500).wrapping_add(1000 * index as u32),
+                        7 + index as u16,
+                        part
+                    )
                 );
                 assert_eq!(batch.ip_size(index), Frame(&segment).ip_size());
             }

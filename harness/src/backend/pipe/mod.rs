@@ -43,25 +43,47 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
     let trial = job.trial.clone();
     let only_game = trial.game.is_some() && trial.programs.is_empty();
     let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?;
-    let controls = Arc::new(Controls { zero: 0.into(), longest_transit: 0.into(), stop: false.into(), bell });
-    let capture = job.pcap.then(|| Capture::create(&job.folder, &trial.hosts)).transpose()?;
+    let controls = Arc::new(Controls {
+        zero: 0.into(),
+        longest_transit: 0.into(),
+        stop: false.into(),
+        bell,
+    });
+    let capture = job
+        .pcap
+        .then(|| Capture::create(&job.folder, &trial.hosts))
+        .transpose()?;
     let (shared, crowd, (ready, is_ready)) = (controls.clone(), job.crowd, mpsc::channel());
     let timer_slack = job.timer_slack();
     // Making a ring waits for the kernel's readers to pass, so both are made at once, while the hosts are too.
-    let thread = thread::Builder::new().name("laglab-emulator".into()).spawn(move || {
-        let batches = (!only_game).then(|| thread::spawn(|| Ring::open(LONGEST_FRAME + 1..=LONGEST_BATCH, 384)));
-        let slots = if only_game { (trial.hosts.len().pow(2) * 8).clamp(256, 32_768) as u32 } else { 16_384 };
-        let frames = Ring::open(0..=LONGEST_FRAME, slots);
-        let rings =
-            [frames].into_iter().chain(batches.map(|making| making.join().expect("opening a ring does not panic")));
-        let rings = rings.collect::<Result<_, _>>().context("cannot open a packet ring")?;
-        sys::wake_promptly(timer_slack);
-        Emulator::new(trial, rings, capture, crowd, only_game)?.run(&shared, move || _ = ready.send(()))
-    })?;
+    let thread = thread::Builder::new()
+        .name("laglab-emulator".into())
+        .spawn(move || {
+            let batches = (!only_game)
+                .then(|| thread::spawn(|| Ring::open(LONGEST_FRAME + 1..=LONGEST_BATCH, 384)));
+            let slots = if only_game {
+                (trial.hosts.len().pow(2) * 8).clamp(256, 32_768) as u32
+            } else {
+                16_384
+            };
+            let frames = Ring::open(0..=LONGEST_FRAME, slots);
+            let rings = [frames]
+                .into_iter()
+                .chain(batches.map(|making| making.join().expect("opening a ring does not panic")));
+            let rings = rings
+                .collect::<Result<_, _>>()
+                .context("cannot open a packet ring")?;
+            sys::wake_promptly(timer_slack);
+            Emulator::new(trial, rings, capture, crowd, only_game)?
+                .run(&shared, move || _ = ready.send(()))
+        })?;
     let hosts = Hosts::create(&job.trial.hosts, Offloads::On)?;
     let pipe = Box::new(Pipe { controls, thread });
     if is_ready.recv().is_err() {
-        return Err(pipe.finish().err().unwrap_or_else(|| anyhow!("the emulator stopped")));
+        return Err(pipe
+            .finish()
+            .err()
+            .unwrap_or_else(|| anyhow!("the emulator stopped")));
     }
     Ok((hosts, pipe))
 }
@@ -78,6 +100,8 @@ impl Engine for Pipe {
     fn finish(self: Box<Self>) -> Result<Carried> {
         self.controls.stop.store(true, Ordering::Release);
         self.controls.bell.write(1)?;
-        self.thread.join().map_err(|_| anyhow!("the emulator crashed"))?
+        self.thread
+            .join()
+            .map_err(|_| anyhow!("the emulator crashed"))?
     }
 }

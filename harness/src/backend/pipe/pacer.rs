@@ -58,7 +58,10 @@ pub struct Pacer {
 impl Pacer {
     /// `ring_holds` is how long the rings can be trusted not to overflow.
     pub fn new(shortest_delay: Duration, ring_holds: Duration, crowd: usize) -> nix::Result<Self> {
-        let timer = || TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC).map(|timer| (timer, Time::ZERO));
+        let timer = || {
+            TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)
+                .map(|timer| (timer, Time::ZERO))
+        };
         Ok(Self {
             deaf: shortest_delay.saturating_sub(READ_AHEAD).min(ring_holds),
             spin_share: SPIN_SHARE / crowd as f64,
@@ -97,7 +100,11 @@ impl Pacer {
         if let Some(due) = due.filter(|due| self.mean_gap < DENSE && is_near(due)) {
             self.wait_for_batch(now, due, due_after)?;
             let rings_can_wait = due + self.batch_gap * 3 < read_at + self.deaf;
-            return Ok(if rings_can_wait { Woken::OnlyToSend } else { Woken::ToRead });
+            return Ok(if rings_can_wait {
+                Woken::OnlyToSend
+            } else {
+                Woken::ToRead
+            });
         }
         let saved = self.credit.0 + (now - self.credit.1).as_secs_f64() * self.spin_share;
         self.credit = (saved.min(MAX_LEAD.as_secs_f64() * 16.0), now);
@@ -105,14 +112,19 @@ impl Pacer {
         let lead = Duration::from_secs_f64(self.credit.0.max(0.0) / 16.0);
         if let Some(due) = due.filter(|&due| due <= now + lead.max(WAKE_UP)) {
             let mut spun_to = now;
-            while spun_to < due && (!self.deaf.is_zero() || rings.iter().all(|ring| ring.peek().is_none())) {
+            while spun_to < due
+                && (!self.deaf.is_zero() || rings.iter().all(|ring| ring.peek().is_none()))
+            {
                 std::hint::spin_loop();
                 spun_to = sys::now();
             }
             self.credit.0 -= (spun_to.min(due) - now).as_secs_f64();
             return Ok(Woken::ToRead);
         }
-        let (sleep, deaf_for) = (due.map(|due| due - (now + lead)), (read_at + self.deaf) - now);
+        let (sleep, deaf_for) = (
+            due.map(|due| due - (now + lead)),
+            (read_at + self.deaf) - now,
+        );
         let busy = now - self.heard_at[0] < self.deaf;
         // Whatever has come since the rings were read is due after this one.
         let surely_next = due.is_some_and(|due| due <= read_at + self.deaf + READ_AHEAD);
@@ -120,15 +132,28 @@ impl Pacer {
             std::thread::sleep(sleep.filter(|_| surely_next).unwrap_or(deaf_for));
             return Ok(Woken::ToRead);
         }
-        let watched = rings.iter().map(AsFd::as_fd).chain([bell.as_fd()]).map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        sys::wait_on(&mut watched.collect::<smallvec::SmallVec<[_; 3]>>(), sleep.map(|sleep| sleep - sleep / 500))?;
+        let watched = rings
+            .iter()
+            .map(AsFd::as_fd)
+            .chain([bell.as_fd()])
+            .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        sys::wait_on(
+            &mut watched.collect::<smallvec::SmallVec<[_; 3]>>(),
+            sleep.map(|sleep| sleep - sleep / 500),
+        )?;
         Ok(Woken::ToRead)
     }
 
     /// Setting the earliest timer reprograms the processor's, which in a virtual machine costs as much as the wake-up.
     /// A timer set behind an earlier one costs nothing, because that one's expiry reprograms it anyway.
-    fn wait_for_batch(&mut self, now: Time, due: Time, due_after: impl Fn(Time) -> Option<Time>) -> nix::Result<()> {
-        let gap = BATCH_GAP + GAP_PER_FRAME * std::mem::take(&mut self.batch_frames).saturating_sub(1);
+    fn wait_for_batch(
+        &mut self,
+        now: Time,
+        due: Time,
+        due_after: impl Fn(Time) -> Option<Time>,
+    ) -> nix::Result<()> {
+        let gap =
+            BATCH_GAP + GAP_PER_FRAME * std::mem::take(&mut self.batch_frames).saturating_sub(1);
         self.batch_gap = (self.batch_gap * 31 + gap.min(MAX_BATCH_GAP)) / 32;
         let set = |timer: &mut (TimerFd, Time), at: Time| {
             timer.1 = at;

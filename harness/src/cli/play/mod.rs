@@ -64,20 +64,32 @@ fn clock() -> Duration {
 
 impl Play {
     pub fn execute(self) -> Result<i32> {
-        ensure!(self.bot || std::io::stdout().is_terminal(), "`play` needs a terminal");
+        ensure!(
+            self.bot || std::io::stdout().is_terminal(),
+            "`play` needs a terminal"
+        );
         match &self.scenario {
             Some(scenario) => self.inside(scenario),
-            None => {
-                tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(self.play()).map(|()| 0)
-            }
+            None => tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?
+                .block_on(self.play())
+                .map(|()| 0),
         }
     }
 
     fn inside(&self, scenario: &str) -> Result<i32> {
-        let (scenario, mut trial) = network_of(&Request { scenario: scenario.into(), ..Request::default() })?;
+        let (scenario, mut trial) = network_of(&Request {
+            scenario: scenario.into(),
+            ..Request::default()
+        })?;
         ensure!(trial.hosts.len() <= 50, "`play` takes at most 50 hosts");
         let wireless = self.wireless
-            || scenario.source.value.pointer("/game/profile").is_some_and(|profile| profile == "wireless");
+            || scenario
+                .source
+                .value
+                .pointer("/game/profile")
+                .is_some_and(|profile| profile == "wireless");
         let names = address::slugs(&trial.hosts).join(",");
         let command = |host: usize| {
             format!(
@@ -86,7 +98,12 @@ impl Play {
                 if wireless { "--wireless" } else { "" }
             )
         };
-        let entry = trial.programs.iter().map(|program| program.entry + 1).max().unwrap_or(0);
+        let entry = trial
+            .programs
+            .iter()
+            .map(|program| program.entry + 1)
+            .max()
+            .unwrap_or(0);
         for host in 1..trial.hosts.len() {
             let command = format!("{} --bot --join {}", command(host), address::game(0));
             trial.programs.push(Program {
@@ -100,10 +117,18 @@ impl Play {
             });
         }
         // Nobody outside the sandbox can reach this game.
-        trial.environment.insert(KEY_VARIABLE.into(), "sandbox".into());
+        trial
+            .environment
+            .insert(KEY_VARIABLE.into(), "sandbox".into());
         let own = format!("{} --listen 0.0.0.0:{}", command(0), address::GAME_PORT);
         visit(
-            Job { trial, backend: Backend::Pipe, folder: Default::default(), pcap: false, crowd: 1 },
+            Job {
+                trial,
+                backend: Backend::Pipe,
+                folder: Default::default(),
+                pcap: false,
+                crowd: 1,
+            },
             0,
             &["/bin/sh".into(), "-c".into(), own.into()],
         )
@@ -112,14 +137,31 @@ impl Play {
     async fn play(&self) -> Result<()> {
         let with_others = self.listen.is_some() || self.join.is_some();
         let key = match std::env::var(KEY_VARIABLE) {
-            Err(_) if !with_others => rand::TryRng::try_next_u64(&mut rand::rngs::SysRng)?.to_string(),
-            key => key.with_context(|| format!("playing with others needs a shared secret; set ${KEY_VARIABLE}"))?,
+            Err(_) if !with_others => {
+                rand::TryRng::try_next_u64(&mut rand::rngs::SysRng)?.to_string()
+            }
+            key => key.with_context(|| {
+                format!("playing with others needs a shared secret; set ${KEY_VARIABLE}")
+            })?,
         };
-        let mode = Mode::ALL.into_iter().find(|mode| mode.name() == self.mode).context("unknown mode")?;
+        let mode = Mode::ALL
+            .into_iter()
+            .find(|mode| mode.name() == self.mode)
+            .context("unknown mode")?;
         let mut config = Config::new(mode, key);
-        config.angel.profile = if self.wireless { Profile::Wireless } else { Profile::Wired };
-        let own =
-            Config { id: self.seat.first().map(|number| number.parse().map(NodeId)).transpose()?, ..config.clone() };
+        config.angel.profile = if self.wireless {
+            Profile::Wireless
+        } else {
+            Profile::Wired
+        };
+        let own = Config {
+            id: self
+                .seat
+                .first()
+                .map(|number| number.parse().map(NodeId))
+                .transpose()?,
+            ..config.clone()
+        };
         let member = self.join.as_ref().map(|name| {
             name.to_socket_addrs()
                 .ok()
@@ -127,21 +169,43 @@ impl Play {
                 .with_context(|| format!("cannot find `{name}`; give HOST:PORT"))
         });
         let session = match (member.transpose()?, self.listen) {
-            (Some(member), Some(listen)) => Session::open(listen, Entry::Join(vec![member]), own).await?,
+            (Some(member), Some(listen)) => {
+                Session::open(listen, Entry::Join(vec![member]), own).await?
+            }
             (Some(member), None) => Session::join(member, own).await?,
-            (None, listen) => Session::host(listen.unwrap_or(([127, 0, 0, 1], 0).into()), own).await?,
+            (None, listen) => {
+                Session::host(listen.unwrap_or(([127, 0, 0, 1], 0).into()), own).await?
+            }
         };
         for _ in 0..self.bots.unwrap_or(if with_others { 0 } else { 2 }) {
-            tokio::spawn(run(Session::join(session.local_addr(), config.clone()).await?, None));
+            tokio::spawn(run(
+                Session::join(session.local_addr(), config.clone()).await?,
+                None,
+            ));
         }
-        let names = self.seat.get(1).map(|names| names.split(',').map(String::from).collect()).unwrap_or_default();
-        run(session, (!self.bot).then(|| Screen::open(mode, names)).transpose()?).await
+        let names = self
+            .seat
+            .get(1)
+            .map(|names| names.split(',').map(String::from).collect())
+            .unwrap_or_default();
+        run(
+            session,
+            (!self.bot).then(|| Screen::open(mode, names)).transpose()?,
+        )
+        .await
     }
 }
 
 async fn run(mut session: Session, mut screen: Option<Screen>) -> Result<()> {
-    let mut game =
-        Game::new(Rules { seed: 1, tick: TICK, sync: Sync::Time, workload: Workload::Fixed(48) }, session.id());
+    let mut game = Game::new(
+        Rules {
+            seed: 1,
+            tick: TICK,
+            sync: Sync::Time,
+            workload: Workload::Fixed(48),
+        },
+        session.id(),
+    );
     let (mut heard, mut ticks) = (BTreeMap::new(), tokio::time::interval(TICK));
     if screen.is_some() {
         let here = game.character(clock()).position;

@@ -26,8 +26,16 @@ pub struct Featured<'a> {
     pub details: Vec<Detail>,
 }
 
-pub fn featured<'a>(folder: &Folder, trials: &[Stored], summary: &'a Summary) -> Result<Vec<Featured<'a>>> {
-    let mut groups: Vec<_> = summary.combinations.iter().filter(|group| group.valid > 0).collect();
+pub fn featured<'a>(
+    folder: &Folder,
+    trials: &[Stored],
+    summary: &'a Summary,
+) -> Result<Vec<Featured<'a>>> {
+    let mut groups: Vec<_> = summary
+        .combinations
+        .iter()
+        .filter(|group| group.valid > 0)
+        .collect();
     groups.dedup_by(|a, b| a.mode.is_some() && a.mode == b.mode);
     let feature = |(index, group): (usize, &'a Group)| {
         let own: Vec<_> = trials
@@ -35,18 +43,38 @@ pub fn featured<'a>(folder: &Folder, trials: &[Stored], summary: &'a Summary) ->
             .filter(|stored| stored.combination == group.index && stored.figures.is_valid())
             .take(POOLED)
             .collect();
-        let details = own.iter().map(|stored| folder.detail(stored)).collect::<Result<_>>()?;
-        Ok(Featured { group, colour: colour_of(group.mode, index), pairs: folder.pairs(own[0])?, details })
+        let details = own
+            .iter()
+            .map(|stored| folder.detail(stored))
+            .collect::<Result<_>>()?;
+        Ok(Featured {
+            group,
+            colour: colour_of(group.mode, index),
+            pairs: folder.pairs(own[0])?,
+            details,
+        })
     };
-    groups.into_iter().take(FEATURED).enumerate().map(feature).collect()
+    groups
+        .into_iter()
+        .take(FEATURED)
+        .enumerate()
+        .map(feature)
+        .collect()
 }
 
 pub type Section = (&'static str, Vec<Figure>);
 
 pub fn sections(folder: &Folder, summary: &Summary, featured: &[Featured]) -> Vec<Section> {
-    let has_game = summary.combinations.iter().any(|group| group.mode.is_some());
+    let has_game = summary
+        .combinations
+        .iter()
+        .any(|group| group.mode.is_some());
     let of_game = |figures: fn(&[Featured]) -> Vec<Figure>| {
-        if has_game && !featured.is_empty() { figures(featured) } else { Vec::new() }
+        if has_game && !featured.is_empty() {
+            figures(featured)
+        } else {
+            Vec::new()
+        }
     };
     let swept = folder
         .manifest
@@ -56,20 +84,34 @@ pub fn sections(folder: &Folder, summary: &Summary, featured: &[Featured]) -> Ve
         .take(4)
         .flat_map(|setting| sweeps::of_key(summary, &setting.key));
     let plan = featured.first().and_then(|it| {
-        Some(topology::floor_plan(&it.pairs.hosts, it.details[0].radio.as_ref()?, it.details[0].seconds))
+        Some(topology::floor_plan(
+            &it.pairs.hosts,
+            it.details[0].radio.as_ref()?,
+            it.details[0].seconds,
+        ))
     });
     vec![
-        ("Network and paths", plan.into_iter().chain(of_game(paths)).collect()),
+        (
+            "Network and paths",
+            plan.into_iter().chain(of_game(paths)).collect(),
+        ),
         ("Over time", of_game(over_time::latency_and_loss)),
         ("Latency", of_game(distributions::latency)),
         ("Probe interval", sweeps::probe_interval(summary)),
         ("Sweeps", swept.collect()),
-        ("The programs' metrics", distributions::own_metrics(summary, featured)),
+        (
+            "The programs' metrics",
+            distributions::own_metrics(summary, featured),
+        ),
         (
             "Throughput",
-            over_time::throughput(featured.first().filter(|_| folder.manifest.scenario.get("programs").is_some()))
-                .into_iter()
-                .collect(),
+            over_time::throughput(
+                featured
+                    .first()
+                    .filter(|_| folder.manifest.scenario.get("programs").is_some()),
+            )
+            .into_iter()
+            .collect(),
         ),
     ]
 }
@@ -79,23 +121,54 @@ type PathOf = fn(&PairRow) -> (Option<&Vec<usize>>, Option<f64>);
 
 fn paths(featured: &[Featured]) -> Vec<Figure> {
     let rows = featured.iter().flat_map(|it| &it.pairs.rows);
-    let darkest = rows.filter_map(|row| row.latency_p50_ms).fold(1.0, f64::max);
+    let darkest = rows
+        .filter_map(|row| row.latency_p50_ms)
+        .fold(1.0, f64::max);
     let draw = |name: String, title: String, table: &PairTable, tint, path: PathOf| {
         let edge = |row: &PairRow| {
-            let (direct, (via, latency_ms)) = (row.direct.as_ref().map(|way| (way.delay_ms, way.loss_pct)), path(row));
-            Edge { from: row.from, to: row.to, direct, via: via.cloned().unwrap_or_default(), latency_ms }
+            let (direct, (via, latency_ms)) = (
+                row.direct.as_ref().map(|way| (way.delay_ms, way.loss_pct)),
+                path(row),
+            );
+            Edge {
+                from: row.from,
+                to: row.to,
+                direct,
+                via: via.cloned().unwrap_or_default(),
+                latency_ms,
+            }
         };
-        topology::network(name, title, &table.hosts, &table.rows.iter().map(edge).collect::<Vec<_>>(), tint, darkest)
+        topology::network(
+            name,
+            title,
+            &table.hosts,
+            &table.rows.iter().map(edge).collect::<Vec<_>>(),
+            tint,
+            darkest,
+        )
     };
     let achieved = featured.iter().map(|it| {
         let name = format!("paths-{}", it.group.mode.map_or("", |mode| mode.name()));
-        draw(name, format!("Final paths: {}", it.group.label), &it.pairs, it.colour, |row| {
-            (row.final_via.as_ref(), row.latency_p50_ms)
-        })
+        draw(
+            name,
+            format!("Final paths: {}", it.group.label),
+            &it.pairs,
+            it.colour,
+            |row| (row.final_via.as_ref(), row.latency_p50_ms),
+        )
     });
-    let best = draw("paths-best".into(), "Best possible paths at time zero".into(), &featured[0].pairs, INK, |row| {
-        (row.best.as_ref().map(|way| &way.via), row.best.as_ref().map(|way| way.delay_ms))
-    });
+    let best = draw(
+        "paths-best".into(),
+        "Best possible paths at time zero".into(),
+        &featured[0].pairs,
+        INK,
+        |row| {
+            (
+                row.best.as_ref().map(|way| &way.via),
+                row.best.as_ref().map(|way| way.delay_ms),
+            )
+        },
+    );
     achieved.chain([best]).collect()
 }
 

@@ -6,40 +6,66 @@ use crate::outcome::{Detail, Step, shortfall_pct};
 use crate::report::chart::{Chart, Figure, INK, Series, Style, colour};
 
 pub fn latency_and_loss(featured: &[Featured]) -> Vec<Figure> {
-    let seconds = featured.iter().map(|it| it.details[0].seconds).fold(0.0, f64::max);
-    let figure =
-        |name: &str, title: &str, unit: &str, steps: fn(&Detail) -> &[Step], value: fn(Step) -> Option<f64>| {
-            let series = |it: &Featured| {
-                let mut pooled = Vec::new();
-                it.details.iter().for_each(|detail| Step::pool(&mut pooled, steps(detail)));
-                let points = pooled.into_iter().zip(0..).map(|(step, index)| {
-                    ((f64::from(index) + 0.5) * it.details[0].step, value(step).unwrap_or(f64::NAN))
-                });
-                Series::new(&it.group.label, it.colour, Style::Line, points.filter(|point| point.0 <= seconds))
-            };
-            let mut chart = Chart {
-                x_range: Some((0.0, seconds)),
-                ..Chart::new("time sent (s)", unit, featured.iter().map(series).collect())
-            };
-            for it in featured {
-                let mut times: Vec<_> = it.details[0].route_changes.iter().map(|change| change.at_ms / 1e3).collect();
-                times.dedup_by(|a, b| *a - *b < seconds / 150.0);
-                chart.marks.extend(times.into_iter().map(|time| (time, it.colour)));
-            }
-            let harm = featured.iter().find_map(|it| it.details[0].harmed_at_ms);
-            chart.marks.extend(harm.map(|ms| (ms / 1e3, INK)));
-            let recovery = harm.map_or(
+    let seconds = featured
+        .iter()
+        .map(|it| it.details[0].seconds)
+        .fold(0.0, f64::max);
+    let figure = |name: &str,
+                  title: &str,
+                  unit: &str,
+                  steps: fn(&Detail) -> &[Step],
+                  value: fn(Step) -> Option<f64>| {
+        let series = |it: &Featured| {
+            let mut pooled = Vec::new();
+            it.details
+                .iter()
+                .for_each(|detail| Step::pool(&mut pooled, steps(detail)));
+            let points = pooled.into_iter().zip(0..).map(|(step, index)| {
+                (
+                    (f64::from(index) + 0.5) * it.details[0].step,
+                    value(step).unwrap_or(f64::NAN),
+                )
+            });
+            Series::new(
+                &it.group.label,
+                it.colour,
+                Style::Line,
+                points.filter(|point| point.0 <= seconds),
+            )
+        };
+        let mut chart = Chart {
+            x_range: Some((0.0, seconds)),
+            ..Chart::new("time sent (s)", unit, featured.iter().map(series).collect())
+        };
+        for it in featured {
+            let mut times: Vec<_> = it.details[0]
+                .route_changes
+                .iter()
+                .map(|change| change.at_ms / 1e3)
+                .collect();
+            times.dedup_by(|a, b| *a - *b < seconds / 150.0);
+            chart
+                .marks
+                .extend(times.into_iter().map(|time| (time, it.colour)));
+        }
+        let harm = featured.iter().find_map(|it| it.details[0].harmed_at_ms);
+        chart.marks.extend(harm.map(|ms| (ms / 1e3, INK)));
+        let recovery = harm.map_or(
             "",
             |_| " The black one is when a path in use was first harmed; recovery runs from there to the route changes.",
         );
-            Figure::chart(
-                name,
-                title,
-                format!("Pooled over trials. Upright lines are the first trial's route changes.{recovery}"),
-                chart,
-            )
-        };
-    let latency = |step: Step| (step.delivered > 0).then(|| f64::from(step.latency_sum_ms) / f64::from(step.delivered));
+        Figure::chart(
+            name,
+            title,
+            format!(
+                "Pooled over trials. Upright lines are the first trial's route changes.{recovery}"
+            ),
+            chart,
+        )
+    };
+    let latency = |step: Step| {
+        (step.delivered > 0).then(|| f64::from(step.latency_sum_ms) / f64::from(step.delivered))
+    };
     let loss = |step: Step| shortfall_pct(step.sent.into(), step.delivered.into());
     vec![
         figure(
@@ -49,7 +75,13 @@ pub fn latency_and_loss(featured: &[Featured]) -> Vec<Figure> {
             |it| &it.worst_steps,
             latency,
         ),
-        figure("loss-over-time", "The worst pair's loss over time", "loss (%)", |it| &it.worst_steps, loss),
+        figure(
+            "loss-over-time",
+            "The worst pair's loss over time",
+            "loss (%)",
+            |it| &it.worst_steps,
+            loss,
+        ),
         figure(
             "latency-over-time-all",
             "All pairs' latency over time",
@@ -57,13 +89,23 @@ pub fn latency_and_loss(featured: &[Featured]) -> Vec<Figure> {
             |it| &it.all_steps,
             latency,
         ),
-        figure("loss-over-time-all", "All pairs' loss over time", "loss (%)", |it| &it.all_steps, loss),
+        figure(
+            "loss-over-time-all",
+            "All pairs' loss over time",
+            "loss (%)",
+            |it| &it.all_steps,
+            loss,
+        ),
     ]
 }
 
 pub fn throughput(featured: Option<&Featured>) -> Option<Figure> {
     let detail = &featured?.details[0];
-    let mut links: Vec<_> = detail.links.iter().filter(|(_, usage)| !usage.bytes_by_step.is_empty()).collect();
+    let mut links: Vec<_> = detail
+        .links
+        .iter()
+        .filter(|(_, usage)| !usage.bytes_by_step.is_empty())
+        .collect();
     links.sort_by_key(|(_, usage)| {
         std::cmp::Reverse((
             usage.longest_queued_ms > 0.0,
@@ -73,15 +115,29 @@ pub fn throughput(featured: Option<&Featured>) -> Option<Figure> {
     });
     let series = |(index, (name, usage)): (usize, &(String, Usage))| {
         let steps = (detail.seconds / detail.step) as usize;
-        let rates = (usage.bytes_by_step.iter().chain(std::iter::repeat(&0)).take(steps))
-            .zip(0..)
-            .map(|(&bytes, step)| ((f64::from(step) + 0.5) * detail.step, bytes as f64 * 8e-6 / detail.step));
+        let rates = (usage
+            .bytes_by_step
+            .iter()
+            .chain(std::iter::repeat(&0))
+            .take(steps))
+        .zip(0..)
+        .map(|(&bytes, step)| {
+            (
+                (f64::from(step) + 0.5) * detail.step,
+                bytes as f64 * 8e-6 / detail.step,
+            )
+        });
         Series::new(name, colour(index), Style::Line, rates)
     };
     let chart = Chart::new(
         "time (s)",
         "IP throughput (Mbit/s)",
-        links.into_iter().take(FEATURED).enumerate().map(series).collect(),
+        links
+            .into_iter()
+            .take(FEATURED)
+            .enumerate()
+            .map(series)
+            .collect(),
     );
     Some(Figure::chart(
         "throughput",

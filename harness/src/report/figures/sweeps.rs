@@ -14,7 +14,12 @@ use crate::units::{Rate, Share, Span, millis};
 const MAX_SERIES: usize = 8;
 
 /// A metric against one key, with a line for each combination of the others.
-fn against(summary: &Summary, key: &str, metric: &str, x_of: impl Fn(&Group) -> Option<f64>) -> Vec<Series> {
+fn against(
+    summary: &Summary,
+    key: &str,
+    metric: &str,
+    x_of: impl Fn(&Group) -> Option<f64>,
+) -> Vec<Series> {
     let mut lines = Vec::<(String, &Group, Vec<_>)>::new();
     for (group, point) in summary
         .combinations
@@ -28,17 +33,34 @@ fn against(summary: &Summary, key: &str, metric: &str, x_of: impl Fn(&Group) -> 
             None => {}
         }
     }
-    let by_mode =
-        lines.iter().enumerate().all(|(index, line)| lines[..index].iter().all(|other| other.1.mode != line.1.mode));
+    let by_mode = lines.iter().enumerate().all(|(index, line)| {
+        lines[..index]
+            .iter()
+            .all(|other| other.1.mode != line.1.mode)
+    });
     let series = |(index, (label, group, points)): (usize, (String, &Group, _))| {
-        let label = if group.mode.is_none() && group.values.len() <= 1 { String::new() } else { label };
-        Series::estimates(label, if by_mode { colour_of(group.mode, index) } else { colour(index) }, points)
+        let label = if group.mode.is_none() && group.values.len() <= 1 {
+            String::new()
+        } else {
+            label
+        };
+        Series::estimates(
+            label,
+            if by_mode {
+                colour_of(group.mode, index)
+            } else {
+                colour(index)
+            },
+            points,
+        )
     };
     lines.into_iter().enumerate().map(series).collect()
 }
 
 pub fn against_interval(summary: &Summary, metric: &str) -> Vec<Series> {
-    against(summary, "probe_interval", metric, |group| group.probe_interval_ms)
+    against(summary, "probe_interval", metric, |group| {
+        group.probe_interval_ms
+    })
 }
 
 /// The first family's overhead, whole and in its parts.
@@ -51,7 +73,12 @@ pub fn overhead_parts(summary: &Summary) -> Vec<Series> {
         "overhead_control_pct",
     ];
     let series = |(index, part): (usize, &str)| {
-        let label = if index == 0 { "all payload" } else { metrics::label(part) }.into();
+        let label = if index == 0 {
+            "all payload"
+        } else {
+            metrics::label(part)
+        }
+        .into();
         Some(Series {
             label,
             colour: colour([1, 0, 2, 3, 5][index]),
@@ -62,7 +89,11 @@ pub fn overhead_parts(summary: &Summary) -> Vec<Series> {
 }
 
 pub fn probe_interval(summary: &Summary) -> Vec<Figure> {
-    if summary.combinations.iter().all(|group| group.probe_interval_ms.is_none() || group.valid == 0) {
+    if summary
+        .combinations
+        .iter()
+        .all(|group| group.probe_interval_ms.is_none() || group.valid == 0)
+    {
         return Vec::new();
     }
     let chart = |y_label: &str, series| Chart::new("probe interval (ms)", y_label, series);
@@ -72,7 +103,10 @@ pub fn probe_interval(summary: &Summary) -> Vec<Figure> {
             "convergence",
             "Convergence against probe interval",
             "Trials that never converged are counted in the table, and are not in these means.",
-            chart("convergence (ms)", against_interval(summary, "convergence_ms")),
+            chart(
+                "convergence (ms)",
+                against_interval(summary, "convergence_ms"),
+            ),
         ),
         Figure::chart(
             "overhead",
@@ -84,7 +118,10 @@ pub fn probe_interval(summary: &Summary) -> Vec<Figure> {
             "overhead-wire",
             "Wire overhead against probe interval",
             "With IP and UDP headers.",
-            chart("overhead (%)", against_interval(summary, "overhead_wire_pct")),
+            chart(
+                "overhead (%)",
+                against_interval(summary, "overhead_wire_pct"),
+            ),
         ),
     ];
     let choices = &summary.probe_intervals[..summary.probe_intervals.len().min(40)];
@@ -99,23 +136,37 @@ pub fn probe_interval(summary: &Summary) -> Vec<Figure> {
             .iter()
             .filter(|it| it.cheapest_within_limit)
             .map(|it| (it.overhead_wire_pct.mean, it.convergence_ms.mean));
-        let mut series =
-            vec![Series { style: Style::Dots, ..Series::estimates("best trade-offs", colour(1), points(true)) }];
+        let mut series = vec![Series {
+            style: Style::Dots,
+            ..Series::estimates("best trade-offs", colour(1), points(true))
+        }];
         series.extend([
-            Series { style: Style::Dots, ..Series::estimates("others", FAINT, points(false)) },
+            Series {
+                style: Style::Dots,
+                ..Series::estimates("others", FAINT, points(false))
+            },
             Series::new("cheapest within the limit", colour(0), Style::Rings, chosen),
         ]);
         series.retain(|series| !series.points.is_empty());
         let notes = choices
             .iter()
-            .map(|it| (it.overhead_wire_pct.mean, it.convergence_ms.mean, format!("{} ms", it.probe_interval_ms)))
+            .map(|it| {
+                (
+                    it.overhead_wire_pct.mean,
+                    it.convergence_ms.mean,
+                    format!("{} ms", it.probe_interval_ms),
+                )
+            })
             .collect();
         let caption = "A best trade-off is one that no other interval beats on both.";
         figures.push(Figure::chart(
             "trade-off",
             "Convergence against overhead",
             caption,
-            Chart { notes, ..Chart::new("wire overhead (%)", "convergence (ms)", series) },
+            Chart {
+                notes,
+                ..Chart::new("wire overhead (%)", "convergence (ms)", series)
+            },
         ));
     }
     figures.retain(has_data);
@@ -126,13 +177,37 @@ pub fn probe_interval(summary: &Summary) -> Vec<Figure> {
 fn numbers(values: &[&String]) -> Option<(Vec<f64>, &'static str)> {
     type Reader = fn(Value) -> Option<f64>;
     let readers: [(Reader, &str); 4] = [
-        (|value| value.as_str()?.parse().ok().filter(|number: &f64| number.is_finite()), ""),
-        (|value| Span::try_from(value).ok().map(|span| millis(span.0)), " (ms)"),
-        (|value| Share::try_from(value).ok().map(|share| share.0 * 100.0), " (%)"),
-        (|value| Rate::try_from(value).ok()?.0.map(|bits| bits / 1e6), " (Mbit/s)"),
+        (
+            |value| {
+                value
+                    .as_str()?
+                    .parse()
+                    .ok()
+                    .filter(|number: &f64| number.is_finite())
+            },
+            "",
+        ),
+        (
+            |value| Span::try_from(value).ok().map(|span| millis(span.0)),
+            " (ms)",
+        ),
+        (
+            |value| Share::try_from(value).ok().map(|share| share.0 * 100.0),
+            " (%)",
+        ),
+        (
+            |value| Rate::try_from(value).ok()?.0.map(|bits| bits / 1e6),
+            " (Mbit/s)",
+        ),
     ];
     readers.into_iter().find_map(|(read, unit)| {
-        Some((values.iter().map(|value| read(value.as_str().into())).collect::<Option<_>>()?, unit))
+        Some((
+            values
+                .iter()
+                .map(|value| read(value.as_str().into()))
+                .collect::<Option<_>>()?,
+            unit,
+        ))
     })
 }
 
@@ -153,8 +228,13 @@ pub fn against_key(summary: &Summary, key: &str, metric: &str) -> Chart {
         ),
     };
     let x_of: BTreeMap<_, _> = values.into_iter().zip(places).collect();
-    let series = against(summary, key, metric, |group| x_of.get(group.values.get(key)?).copied());
-    Chart { categories, ..Chart::new(format!("{key}{unit}"), metrics::label(metric), series) }
+    let series = against(summary, key, metric, |group| {
+        x_of.get(group.values.get(key)?).copied()
+    });
+    Chart {
+        categories,
+        ..Chart::new(format!("{key}{unit}"), metrics::label(metric), series)
+    }
 }
 
 pub fn of_key(summary: &Summary, key: &str) -> Vec<Figure> {
@@ -166,12 +246,31 @@ pub fn of_key(summary: &Summary, key: &str) -> Vec<Figure> {
         "overhead_wire_pct",
         "players_improved",
     ];
-    let mut wanted: Vec<_> = summary.users_metrics().into_iter().take(MAX_OWN_METRICS).collect();
-    wanted.extend(ours.into_iter().filter(|_| summary.combinations[0].mode.is_some()));
+    let mut wanted: Vec<_> = summary
+        .users_metrics()
+        .into_iter()
+        .take(MAX_OWN_METRICS)
+        .collect();
+    wanted.extend(
+        ours.into_iter()
+            .filter(|_| summary.combinations[0].mode.is_some()),
+    );
     let figure = |(index, metric): (usize, &str)| {
-        let (name, title) =
-            (format!("sweep-{}-{}-{}", slug(key), index + 1, slug(metric)), format!("{metric} against {key}"));
-        Figure::chart(name, title, "Means over trials, with 95% intervals.", against_key(summary, key, metric))
+        let (name, title) = (
+            format!("sweep-{}-{}-{}", slug(key), index + 1, slug(metric)),
+            format!("{metric} against {key}"),
+        );
+        Figure::chart(
+            name,
+            title,
+            "Means over trials, with 95% intervals.",
+            against_key(summary, key, metric),
+        )
     };
-    wanted.into_iter().enumerate().map(figure).filter(has_data).collect()
+    wanted
+        .into_iter()
+        .enumerate()
+        .map(figure)
+        .filter(has_data)
+        .collect()
 }

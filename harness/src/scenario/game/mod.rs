@@ -9,8 +9,8 @@ use laglab_node::game::{MIN_MESSAGE, Rules, Sync, Workload};
 use laglab_node::player::Part;
 use laglab_node::policy::server::Procedure;
 use laglab_node::{
-    AngelConfig, Config, Election, Entry, MAX_MESSAGE, MAX_PLAYERS, Mode, NodeId, NodeSet, Profile, Security,
-    derive_seed,
+    AngelConfig, Config, Election, Entry, MAX_MESSAGE, MAX_PLAYERS, Mode, NodeId, NodeSet, Profile,
+    Security, derive_seed,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -26,19 +26,40 @@ use crate::units::{Rate, Span};
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Keys that only some modes read.
-const ANGEL_KEYS: [&str; 6] = ["probe_interval", "probe_timeout", "profile", "master", "power", "replicate"];
+const ANGEL_KEYS: [&str; 6] = [
+    "probe_interval",
+    "probe_timeout",
+    "profile",
+    "master",
+    "power",
+    "replicate",
+];
 const SERVER_KEYS: [&str; 4] = ["processing", "interest", "relay", "limit"];
 const DEGREE_KEYS: [&str; 3] = ["degree", "upload", "bandwidth_per_player"];
-const LOCATION_KEYS: [&str; 7] =
-    ["landmarks", "procedure", "weights", "importance", "virtually_close", "physically_close", "field_of_view"];
+const LOCATION_KEYS: [&str; 7] = [
+    "landmarks",
+    "procedure",
+    "weights",
+    "importance",
+    "virtually_close",
+    "physically_close",
+    "field_of_view",
+];
 
 /// Whether a scenario key makes any difference to a mode.
 pub fn reads(mode: Mode, key: &str) -> bool {
-    let Some(key) = key.strip_prefix("game.").and_then(|rest| rest.split(['.', '[']).next()) else { return true };
+    let Some(key) = key
+        .strip_prefix("game.")
+        .and_then(|rest| rest.split(['.', '[']).next())
+    else {
+        return true;
+    };
     match key {
         _ if ANGEL_KEYS.contains(&key) => mode == Mode::Angel,
         _ if SERVER_KEYS.contains(&key) => mode.has_server(),
-        _ if DEGREE_KEYS.contains(&key) => matches!(mode, Mode::ServerLocation | Mode::ServerAdaptive),
+        _ if DEGREE_KEYS.contains(&key) => {
+            matches!(mode, Mode::ServerLocation | Mode::ServerAdaptive)
+        }
         _ if LOCATION_KEYS.contains(&key) => mode == Mode::ServerLocation,
         _ => true,
     }
@@ -159,12 +180,20 @@ fn id(host: Host) -> NodeId {
 
 impl GameSpec {
     pub fn modes(&self) -> Vec<Mode> {
-        let usual = if self.server.is_some() { [Mode::Server, Mode::ServerLocation] } else { [Mode::P2p, Mode::Angel] };
-        self.modes.as_ref().map_or(usual.to_vec(), |modes| modes.0.clone())
+        let usual = if self.server.is_some() {
+            [Mode::Server, Mode::ServerLocation]
+        } else {
+            [Mode::P2p, Mode::Angel]
+        };
+        self.modes
+            .as_ref()
+            .map_or(usual.to_vec(), |modes| modes.0.clone())
     }
 
     pub fn interval(&self) -> Duration {
-        self.probe_interval.as_ref().map_or(Duration::from_millis(100), |intervals| intervals.0[0].0)
+        self.probe_interval
+            .as_ref()
+            .map_or(Duration::from_millis(100), |intervals| intervals.0[0].0)
     }
 
     pub fn resolve(
@@ -178,21 +207,40 @@ impl GameSpec {
         if hosts.names.len() > MAX_PLAYERS {
             return Fault::at(
                 "game",
-                format!("the game takes at most {MAX_PLAYERS} hosts, and there are {}", hosts.names.len()),
+                format!(
+                    "the game takes at most {MAX_PLAYERS} hosts, and there are {}",
+                    hosts.names.len()
+                ),
             );
         }
-        let server = self.server.as_ref().map(|name| server::find(name, hosts, layout)).transpose()?;
+        let server = self
+            .server
+            .as_ref()
+            .map(|name| server::find(name, hosts, layout))
+            .transpose()?;
         if mode.has_server() && server.is_none() {
-            return Fault::at("game.modes", format!("`{mode}` needs a server; add `server: HOST` under `game`"));
+            return Fault::at(
+                "game.modes",
+                format!("`{mode}` needs a server; add `server: HOST` under `game`"),
+            );
         }
-        let players: NodeSet = (0..hosts.names.len()).filter(|&host| Some(host) != server).map(id).collect();
+        let players: NodeSet = (0..hosts.names.len())
+            .filter(|&host| Some(host) != server)
+            .map(id)
+            .collect();
         if players.len() < 2 {
-            return Fault::at("game.server", "the game needs two players besides the server");
+            return Fault::at(
+                "game.server",
+                "the game needs two players besides the server",
+            );
         }
         let server = server.filter(|_| mode.has_server());
         let members = server.map_or(players, |server| players.with(id(server)));
         let rules = self.rules(seed)?;
-        let mut config = Config { hold_start: true, ..Config::unauthenticated(mode) };
+        let mut config = Config {
+            hold_start: true,
+            ..Config::unauthenticated(mode)
+        };
         config.deadline = self.deadline.map_or(config.deadline, |span| span.0);
         config.angel = self.angel(hosts, players)?;
         config.server = self.server_config(hosts, server, rules)?;
@@ -204,7 +252,11 @@ impl GameSpec {
             (None, Election::Fixed(master)) => master,
             _ => players.iter().next().unwrap_or_default(),
         };
-        let ranking = self.power.as_ref().map(|names| hosts.group("game.power", names)).transpose()?;
+        let ranking = self
+            .power
+            .as_ref()
+            .map(|names| hosts.group("game.power", names))
+            .transpose()?;
         let doors = |me| {
             [first]
                 .into_iter()
@@ -213,40 +265,77 @@ impl GameSpec {
                 .map(|door| address::game(door.index()))
         };
         let part = |me: NodeId| {
-            let mut config = Config { id: Some(me), ..config.clone() };
+            let mut config = Config {
+                id: Some(me),
+                ..config.clone()
+            };
             config.server.degree = self.degree(seed, me.index(), rules)?;
             if let Some(ranking) = &ranking {
                 let place = ranking.iter().position(|&host| host == me.index());
-                config.angel.election = Election::Power(place.map_or(0, |place| u8::MAX - place as u8));
+                config.angel.election =
+                    Election::Power(place.map_or(0, |place| u8::MAX - place as u8));
             }
             let entry = match self.join {
-                Some(Joining::Pure) => Entry::Search(vec![SocketAddr::from((address::BROADCAST, address::GAME_PORT))]),
+                Some(Joining::Pure) => Entry::Search(vec![SocketAddr::from((
+                    address::BROADCAST,
+                    address::GAME_PORT,
+                ))]),
                 _ if me == first => Entry::Host,
                 _ => Entry::Join(doors(me).collect()),
             };
-            let (seed, interest) =
-                (derive_seed(seed, "node", me.0.into()), self.interest.filter(|_| mode.has_server()));
-            Ok((me, Part { config, entry, seed, rules, members, players, interest, duration, replay: Duration::ZERO }))
+            let (seed, interest) = (
+                derive_seed(seed, "node", me.0.into()),
+                self.interest.filter(|_| mode.has_server()),
+            );
+            Ok((
+                me,
+                Part {
+                    config,
+                    entry,
+                    seed,
+                    rules,
+                    members,
+                    players,
+                    interest,
+                    duration,
+                    replay: Duration::ZERO,
+                },
+            ))
         };
-        Ok(Game { mode, server, parts: members.iter().map(part).collect::<Result<_, _>>()? })
+        Ok(Game {
+            mode,
+            server,
+            parts: members.iter().map(part).collect::<Result<_, _>>()?,
+        })
     }
 
     fn rules(&self, seed: u64) -> Result<Rules, Fault> {
         let tick = self.tick.map_or(Duration::from_millis(50), |span| span.0);
         let workload = match (self.workload, self.message_size) {
             (Some(WorkloadName::CounterStrike), Some(_)) => {
-                return Fault::at("game.message_size", "this workload draws its own sizes; remove one of the two keys");
+                return Fault::at(
+                    "game.message_size",
+                    "this workload draws its own sizes; remove one of the two keys",
+                );
             }
             (Some(WorkloadName::CounterStrike), None) => Workload::CounterStrike,
             (_, Some(size)) if !(MIN_MESSAGE..=MAX_MESSAGE).contains(&size) => {
-                return Fault::at("game.message_size", format!("a message has {MIN_MESSAGE} to {MAX_MESSAGE} bytes"));
+                return Fault::at(
+                    "game.message_size",
+                    format!("a message has {MIN_MESSAGE} to {MAX_MESSAGE} bytes"),
+                );
             }
             (_, size) => Workload::Fixed(size.unwrap_or(48)),
         };
         if !(Duration::from_millis(1)..=Duration::from_secs(10)).contains(&tick) {
             return Fault::at("game.tick", "a tick lasts from 1ms to 10s");
         }
-        Ok(Rules { seed: derive_seed(seed, "game", 0), tick, sync: self.sync.unwrap_or_default(), workload })
+        Ok(Rules {
+            seed: derive_seed(seed, "game", 0),
+            tick,
+            sync: self.sync.unwrap_or_default(),
+            workload,
+        })
     }
 
     fn angel(&self, hosts: &Hosts, players: NodeSet) -> Result<AngelConfig, Fault> {
@@ -256,18 +345,26 @@ impl GameSpec {
             }
             _ => Election::Latency,
         };
-        if matches!(election, Election::Fixed(master) if !players.contains(master) || self.power.is_some()) {
-            return Fault::at("game.master", "a fixed master is one of the players, and rules out `power`");
-        }
-        for (key, span) in [("probe_interval", Some(self.interval())), ("replicate", self.replicate.map(|span| span.0))]
+        if matches!(election, Election::Fixed(master) if !players.contains(master) || self.power.is_some())
         {
+            return Fault::at(
+                "game.master",
+                "a fixed master is one of the players, and rules out `power`",
+            );
+        }
+        for (key, span) in [
+            ("probe_interval", Some(self.interval())),
+            ("replicate", self.replicate.map(|span| span.0)),
+        ] {
             if span.is_some_and(|span| span < MIN_INTERVAL) {
                 return Fault::at(format!("game.{key}"), "this is under the limit of 10ms");
             }
         }
         Ok(AngelConfig {
             probe_interval: self.interval(),
-            probe_timeout: self.probe_timeout.map_or(AngelConfig::default().probe_timeout, |span| span.0),
+            probe_timeout: self
+                .probe_timeout
+                .map_or(AngelConfig::default().probe_timeout, |span| span.0),
             profile: self.profile.unwrap_or_default(),
             election,
             replication: self.replicate.map(|span| span.0),

@@ -30,16 +30,31 @@ impl Copies {
         if view.now < self.rest_until {
             return;
         }
-        for (peer, link) in view.links.iter().filter(|(peer, _)| first_hops.contains(*peer)) {
-            let Known::Rated(rating) = view.link(view.me, peer) else { continue };
+        for (peer, link) in view
+            .links
+            .iter()
+            .filter(|(peer, _)| first_hops.contains(*peer))
+        {
+            let Known::Rated(rating) = view.link(view.me, peer) else {
+                continue;
+            };
             let before = known.get(peer).copied();
-            if before.is_some_and(|before| link.estimate.is_queued() || rating.loss(-2.0) > before + GROWTH) {
-                *self = Self { rest_until: view.now + REST, ..Self::default() };
+            if before.is_some_and(|before| {
+                link.estimate.is_queued() || rating.loss(-2.0) > before + GROWTH
+            }) {
+                *self = Self {
+                    rest_until: view.now + REST,
+                    ..Self::default()
+                };
                 return;
             }
             let loss = rating.loss(if before.is_some() { 1.0 } else { -1.0 });
-            if loss >= LEAST_LOSS && loss * rating.delay_ms() * 2.0 >= LEAST_WAIT_MS && !link.estimate.is_queued() {
-                self.loss_before.insert(peer, before.unwrap_or(rating.loss(2.0)));
+            if loss >= LEAST_LOSS
+                && loss * rating.delay_ms() * 2.0 >= LEAST_WAIT_MS
+                && !link.estimate.is_queued()
+            {
+                self.loss_before
+                    .insert(peer, before.unwrap_or(rating.loss(2.0)));
             }
         }
     }

@@ -29,8 +29,13 @@ pub struct Rating {
 
 impl Rating {
     pub fn new(delay_ms: f64, penalty_ms: f64, doubt_ms: f64) -> Self {
-        let [delay, penalty, doubt] = [delay_ms, penalty_ms, doubt_ms].map(|ms| (ms * 10.0).round() as u16);
-        Self { delay, penalty, doubt }
+        let [delay, penalty, doubt] =
+            [delay_ms, penalty_ms, doubt_ms].map(|ms| (ms * 10.0).round() as u16);
+        Self {
+            delay,
+            penalty,
+            doubt,
+        }
     }
 
     /// Half the round trip.
@@ -107,17 +112,29 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 impl Estimate {
     /// Medians, since a busy machine adds the odd long round trip that says nothing of the link.
     pub fn add(&mut self, now: Time, sample: Sample) {
-        self.samples.drain(..self.samples.len().saturating_sub(RTT_SAMPLES - 1));
+        self.samples
+            .drain(..self.samples.len().saturating_sub(RTT_SAMPLES - 1));
         self.samples.push_back(sample);
-        let (ways, least) = (sample.ways_ms(), self.least_ways_ms.unwrap_or(sample.ways_ms()));
-        let creep_ms = if now < self.pooled_until { 0.0 } else { CREEP_MS };
+        let (ways, least) = (
+            sample.ways_ms(),
+            self.least_ways_ms.unwrap_or(sample.ways_ms()),
+        );
+        let creep_ms = if now < self.pooled_until {
+            0.0
+        } else {
+            CREEP_MS
+        };
         self.least_ways_ms = Some([0, 1].map(|way| ways[way].min(least[way] + creep_ms)));
         let mut rtt_ms = sample.rtt_ms;
         if now < self.pooled_until && !self.is_young() {
-            rtt_ms = self.rtts_ms.pop_back().map_or(rtt_ms, |before| before.min(rtt_ms));
+            rtt_ms = self
+                .rtts_ms
+                .pop_back()
+                .map_or(rtt_ms, |before| before.min(rtt_ms));
         } else {
             self.pooled_until = now + POOL;
-            self.rtts_ms.drain(..self.rtts_ms.len().saturating_sub(RTT_SAMPLES - 1));
+            self.rtts_ms
+                .drain(..self.rtts_ms.len().saturating_sub(RTT_SAMPLES - 1));
         }
         self.rtts_ms.push_back(rtt_ms);
         let middle = median(self.rtts_ms.iter().copied());
@@ -134,8 +151,11 @@ impl Estimate {
 
     /// How much longer packets have lately queued on the way out than jitter explains.
     pub fn outbound_queue_ms(&self) -> f64 {
-        let Some(least) = self.least_ways_ms else { return 0.0 };
-        let [out, back] = [0, 1].map(|way| median(self.samples.iter().map(|it| it.ways_ms()[way])) - least[way]);
+        let Some(least) = self.least_ways_ms else {
+            return 0.0;
+        };
+        let [out, back] =
+            [0, 1].map(|way| median(self.samples.iter().map(|it| it.ways_ms()[way])) - least[way]);
         // Jitter alone makes the two differ, by about as much as it adds to either.
         out - 2.0 * back
     }
@@ -143,7 +163,9 @@ impl Estimate {
     /// Whether round trips are longer than they once were, by more than jitter explains.
     pub fn is_queued(&self) -> bool {
         let slack_ms = QUEUE_MS + 4.0 * self.jitter_ms.max(self.wander_ms);
-        self.rtt_ms.zip(self.least_rtt_ms).is_some_and(|(now, least)| now > least + slack_ms)
+        self.rtt_ms
+            .zip(self.least_rtt_ms)
+            .is_some_and(|(now, least)| now > least + slack_ms)
     }
 
     pub fn add_batch(&mut self, sent: f64, lost: f64) {
@@ -156,16 +178,26 @@ impl Estimate {
             }
             self.batches.push_back((sent, lost));
         }
-        let (sent, lost) = self.batches.iter().fold((0.0, 0.0), |sum, batch| (sum.0 + batch.0, sum.1 + batch.1));
+        let (sent, lost) = self
+            .batches
+            .iter()
+            .fold((0.0, 0.0), |sum, batch| (sum.0 + batch.0, sum.1 + batch.1));
         self.loss = (lost / sent).clamp(0.0, 0.95);
         // Losses in bursts scatter more than a binomial says; the batches show by how much.
-        let scatter: f64 = self.batches.iter().map(|batch| (batch.1 - self.loss * batch.0).powi(2)).sum();
+        let scatter: f64 = self
+            .batches
+            .iter()
+            .map(|batch| (batch.1 - self.loss * batch.0).powi(2))
+            .sum();
         self.loss_error = scatter.max(self.loss * (1.0 - self.loss) * sent).sqrt() / sent;
     }
 
     /// The farthest that a recent round trip lies from their median.
     pub fn range_ms(&self) -> f64 {
-        self.rtts_ms.iter().map(|rtt| (rtt - self.rtt_ms.unwrap_or(*rtt)).abs()).fold(0.0, f64::max)
+        self.rtts_ms
+            .iter()
+            .map(|rtt| (rtt - self.rtt_ms.unwrap_or(*rtt)).abs())
+            .fold(0.0, f64::max)
     }
 
     /// Whether there are too few round trips to say how they scatter.
@@ -176,13 +208,24 @@ impl Estimate {
     /// The standard error of the delay.
     pub fn delay_error_ms(&self) -> f64 {
         // The first few come close together, so one hold-up can shift them all.
-        let spread = if self.is_rough() { 3.0 * self.range_ms() } else { self.jitter_ms };
+        let spread = if self.is_rough() {
+            3.0 * self.range_ms()
+        } else {
+            self.jitter_ms
+        };
         (spread / 2.0 * 1.25 / (self.rtts_ms.len() as f64).sqrt()).max(self.wander_ms / 2.0)
     }
 
     pub fn rating(&self) -> Option<Rating> {
-        let (rtt_ms, delay_error) = (self.rtt_ms.filter(|_| self.rtts_ms.len() >= 3)?, self.delay_error_ms());
+        let (rtt_ms, delay_error) = (
+            self.rtt_ms.filter(|_| self.rtts_ms.len() >= 3)?,
+            self.delay_error_ms(),
+        );
         let penalty_error = LOSS_MS * self.loss_error / (1.0 - self.loss);
-        Some(Rating::new(rtt_ms / 2.0, -LOSS_MS * (1.0 - self.loss).ln(), delay_error.hypot(penalty_error)))
+        Some(Rating::new(
+            rtt_ms / 2.0,
+            -LOSS_MS * (1.0 - self.loss).ln(),
+            delay_error.hypot(penalty_error),
+        ))
     }
 }

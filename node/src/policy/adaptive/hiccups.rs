@@ -18,7 +18,11 @@ pub struct Hiccups {
 
 impl Hiccups {
     pub fn on_message(&mut self, now: Time, source: NodeId) {
-        if self.followed.take_if(|(_, heard_at, _)| now - *heard_at >= OUTLIVED).is_some() {
+        if self
+            .followed
+            .take_if(|(_, heard_at, _)| now - *heard_at >= OUTLIVED)
+            .is_some()
+        {
             self.recent.0 = Default::default();
         }
         let ([this, last], ends_at) = &mut self.recent;

@@ -75,7 +75,12 @@ impl Link {
             born_at: cx.now,
             burst,
             probes_left: if burst { BURST } else { 0 },
-            probe_at: cx.now + if burst { Duration::ZERO } else { NOTE_EVERY.mul_f64(cx.rng.random_range(0.5..1.0)) },
+            probe_at: cx.now
+                + if burst {
+                    Duration::ZERO
+                } else {
+                    NOTE_EVERY.mul_f64(cx.rng.random_range(0.5..1.0))
+                },
             hiccups: Hiccups::default(),
             probe_gap: PROBE_GAP,
             heard_at: cx.now,
@@ -108,30 +113,49 @@ impl Link {
     }
 
     pub fn round_trip(&self) -> Duration {
-        self.estimate
-            .rtt_ms
-            .map_or(FIRST_ANSWER, |rtt| Duration::from_secs_f64((rtt + 4.0 * self.estimate.jitter_ms) / 1e3))
+        self.estimate.rtt_ms.map_or(FIRST_ANSWER, |rtt| {
+            Duration::from_secs_f64((rtt + 4.0 * self.estimate.jitter_ms) / 1e3)
+        })
     }
 
     /// A bound on the round trip before any is known: the whole first burst has gone unanswered for this long.
     pub fn unanswered_for(&self, now: Time) -> Option<Duration> {
-        let waiting =
-            self.burst && self.estimate.rating().is_none() && !self.is_down() && now - self.born_at < FIRST_ANSWER;
+        let waiting = self.burst
+            && self.estimate.rating().is_none()
+            && !self.is_down()
+            && now - self.born_at < FIRST_ANSWER;
         let waited = now - (self.born_at + PROBE_GAP * BURST);
-        waiting.then(|| self.estimate.rtt_ms.map_or(waited, |rtt| waited.min(Duration::from_secs_f64(rtt / 1e3))))
+        waiting.then(|| {
+            self.estimate
+                .rtt_ms
+                .map_or(waited, |rtt| waited.min(Duration::from_secs_f64(rtt / 1e3)))
+        })
     }
 
     pub fn stats(&self) -> LinkStats {
-        let rtt = self.estimate.rtt_ms.filter(|_| !self.is_down()).map(|ms| Duration::from_secs_f64(ms / 1e3));
-        let loss = if self.is_down() { 1.0 } else { 1.0 - (1.0 - self.estimate.loss).powi(2) };
-        LinkStats { rtt, jitter: Duration::from_secs_f64(self.estimate.jitter_ms / 1e3), loss }
+        let rtt = self
+            .estimate
+            .rtt_ms
+            .filter(|_| !self.is_down())
+            .map(|ms| Duration::from_secs_f64(ms / 1e3));
+        let loss = if self.is_down() {
+            1.0
+        } else {
+            1.0 - (1.0 - self.estimate.loss).powi(2)
+        };
+        LinkStats {
+            rtt,
+            jitter: Duration::from_secs_f64(self.estimate.jitter_ms / 1e3),
+            loss,
+        }
     }
 
     pub fn on_send(&mut self, now: Time, probing: bool, version_held: u8) -> Option<Note> {
         self.sent = self.sent.wrapping_add(1);
         let watching = now < self.watch_until;
-        let due =
-            self.noted.back().is_none_or(|&(count, at)| now - at >= NOTE_EVERY || self.sent.wrapping_sub(count) > 999);
+        let due = self.noted.back().is_none_or(|&(count, at)| {
+            now - at >= NOTE_EVERY || self.sent.wrapping_sub(count) > 999
+        });
         let learning = self.estimate.is_young() && self.noted.len() < FIRST_SAMPLES;
         if !(probing || due || watching || learning || self.answer_now) {
             return None;
@@ -143,12 +167,25 @@ impl Link {
         self.answer_now = false;
         if self.probes_left == 0 {
             let eager = self.estimate.is_young() || self.is_down();
-            self.probe_at =
-                now + if eager && now - self.heard_at < IDLE_PROBE { NOTE_EVERY * 6 / 5 } else { IDLE_PROBE };
+            self.probe_at = now
+                + if eager && now - self.heard_at < IDLE_PROBE {
+                    NOTE_EVERY * 6 / 5
+                } else {
+                    IDLE_PROBE
+                };
         }
         let held = |at: Time| u16::try_from((now - at).as_nanos() / HOLD_UNIT.as_nanos()).ok();
-        let echo = self.to_echo.take().and_then(|(count, at)| Some((count, held(at)?)));
-        Some(Note { count: self.sent, clock: note::clock(now), echo, hurry: watching || learning, version_held })
+        let echo = self
+            .to_echo
+            .take()
+            .and_then(|(count, at)| Some((count, held(at)?)));
+        Some(Note {
+            count: self.sent,
+            clock: note::clock(now),
+            echo,
+            hurry: watching || learning,
+            version_held,
+        })
     }
 
     /// `source` is that of a game message on its usual path.
@@ -156,7 +193,9 @@ impl Link {
         self.received += 1;
         match self.health {
             Health::New => self.health = Health::Up,
-            Health::Suspect(_) => (self.health, self.probes_left, self.probe_at) = (Health::Up, 0, now + IDLE_PROBE),
+            Health::Suspect(_) => {
+                (self.health, self.probes_left, self.probe_at) = (Health::Up, 0, now + IDLE_PROBE)
+            }
             Health::Down => {
                 if now - self.heard_at >= BRIEF {
                     self.last_count = None;
@@ -168,7 +207,9 @@ impl Link {
         self.heard_at = now;
         if let Some(source) = source {
             self.hiccups.on_message(now, source);
-            let longest = self.flow.map_or(Duration::ZERO, |(last, longest)| (now - last).max(longest.mul_f64(0.98)));
+            let longest = self.flow.map_or(Duration::ZERO, |(last, longest)| {
+                (now - last).max(longest.mul_f64(0.98))
+            });
             self.flow = Some((now, longest));
         }
     }
@@ -180,17 +221,28 @@ impl Link {
             let lag = note::clock(now).wrapping_sub(note.clock);
             let inbound_ms = lag.wrapping_sub(*self.first_lag.get_or_insert(lag)) as i16;
             let rtt_ms = millis(now - (sent_at + HOLD_UNIT * held.into()));
-            self.estimate.add(now, Sample { rtt_ms, outbound_ms: rtt_ms - f64::from(inbound_ms) });
+            self.estimate.add(
+                now,
+                Sample {
+                    rtt_ms,
+                    outbound_ms: rtt_ms - f64::from(inbound_ms),
+                },
+            );
             self.sampled_at = now;
         }
-        let sent = self.last_count.map(|last| note.count.wrapping_sub(last) as i16);
+        let sent = self
+            .last_count
+            .map(|last| note.count.wrapping_sub(last) as i16);
         if sent.is_some_and(|sent| sent <= 0) && now - self.sampled_at < IDLE_PROBE {
             return;
         }
         if let Some(sent) = sent.filter(|&sent| sent > 0) {
-            self.estimate.add_batch(sent.into(), f64::from(sent) - f64::from(self.received));
+            self.estimate
+                .add_batch(sent.into(), f64::from(sent) - f64::from(self.received));
             // Nothing was lost in the silence, so the link was only held up.
-            if matches!(self.health, Health::Returning(_)) && u32::from(sent.unsigned_abs()) <= self.received {
+            if matches!(self.health, Health::Returning(_))
+                && u32::from(sent.unsigned_abs()) <= self.received
+            {
                 self.health = Health::Returning(now);
             }
         }
@@ -201,7 +253,10 @@ impl Link {
 
     /// Checks at once a link that nothing is flowing on, which may have died unseen.
     pub fn verify(&mut self, now: Time) {
-        if self.health == Health::Up && self.flow.is_none() && now - self.heard_at > PROBE_GAP * BURST {
+        if self.health == Health::Up
+            && self.flow.is_none()
+            && now - self.heard_at > PROBE_GAP * BURST
+        {
             self.health = self.suspect(now);
         }
     }
@@ -226,7 +281,8 @@ impl Link {
     }
 
     pub fn next_deadline(&self) -> Time {
-        self.verdict_at().map_or(self.probe_at, |at| at.min(self.probe_at))
+        self.verdict_at()
+            .map_or(self.probe_at, |at| at.min(self.probe_at))
     }
 
     /// Sends the probes that are due, and says whether the link has just gone down or come back.
@@ -241,7 +297,12 @@ impl Link {
         }
         if self.probe_at <= cx.now {
             self.probes_left = self.probes_left.saturating_sub(1);
-            self.probe_at = cx.now + if self.probes_left > 0 { self.probe_gap } else { NOTE_EVERY };
+            self.probe_at = cx.now
+                + if self.probes_left > 0 {
+                    self.probe_gap
+                } else {
+                    NOTE_EVERY
+                };
             cx.send(peer, Frame::Probe(0));
         }
         was_down != self.is_down()
@@ -250,13 +311,27 @@ impl Link {
     fn suspect(&mut self, now: Time) -> Health {
         // As far as may be, enough probes that losing them all by chance is a one in 100,000 event.
         let round_trip_loss = (2.0 * self.estimate.loss).clamp(0.02, 0.7);
-        let probes = (1e-5_f64.ln() / round_trip_loss.ln()).ceil().min(MAX_PROBES) as u32;
-        let scatter_ms = if self.estimate.is_rough() { self.estimate.range_ms() } else { self.estimate.jitter_ms };
+        let probes = (1e-5_f64.ln() / round_trip_loss.ln())
+            .ceil()
+            .min(MAX_PROBES) as u32;
+        let scatter_ms = if self.estimate.is_rough() {
+            self.estimate.range_ms()
+        } else {
+            self.estimate.jitter_ms
+        };
         let hiccup_ms = millis(self.hiccups.longest).max(scatter_ms.powi(2));
         // Without loss, hiccups are delay, whose tail is the heavier the longer they are.
-        let patience_ms = hiccup_ms * (3.0 + if self.estimate.loss < 0.005 { hiccup_ms / 15.0 } else { 0.0 });
-        let patience = Duration::from_secs_f64(patience_ms / 1e3).clamp(PROBE_GAP * (probes + 1), MAX_PATIENCE);
-        (self.probes_left, self.probe_at, self.probe_gap, self.flow) = (probes, now, patience / (probes + 1), None);
+        let patience_ms = hiccup_ms
+            * (3.0
+                + if self.estimate.loss < 0.005 {
+                    hiccup_ms / 15.0
+                } else {
+                    0.0
+                });
+        let patience = Duration::from_secs_f64(patience_ms / 1e3)
+            .clamp(PROBE_GAP * (probes + 1), MAX_PATIENCE);
+        (self.probes_left, self.probe_at, self.probe_gap, self.flow) =
+            (probes, now, patience / (probes + 1), None);
         Health::Suspect(now + patience + self.round_trip())
     }
 }

@@ -56,7 +56,10 @@ pub struct Adaptive {
 
 impl Adaptive {
     pub fn new(deadline: Duration) -> Self {
-        Self { repairs: Repairs::new(deadline), ..Self::default() }
+        Self {
+            repairs: Repairs::new(deadline),
+            ..Self::default()
+        }
     }
 
     fn wake_by(&mut self, at: Option<Time>) {
@@ -71,19 +74,34 @@ impl Adaptive {
     fn think(&mut self, cx: &mut Context) {
         self.courier.weak = self.links.select(|link| link.is_weak(cx.now));
         self.courier.silent = self.links.select(|link| link.is_unheard(cx.now));
-        let refusing = self.overload.judge(cx.now, cx.me, &self.links, &self.adverts);
-        self.think_at = self.adverts.publish(cx, &mut self.courier, &self.links, refusing);
-        let unanswered = self.links.iter().any(|(_, link)| link.unanswered_for(cx.now).is_some());
+        let refusing = self
+            .overload
+            .judge(cx.now, cx.me, &self.links, &self.adverts);
+        self.think_at = self
+            .adverts
+            .publish(cx, &mut self.courier, &self.links, refusing);
+        let unanswered = self
+            .links
+            .iter()
+            .any(|(_, link)| link.unanswered_for(cx.now).is_some());
         if unanswered {
             self.think_soon(cx);
         }
         if self.adverts.take_news() || unanswered || self.router.is_due(cx.now) {
-            let view = View { now: cx.now, me: cx.me, links: &self.links, adverts: &self.adverts };
+            let view = View {
+                now: cx.now,
+                me: cx.me,
+                links: &self.links,
+                adverts: &self.adverts,
+            };
             let first_hops = self.router.first_hops(cx.peers);
             let moved = self.router.review(&view, cx.peers);
             self.copies.review(&view, self.router.first_hops(cx.peers));
             for peer in self.router.first_hops(cx.peers) - first_hops {
-                self.links.get_mut(peer).into_iter().for_each(|link| link.verify(cx.now));
+                self.links
+                    .get_mut(peer)
+                    .into_iter()
+                    .for_each(|link| link.verify(cx.now));
                 self.wake_by(Some(cx.now));
             }
             // Those who could not be reached get the latest message now, not a tick later.
@@ -93,7 +111,12 @@ impl Adaptive {
         }
     }
 
-    fn on_control(&mut self, cx: &mut Context, origin: NodeId, body: &[u8]) -> Result<(), Malformed> {
+    fn on_control(
+        &mut self,
+        cx: &mut Context,
+        origin: NodeId,
+        body: &[u8],
+    ) -> Result<(), Malformed> {
         match wire::unpack(body)? {
             Control::Advert(advert) => {
                 self.adverts.on_advert(origin, advert);
@@ -109,17 +132,33 @@ impl Policy for Adaptive {
     fn send(&mut self, cx: &mut Context, seq: Seq, payload: &[u8]) {
         self.repairs.keep(cx.now, cx.me, seq, payload);
         cx.multicast(&mut self.router.routes, seq, payload);
-        let copy = Frame::Message(Routed { repair: true, ..Routed::direct(seq, payload) });
-        self.copies.receivers().iter().for_each(|peer| cx.send(peer, copy));
+        let copy = Frame::Message(Routed {
+            repair: true,
+            ..Routed::direct(seq, payload)
+        });
+        self.copies
+            .receivers()
+            .iter()
+            .for_each(|peer| cx.send(peer, copy));
     }
 
     fn start(&mut self, cx: &mut Context) {
         self.started = true;
-        cx.peers.iter().for_each(|peer| self.on_member_change(cx, peer));
+        cx.peers
+            .iter()
+            .for_each(|peer| self.on_member_change(cx, peer));
     }
 
-    fn on_frame(&mut self, cx: &mut Context, sender: NodeId, frame: Frame, fresh: bool) -> Result<(), Malformed> {
-        let Some(link) = self.links.get_mut(sender) else { return Ok(()) };
+    fn on_frame(
+        &mut self,
+        cx: &mut Context,
+        sender: NodeId,
+        frame: Frame,
+        fresh: bool,
+    ) -> Result<(), Malformed> {
+        let Some(link) = self.links.get_mut(sender) else {
+            return Ok(());
+        };
         let source = match frame {
             Frame::Message(message) if !message.repair => Some(message.source(sender)),
             _ => None,
@@ -130,7 +169,8 @@ impl Policy for Adaptive {
         match frame {
             Frame::Message(message) => {
                 if message.onward != Onward::NOBODY && !message.repair {
-                    self.overload.on_relayed(cx.now, message.source(sender), &mut self.links);
+                    self.overload
+                        .on_relayed(cx.now, message.source(sender), &mut self.links);
                 }
                 if fresh {
                     let due = self.repairs.on_message(cx.now, sender, message);
@@ -149,15 +189,24 @@ impl Policy for Adaptive {
     }
 
     fn note_for(&mut self, now: Time, peer: NodeId, datagram: &[u8]) -> Option<Vec<u8>> {
-        let probing = matches!(Frame::decode(datagram, false), Ok(Frame::Probe(_) | Frame::Echo(_)));
-        Some(self.links.get_mut(peer)?.on_send(now, probing, self.adverts.version_of(peer))?.encode())
+        let probing = matches!(
+            Frame::decode(datagram, false),
+            Ok(Frame::Probe(_) | Frame::Echo(_))
+        );
+        Some(
+            self.links
+                .get_mut(peer)?
+                .on_send(now, probing, self.adverts.version_of(peer))?
+                .encode(),
+        )
     }
 
     fn on_note(&mut self, cx: &mut Context, sender: NodeId, note: &[u8]) -> Result<(), Malformed> {
         let note = Note::decode(note)?;
         if let Some(link) = self.links.get_mut(sender) {
             link.on_note(cx.now, note);
-            self.adverts.on_version_held(cx, sender, note.version_held, link.round_trip());
+            self.adverts
+                .on_version_held(cx, sender, note.version_held, link.round_trip());
             let due = link.next_deadline();
             self.wake_by(Some(due));
             self.think_soon(cx);
@@ -173,7 +222,12 @@ impl Policy for Adaptive {
                 }
                 self.wake_at = Time::earliest([self.wake_at, Some(link.next_deadline())]);
             }
-            let view = View { now: cx.now, me: cx.me, links: &self.links, adverts: &self.adverts };
+            let view = View {
+                now: cx.now,
+                me: cx.me,
+                links: &self.links,
+                adverts: &self.adverts,
+            };
             let due = self.repairs.poll(cx, &view);
             self.wake_by(due);
         }

@@ -26,13 +26,25 @@ impl Note {
     pub fn encode(self) -> Vec<u8> {
         let (echoed, held) = self.echo.unwrap_or((0, u16::MAX));
         let words = [self.count, self.clock, echoed, held].map(u16::to_be_bytes);
-        [words.as_flattened(), &[self.version_held << 1 | u8::from(self.hurry)]].concat()
+        [
+            words.as_flattened(),
+            &[self.version_held << 1 | u8::from(self.hurry)],
+        ]
+        .concat()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        let (&[count, clock, echoed, held], &[last]) = bytes.as_chunks() else { return Err(Malformed) };
+        let (&[count, clock, echoed, held], &[last]) = bytes.as_chunks() else {
+            return Err(Malformed);
+        };
         let [count, clock, echoed, held] = [count, clock, echoed, held].map(u16::from_be_bytes);
         let echo = (held != u16::MAX).then_some((echoed, held));
-        Ok(Self { count, clock, echo, hurry: last & 1 == 1, version_held: last >> 1 })
+        Ok(Self {
+            count,
+            clock,
+            echo,
+            hurry: last & 1 == 1,
+            version_held: last >> 1,
+        })
     }
 }

@@ -45,10 +45,12 @@ impl Stream {
     /// When the next message is overdue, for a steady source on a path that has been losing.
     fn overdue_at(&self) -> Option<Time> {
         let steady = self.period_ms > 0.0 && self.wobble_ms < self.period_ms / 4.0;
-        let wary =
-            self.lost_at.is_some_and(|at| self.last.1 - at < WARY) && self.front.since(self.last.0) < KEPT as i16;
-        (steady && wary)
-            .then(|| self.expected_at(self.front.plus(1)) + Duration::from_secs_f64(0.002 + self.wobble_ms * 3e-3))
+        let wary = self.lost_at.is_some_and(|at| self.last.1 - at < WARY)
+            && self.front.since(self.last.0) < KEPT as i16;
+        (steady && wary).then(|| {
+            self.expected_at(self.front.plus(1))
+                + Duration::from_secs_f64(0.002 + self.wobble_ms * 3e-3)
+        })
     }
 
     fn miss_next(&mut self, now: Time) {
@@ -62,7 +64,11 @@ impl Stream {
     }
 
     fn next_deadline(&self) -> Option<Time> {
-        self.missing.iter().map(|missing| missing.ask_at).chain(self.overdue_at()).min()
+        self.missing
+            .iter()
+            .map(|missing| missing.ask_at)
+            .chain(self.overdue_at())
+            .min()
     }
 }
 
@@ -75,7 +81,10 @@ pub struct Repairs {
 
 impl Repairs {
     pub fn new(deadline: Duration) -> Self {
-        Self { deadline_ms: millis(deadline), ..Self::default() }
+        Self {
+            deadline_ms: millis(deadline),
+            ..Self::default()
+        }
     }
 
     pub fn forget(&mut self, member: NodeId) {
@@ -85,8 +94,11 @@ impl Repairs {
 
     pub fn keep(&mut self, now: Time, source: NodeId, seq: Seq, payload: &[u8]) {
         let kept = self.kept.slot(source).get_or_insert_default();
-        let mut buffer =
-            if kept.len() == KEPT { kept.pop_front().map(|old| old.2).unwrap_or_default() } else { Vec::new() };
+        let mut buffer = if kept.len() == KEPT {
+            kept.pop_front().map(|old| old.2).unwrap_or_default()
+        } else {
+            Vec::new()
+        };
         payload.clone_into(&mut buffer);
         kept.push_back((seq, now, buffer));
     }
@@ -98,9 +110,20 @@ impl Repairs {
     }
 
     pub fn on_request(&self, cx: &mut Context, asker: NodeId, source: NodeId, seq: Seq) {
-        if let Some((_, _, payload)) = self.kept.get(source).and_then(|kept| kept.iter().find(|kept| kept.0 == seq)) {
+        if let Some((_, _, payload)) = self
+            .kept
+            .get(source)
+            .and_then(|kept| kept.iter().find(|kept| kept.0 == seq))
+        {
             let trail: &[u8] = if source == cx.me { &[] } else { &[source.0] };
-            cx.send(asker, Frame::Message(Routed { trail, repair: true, ..Routed::direct(seq, payload) }));
+            cx.send(
+                asker,
+                Frame::Message(Routed {
+                    trail,
+                    repair: true,
+                    ..Routed::direct(seq, payload)
+                }),
+            );
         }
     }
 
@@ -124,7 +147,12 @@ impl Repairs {
         }
         if !message.repair && step != 0 && !(-(KEPT as i16)..0).contains(&step) {
             let gap_ms = millis(now - stream.last.1) / f64::from(step.max(1));
-            let hops = message.trail.iter().map(|&id| NodeId(id)).chain([sender]).collect();
+            let hops = message
+                .trail
+                .iter()
+                .map(|&id| NodeId(id))
+                .chain([sender])
+                .collect();
             if stream.period_ms == 0.0 {
                 stream.period_ms = gap_ms;
             } else if hops == stream.hops {
@@ -154,9 +182,17 @@ impl Repairs {
             if stream.missing.iter().all(|missing| cx.now < missing.ask_at) {
                 continue;
             }
-            let hops = stream.hops.iter().zip(stream.hops.iter().skip(1).chain([&cx.me]));
-            let delay =
-                |(&from, &to)| if let Known::Rated(rating) = view.link(from, to) { rating.delay_ms() } else { 0.0 };
+            let hops = stream
+                .hops
+                .iter()
+                .zip(stream.hops.iter().skip(1).chain([&cx.me]));
+            let delay = |(&from, &to)| {
+                if let Known::Rated(rating) = view.link(from, to) {
+                    rating.delay_ms()
+                } else {
+                    0.0
+                }
+            };
             let usual_ms: f64 = hops.map(delay).sum();
             let helpers = helpers(view, source, stream.hops.last().copied());
             stream.missing.retain_mut(|missing| {
@@ -164,15 +200,29 @@ impl Repairs {
                     return true;
                 }
                 let spare_ms = self.deadline_ms - usual_ms - millis(cx.now - missing.expected_at);
-                let in_time: Vec<_> = helpers.iter().filter(|helper| helper.rtt_ms < spare_ms).collect();
-                let Some(helper) = in_time.get(missing.asks as usize % in_time.len().max(1)) else { return false };
-                cx.send_control(helper.id, &Control::Again { source, seq: missing.seq });
+                let in_time: Vec<_> = helpers
+                    .iter()
+                    .filter(|helper| helper.rtt_ms < spare_ms)
+                    .collect();
+                let Some(helper) = in_time.get(missing.asks as usize % in_time.len().max(1)) else {
+                    return false;
+                };
+                cx.send_control(
+                    helper.id,
+                    &Control::Again {
+                        source,
+                        seq: missing.seq,
+                    },
+                );
                 missing.asks += 1;
                 missing.ask_at = cx.now + Duration::from_secs_f64(0.003 + helper.rtt_ms * 1.2e-3);
                 missing.asks < MAX_ASKS
             });
         }
-        self.streams.iter().filter_map(|(_, stream)| stream.next_deadline()).min()
+        self.streams
+            .iter()
+            .filter_map(|(_, stream)| stream.next_deadline())
+            .min()
     }
 }
 
@@ -191,7 +241,11 @@ fn helpers(view: &View, source: NodeId, upstream: Option<NodeId>) -> Vec<Helper>
             Known::Rated(rating) => rating.cost_ms(),
             _ => return None,
         };
-        Some(Helper { id, rtt_ms: own.delay_ms() * 2.0, cost_ms: from_source_ms + own.cost_ms() * 2.0 })
+        Some(Helper {
+            id,
+            rtt_ms: own.delay_ms() * 2.0,
+            cost_ms: from_source_ms + own.cost_ms() * 2.0,
+        })
     };
     let mut helpers: Vec<_> = view.links.iter().filter_map(rate).collect();
     helpers.sort_by(|a, b| a.cost_ms.total_cmp(&b.cost_ms));

@@ -29,9 +29,18 @@ pub struct Score {
 
 impl Score {
     pub(super) fn of(report: &Report) -> Self {
-        let rtts = || report.links.iter().map(|(_, link)| link.rtt_ms().unwrap_or(UNREACHABLE_MS));
+        let rtts = || {
+            report
+                .links
+                .iter()
+                .map(|(_, link)| link.rtt_ms().unwrap_or(UNREACHABLE_MS))
+        };
         let mean_ms = (rtts().sum::<f64>() / rtts().count().max(1) as f64).round() as u16;
-        Self { power: Reverse(report.power), mean_ms, highest_ms: rtts().fold(0.0, f64::max).round() as u16 }
+        Self {
+            power: Reverse(report.power),
+            mean_ms,
+            highest_ms: rtts().fold(0.0, f64::max).round() as u16,
+        }
     }
 }
 
@@ -44,7 +53,10 @@ struct Claim {
 
 impl Claim {
     fn fixed() -> Self {
-        Self { voters: Reverse(u8::MAX), score: Score::default() }
+        Self {
+            voters: Reverse(u8::MAX),
+            score: Score::default(),
+        }
     }
 }
 
@@ -87,11 +99,23 @@ pub struct Hierarchy {
 impl Hierarchy {
     pub(super) fn new(rule: Election, pace: Pace) -> Self {
         let (standing, ballots) = (Standing::Measuring, PerNode::default());
-        Self { rule, pace, standing, masters: Vec::new(), changed: false, score: None, ballots }
+        Self {
+            rule,
+            pace,
+            standing,
+            masters: Vec::new(),
+            changed: false,
+            score: None,
+            ballots,
+        }
     }
 
     pub fn power(&self) -> u8 {
-        if let Election::Power(power) = self.rule { power } else { 0 }
+        if let Election::Power(power) = self.rule {
+            power
+        } else {
+            0
+        }
     }
 
     pub fn masters(&self) -> &[NodeId] {
@@ -104,7 +128,10 @@ impl Hierarchy {
     }
 
     fn set_masters(&mut self, cx: &mut Context, masters: Vec<NodeId>) {
-        if let Some(&root) = masters.first().filter(|&root| self.masters.first() != Some(root)) {
+        if let Some(&root) = masters
+            .first()
+            .filter(|&root| self.masters.first() != Some(root))
+        {
             cx.emit(Event::Master(root));
         }
         self.changed |= masters != self.masters;
@@ -112,11 +139,20 @@ impl Hierarchy {
     }
 
     pub fn start(&mut self, cx: &mut Context) {
-        let Election::Fixed(root) = self.rule else { return };
+        let Election::Fixed(root) = self.rule else {
+            return;
+        };
         let (claim, alive_at) = (Claim::fixed(), cx.now + self.pace.round);
         self.standing = match root == cx.me {
-            true => Standing::Leading { claim, alive_at, appointed_at: cx.now },
-            false => Standing::Following { claim, expires_at: alive_at + self.pace.round * MISSED_ALIVES },
+            true => Standing::Leading {
+                claim,
+                alive_at,
+                appointed_at: cx.now,
+            },
+            false => Standing::Following {
+                claim,
+                expires_at: alive_at + self.pace.round * MISSED_ALIVES,
+            },
         };
         self.set_masters(cx, vec![root]);
     }
@@ -131,7 +167,11 @@ impl Hierarchy {
     fn campaign(&mut self, cx: &mut Context) {
         let lost_root = self.masters.first().copied();
         self.standing = match self.score {
-            Some(_) => Standing::Campaigning { decide_at: cx.now + self.pace.grace, ballot_at: cx.now, lost_root },
+            Some(_) => Standing::Campaigning {
+                decide_at: cx.now + self.pace.grace,
+                ballot_at: cx.now,
+                lost_root,
+            },
             None => Standing::Measuring,
         };
         self.set_masters(cx, Vec::new());
@@ -164,12 +204,26 @@ impl Hierarchy {
 
     fn send_alive(&self, cx: &mut Context, courier: &mut Courier, to: NodeSet) {
         if let Standing::Leading { claim, .. } = self.standing {
-            courier.send(cx, to, &Control::Alive(Alive { claim, deputies: self.masters[1..].to_vec() }));
+            courier.send(
+                cx,
+                to,
+                &Control::Alive(Alive {
+                    claim,
+                    deputies: self.masters[1..].to_vec(),
+                }),
+            );
         }
     }
 
     fn count_ballots(&mut self, cx: &mut Context, courier: &mut Courier) {
-        let (Standing::Campaigning { decide_at, ballot_at, lost_root }, Some(score)) = (&mut self.standing, self.score)
+        let (
+            Standing::Campaigning {
+                decide_at,
+                ballot_at,
+                lost_root,
+            },
+            Some(score),
+        ) = (&mut self.standing, self.score)
         else {
             return;
         };
@@ -177,32 +231,71 @@ impl Hierarchy {
             *ballot_at = cx.now + self.pace.grace / 2;
             courier.send(cx, cx.peers, &Control::Ballot(score));
         }
-        let voters = self.ballots.select(|&(_, at)| cx.now - at <= self.pace.grace * 2) & cx.peers;
-        if cx.now < *decide_at && (cx.peers - voters).iter().any(|absent| Some(absent) != *lost_root) {
+        let voters = self
+            .ballots
+            .select(|&(_, at)| cx.now - at <= self.pace.grace * 2)
+            & cx.peers;
+        if cx.now < *decide_at
+            && (cx.peers - voters)
+                .iter()
+                .any(|absent| Some(absent) != *lost_root)
+        {
             return;
         }
-        let ballots = self.ballots.iter().filter(|(id, _)| voters.contains(*id)).map(|(id, &(score, _))| (score, id));
+        let ballots = self
+            .ballots
+            .iter()
+            .filter(|(id, _)| voters.contains(*id))
+            .map(|(id, &(score, _))| (score, id));
         let mut ranking: Vec<_> = ballots.chain([(score, cx.me)]).collect();
         ranking.sort();
         if ranking[0].1 == cx.me {
-            let claim = Claim { voters: Reverse(ranking.len() as u8), score };
-            self.standing = Standing::Leading { claim, alive_at: cx.now, appointed_at: cx.now };
-            self.set_masters(cx, ranking.iter().take(master_count(ranking.len())).map(|&(_, id)| id).collect());
+            let claim = Claim {
+                voters: Reverse(ranking.len() as u8),
+                score,
+            };
+            self.standing = Standing::Leading {
+                claim,
+                alive_at: cx.now,
+                appointed_at: cx.now,
+            };
+            self.set_masters(
+                cx,
+                ranking
+                    .iter()
+                    .take(master_count(ranking.len()))
+                    .map(|&(_, id)| id)
+                    .collect(),
+            );
         }
     }
 
     /// A master's reports are its alive packets to the root.
     fn replace_silent_masters(&mut self, cx: &mut Context, table: &Master) {
-        let Standing::Leading { claim, alive_at, appointed_at } = &mut self.standing else { return };
+        let Standing::Leading {
+            claim,
+            alive_at,
+            appointed_at,
+        } = &mut self.standing
+        else {
+            return;
+        };
         let patience = self.pace.round * 2 + self.pace.grace;
         if *claim == Claim::fixed() || cx.now - *appointed_at < patience {
             return;
         }
         let living = table.heard_within(cx.now, patience).with(cx.me);
-        let mut masters: Vec<_> = self.masters.iter().copied().filter(|&id| living.contains(id)).collect();
+        let mut masters: Vec<_> = self
+            .masters
+            .iter()
+            .copied()
+            .filter(|&id| living.contains(id))
+            .collect();
         let wanted = master_count(living.len());
         if masters.len() < wanted {
-            let mut ranking: Vec<_> = (living - masters.iter().copied().collect()).iter().collect();
+            let mut ranking: Vec<_> = (living - masters.iter().copied().collect())
+                .iter()
+                .collect();
             ranking.sort_by_cached_key(|&id| table.score(id));
             masters.extend(ranking.into_iter().take(wanted - masters.len()));
         }
@@ -212,7 +305,13 @@ impl Hierarchy {
         }
     }
 
-    pub fn on_ballot(&mut self, cx: &mut Context, courier: &mut Courier, voter: NodeId, score: Score) {
+    pub fn on_ballot(
+        &mut self,
+        cx: &mut Context,
+        courier: &mut Courier,
+        voter: NodeId,
+        score: Score,
+    ) {
         self.ballots.insert(voter, (score, cx.now));
         self.send_alive(cx, courier, NodeSet::only(voter));
     }
@@ -225,8 +324,10 @@ impl Hierarchy {
         {
             return;
         }
-        self.standing =
-            Standing::Following { claim: alive.claim, expires_at: cx.now + self.pace.round * MISSED_ALIVES };
+        self.standing = Standing::Following {
+            claim: alive.claim,
+            expires_at: cx.now + self.pace.round * MISSED_ALIVES,
+        };
         self.set_masters(cx, [root].into_iter().chain(alive.deputies).collect());
     }
 

@@ -38,11 +38,25 @@ pub struct Master {
 impl Master {
     pub(super) fn new(profile: Profile, pace: Pace) -> Self {
         let (sources, reported, expected) = Default::default();
-        Self { profile, pace, place: 0, masters: 1, sources, reported, expected, decide_at: None, repeat_at: None }
+        Self {
+            profile,
+            pace,
+            place: 0,
+            masters: 1,
+            sources,
+            reported,
+            expected,
+            decide_at: None,
+            repeat_at: None,
+        }
     }
 
     pub fn sharing(self, place: usize, masters: usize) -> Self {
-        Self { place, masters, ..self }
+        Self {
+            place,
+            masters,
+            ..self
+        }
     }
 
     pub fn heard_within(&self, now: Time, span: Duration) -> NodeSet {
@@ -50,7 +64,9 @@ impl Master {
     }
 
     pub fn score(&self, member: NodeId) -> Option<Score> {
-        self.sources.get(member).map(|source| Score::of(&source.report))
+        self.sources
+            .get(member)
+            .map(|source| Score::of(&source.report))
     }
 
     pub fn forget(&mut self, member: NodeId) {
@@ -65,22 +81,38 @@ impl Master {
         let (mut moving_until, mut repeat_order_at) = (PerNode::default(), None);
         if let Some(known) = self.sources.get_mut(from) {
             let behind = known.report.window.wrapping_sub(report.window);
-            if (1..=ROUNDS_KEPT as u8).contains(&behind) || (behind == 0 && self.reported.contains(from)) {
+            if (1..=ROUNDS_KEPT as u8).contains(&behind)
+                || (behind == 0 && self.reported.contains(from))
+            {
                 return;
             }
             moving_until = std::mem::take(&mut known.moving_until);
             if report.revision < known.report.revision {
-                (report.revision, report.tree) = (known.report.revision, std::mem::take(&mut known.report.tree));
+                (report.revision, report.tree) = (
+                    known.report.revision,
+                    std::mem::take(&mut known.report.tree),
+                );
                 repeat_order_at = known.repeat_order_at;
             }
         }
         let limit = Thresholds::of(self.profile).jitter_ms;
-        for moving in report.links.select(|link| self.profile == Profile::Wireless && link.jitter_ms() >= limit) {
+        for moving in report
+            .links
+            .select(|link| self.profile == Profile::Wireless && link.jitter_ms() >= limit)
+        {
             moving_until.insert(moving, cx.now + self.pace.round * ROUNDS_KEPT);
         }
         self.reported.insert(from);
         self.expected = self.expected | report.links.select(|link| link.rtt_ms().is_some());
-        self.sources.insert(from, Source { report, heard_at: cx.now, moving_until, repeat_order_at });
+        self.sources.insert(
+            from,
+            Source {
+                report,
+                heard_at: cx.now,
+                moving_until,
+                repeat_order_at,
+            },
+        );
         let decide_at = self.decide_at.get_or_insert(cx.now + self.pace.grace);
         if ((self.expected & cx.peers.with(cx.me)) - self.reported).is_empty() {
             *decide_at = cx.now;
@@ -88,7 +120,11 @@ impl Master {
     }
 
     pub fn on_obeyed(&mut self, from: NodeId, revision: u32) {
-        if let Some(source) = self.sources.get_mut(from).filter(|source| source.report.revision == revision) {
+        if let Some(source) = self
+            .sources
+            .get_mut(from)
+            .filter(|source| source.report.revision == revision)
+        {
             source.repeat_order_at = None;
         }
     }
@@ -104,10 +140,16 @@ impl Master {
             self.decide(cx, living);
         }
         // A silent source may never have got its order, so on its return it is taken at its word.
-        (self.sources.select(|_| true) - living).iter().for_each(|silent| self.forget(silent));
+        (self.sources.select(|_| true) - living)
+            .iter()
+            .for_each(|silent| self.forget(silent));
         let mut own = None;
         for (id, source) in self.sources.iter_mut() {
-            if source.repeat_order_at.take_if(|due| *due <= cx.now).is_none() {
+            if source
+                .repeat_order_at
+                .take_if(|due| *due <= cx.now)
+                .is_none()
+            {
                 continue;
             }
             let (revision, tree) = (source.report.revision, source.report.tree.clone());
@@ -115,12 +157,22 @@ impl Master {
                 own = Some((revision, tree));
             } else {
                 courier.send(cx, NodeSet::only(id), &Control::Order { revision, tree });
-                let rtt_ms = source.report.links.get(cx.me).and_then(|link| link.rtt_ms()).unwrap_or(0.0);
+                let rtt_ms = source
+                    .report
+                    .links
+                    .get(cx.me)
+                    .and_then(|link| link.rtt_ms())
+                    .unwrap_or(0.0);
                 let answered_by = Duration::from_secs_f64(rtt_ms * 1.5e-3);
-                source.repeat_order_at = Some(cx.now + answered_by.clamp(ORDER_REPEAT, ORDER_REPEAT * 10));
+                source.repeat_order_at =
+                    Some(cx.now + answered_by.clamp(ORDER_REPEAT, ORDER_REPEAT * 10));
             }
         }
-        self.repeat_at = self.sources.iter().filter_map(|(_, source)| source.repeat_order_at).min();
+        self.repeat_at = self
+            .sources
+            .iter()
+            .filter_map(|(_, source)| source.repeat_order_at)
+            .min();
         own
     }
 
@@ -128,7 +180,13 @@ impl Master {
         let members = cx.peers.with(cx.me);
         let end = |at: NodeId, to| {
             let source = self.sources.get(at).filter(|_| living.contains(at))?;
-            Some((*source.report.links.get(to)?, source.moving_until.get(to).is_some_and(|&until| cx.now < until)))
+            Some((
+                *source.report.links.get(to)?,
+                source
+                    .moving_until
+                    .get(to)
+                    .is_some_and(|&until| cx.now < until),
+            ))
         };
         let graph = Graph::new(members, Thresholds::of(self.profile), end);
         for (id, source) in self.sources.iter_mut() {
@@ -137,7 +195,8 @@ impl Master {
             }
             let tree = graph.improve(id, &source.report.tree);
             if tree != source.report.tree {
-                (source.report.tree, source.report.revision) = (tree, source.report.revision.saturating_add(1));
+                (source.report.tree, source.report.revision) =
+                    (tree, source.report.revision.saturating_add(1));
                 source.repeat_order_at = Some(cx.now);
                 cx.emit(Event::Ordered(id));
             }

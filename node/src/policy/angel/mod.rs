@@ -65,7 +65,10 @@ pub struct Angel {
 
 impl Angel {
     pub fn new(config: AngelConfig) -> Self {
-        let pace = Pace { round: config.probe_interval * WINDOW, grace: config.probe_interval + config.probe_timeout };
+        let pace = Pace {
+            round: config.probe_interval * WINDOW,
+            grace: config.probe_interval + config.probe_timeout,
+        };
         let hierarchy = Hierarchy::new(config.election, pace);
         Self {
             pace,
@@ -73,7 +76,10 @@ impl Angel {
             courier: Courier::default(),
             master: None,
             routes: Routes::default(),
-            report: Report { power: hierarchy.power(), ..Report::default() },
+            report: Report {
+                power: hierarchy.power(),
+                ..Report::default()
+            },
             hierarchy,
             state: None,
             replicate_at: None,
@@ -96,7 +102,8 @@ impl Angel {
             return;
         }
         let masters = self.hierarchy.masters().iter().copied().collect();
-        self.courier.send(cx, masters, &Control::Report(self.report.clone()));
+        self.courier
+            .send(cx, masters, &Control::Report(self.report.clone()));
         if let Some(master) = &mut self.master {
             master.on_report(cx, cx.me, self.report.clone());
         }
@@ -104,14 +111,25 @@ impl Angel {
 
     /// Takes up or lays down a master's work as the hierarchy changes, and does what of it is due.
     fn follow_hierarchy(&mut self, cx: &mut Context) {
-        self.hierarchy.poll(cx, &mut self.courier, self.master.as_ref());
+        self.hierarchy
+            .poll(cx, &mut self.courier, self.master.as_ref());
         if self.hierarchy.take_change() {
             let masters = self.hierarchy.masters();
-            let master = self.master.take().unwrap_or_else(|| Master::new(self.config.profile, self.pace));
-            self.master = masters.iter().position(|&id| id == cx.me).map(|place| master.sharing(place, masters.len()));
+            let master = self
+                .master
+                .take()
+                .unwrap_or_else(|| Master::new(self.config.profile, self.pace));
+            self.master = masters
+                .iter()
+                .position(|&id| id == cx.me)
+                .map(|place| master.sharing(place, masters.len()));
             self.send_report(cx);
         }
-        if let Some((revision, tree)) = self.master.as_mut().and_then(|master| master.poll(cx, &mut self.courier)) {
+        if let Some((revision, tree)) = self
+            .master
+            .as_mut()
+            .and_then(|master| master.poll(cx, &mut self.courier))
+        {
             self.obey(revision, tree);
         }
     }
@@ -123,7 +141,12 @@ impl Angel {
         }
     }
 
-    fn on_control(&mut self, cx: &mut Context, origin: NodeId, body: &[u8]) -> Result<(), Malformed> {
+    fn on_control(
+        &mut self,
+        cx: &mut Context,
+        origin: NodeId,
+        body: &[u8],
+    ) -> Result<(), Malformed> {
         match wire::unpack(body)? {
             Control::Report(report) => {
                 if let Some(master) = &mut self.master {
@@ -132,12 +155,17 @@ impl Angel {
             }
             Control::Order { revision, tree } => {
                 self.obey(revision, tree);
-                self.courier.send(cx, NodeSet::only(origin), &Control::Obeyed { revision });
+                self.courier
+                    .send(cx, NodeSet::only(origin), &Control::Obeyed { revision });
             }
-            Control::Obeyed { revision } => {
-                self.master.iter_mut().for_each(|master| master.on_obeyed(origin, revision))
+            Control::Obeyed { revision } => self
+                .master
+                .iter_mut()
+                .for_each(|master| master.on_obeyed(origin, revision)),
+            Control::Ballot(score) => {
+                self.hierarchy
+                    .on_ballot(cx, &mut self.courier, origin, score)
             }
-            Control::Ballot(score) => self.hierarchy.on_ballot(cx, &mut self.courier, origin, score),
             Control::Alive(alive) => self.hierarchy.on_alive(cx, origin, alive),
             Control::State { serial, state } => {
                 let seen = self.state_seen.slot(origin).get_or_insert(0);
@@ -152,14 +180,28 @@ impl Angel {
     }
 
     fn replicate(&mut self, cx: &mut Context) {
-        let Some((due, period)) = self.replicate_at.zip(self.config.replication).filter(|(due, _)| *due <= cx.now)
+        let Some((due, period)) = self
+            .replicate_at
+            .zip(self.config.replication)
+            .filter(|(due, _)| *due <= cx.now)
         else {
             return;
         };
         self.replicate_at = Some(due.next_after(cx.now, period));
-        if let Some(state) = self.state.clone().filter(|_| self.hierarchy.masters().first() == Some(&cx.me)) {
+        if let Some(state) = self
+            .state
+            .clone()
+            .filter(|_| self.hierarchy.masters().first() == Some(&cx.me))
+        {
             self.state_sent += 1;
-            self.courier.send(cx, cx.peers, &Control::State { serial: self.state_sent, state });
+            self.courier.send(
+                cx,
+                cx.peers,
+                &Control::State {
+                    serial: self.state_sent,
+                    state,
+                },
+            );
         }
     }
 }
@@ -171,13 +213,20 @@ impl Policy for Angel {
 
     fn start(&mut self, cx: &mut Context) {
         // Real machines never start in step.
-        self.prober.start(cx.now + self.config.probe_interval.mul_f64(cx.rng.random()));
+        self.prober
+            .start(cx.now + self.config.probe_interval.mul_f64(cx.rng.random()));
         self.replicate_at = self.config.replication.map(|period| cx.now + period);
         self.hierarchy.start(cx);
         self.follow_hierarchy(cx);
     }
 
-    fn on_frame(&mut self, cx: &mut Context, sender: NodeId, frame: Frame, _: bool) -> Result<(), Malformed> {
+    fn on_frame(
+        &mut self,
+        cx: &mut Context,
+        sender: NodeId,
+        frame: Frame,
+        _: bool,
+    ) -> Result<(), Malformed> {
         match frame {
             Frame::Echo(serial) => self.prober.on_echo(cx.now, sender, serial),
             Frame::Control(body) => self.on_control(cx, sender, body)?,
@@ -201,14 +250,21 @@ impl Policy for Angel {
 
     fn next_deadline(&self) -> Option<Time> {
         let master = self.master.as_ref().and_then(Master::next_deadline);
-        Time::earliest([self.prober.next_deadline(), self.hierarchy.next_deadline(), master, self.replicate_at])
+        Time::earliest([
+            self.prober.next_deadline(),
+            self.hierarchy.next_deadline(),
+            master,
+            self.replicate_at,
+        ])
     }
 
     fn on_member_change(&mut self, cx: &mut Context, member: NodeId) {
         self.courier.forget(member);
         self.state_seen.remove(member);
         self.hierarchy.forget(cx, member);
-        self.master.iter_mut().for_each(|master| master.forget(member));
+        self.master
+            .iter_mut()
+            .for_each(|master| master.forget(member));
     }
 
     fn set_state(&mut self, state: &[u8]) {

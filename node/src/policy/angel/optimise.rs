@@ -17,8 +17,16 @@ pub struct Thresholds {
 impl Thresholds {
     pub fn of(profile: Profile) -> Self {
         match profile {
-            Profile::Wired => Self { rtt_ms: 200.0, loss: 0.5, jitter_ms: 65.0 },
-            Profile::Wireless => Self { rtt_ms: 200.0, loss: 0.3, jitter_ms: 60.0 },
+            Profile::Wired => Self {
+                rtt_ms: 200.0,
+                loss: 0.5,
+                jitter_ms: 65.0,
+            },
+            Profile::Wireless => Self {
+                rtt_ms: 200.0,
+                loss: 0.3,
+                jitter_ms: 60.0,
+            },
         }
     }
 }
@@ -27,26 +35,47 @@ impl Thresholds {
 enum Link {
     Unknown,
     Down,
-    Up { rtt_ms: f64, delivery: f64, jitter_ms: f64, moving: bool, cost: f64 },
+    Up {
+        rtt_ms: f64,
+        delivery: f64,
+        jitter_ms: f64,
+        moving: bool,
+        cost: f64,
+    },
 }
 
 impl Link {
     /// Both ends probe the same round trip, so their windows are pooled.
     fn pooled(ends: [Option<(Measure, bool)>; 2], limits: Thresholds) -> Self {
         let ends = || ends.iter().flatten();
-        let mean = |figure: fn(Measure) -> f64| ends().map(|end| figure(end.0)).sum::<f64>() / ends().count() as f64;
+        let mean = |figure: fn(Measure) -> f64| {
+            ends().map(|end| figure(end.0)).sum::<f64>() / ends().count() as f64
+        };
         if ends().count() == 0 {
             return Self::Unknown;
         } else if ends().any(|end| end.0.rtt_ms().is_none()) {
             return Self::Down;
         }
-        let (rtt_ms, jitter_ms) = (mean(|end| end.rtt_ms().unwrap_or_default()), mean(Measure::jitter_ms));
+        let (rtt_ms, jitter_ms) = (
+            mean(|end| end.rtt_ms().unwrap_or_default()),
+            mean(Measure::jitter_ms),
+        );
         let (delivery, moving) = (1.0 - mean(Measure::loss), ends().any(|end| end.1));
         // The paper gives no cost. Ours counts each figure as a share of its threshold; loss adds up by its logarithm.
         let cost = (rtt_ms + TIE_MS) / limits.rtt_ms
             + delivery.ln() / (1.0 - limits.loss).ln()
-            + if moving { jitter_ms.max(limits.jitter_ms) } else { jitter_ms } / limits.jitter_ms;
-        Self::Up { rtt_ms, delivery, jitter_ms, moving, cost }
+            + if moving {
+                jitter_ms.max(limits.jitter_ms)
+            } else {
+                jitter_ms
+            } / limits.jitter_ms;
+        Self::Up {
+            rtt_ms,
+            delivery,
+            jitter_ms,
+            moving,
+            cost,
+        }
     }
 }
 
@@ -59,14 +88,31 @@ pub struct Graph {
 
 impl Graph {
     /// `end(at, to)` is what `at` last measured towards `to`, and whether it is marked as moving.
-    pub fn new(members: NodeSet, limits: Thresholds, end: impl Fn(NodeId, NodeId) -> Option<(Measure, bool)>) -> Self {
+    pub fn new(
+        members: NodeSet,
+        limits: Thresholds,
+        end: impl Fn(NodeId, NodeId) -> Option<(Measure, bool)>,
+    ) -> Self {
         let side = members.iter().last().map_or(0, |last| last.index() + 1);
         let mut links = vec![Link::Unknown; side * side];
-        for (a, b) in members.iter().flat_map(|a| members.iter().take_while(move |&b| b < a).map(move |b| (a, b))) {
+        for (a, b) in members.iter().flat_map(|a| {
+            members
+                .iter()
+                .take_while(move |&b| b < a)
+                .map(move |b| (a, b))
+        }) {
             let link = Link::pooled([end(a, b), end(b, a)], limits);
-            (links[a.index() * side + b.index()], links[b.index() * side + a.index()]) = (link, link);
+            (
+                links[a.index() * side + b.index()],
+                links[b.index() * side + a.index()],
+            ) = (link, link);
         }
-        Self { members, limits, side, links }
+        Self {
+            members,
+            limits,
+            side,
+            links,
+        }
     }
 
     fn link(&self, a: NodeId, b: NodeId) -> Link {
@@ -79,8 +125,17 @@ impl Graph {
             match (self.members.contains(next) && next != source).then(|| self.link(at, next)) {
                 None | Some(Link::Down | Link::Up { moving: true, .. }) => return true,
                 Some(Link::Unknown) => {}
-                Some(Link::Up { rtt_ms, delivery, jitter_ms, .. }) => {
-                    (rtt, delivered, variance) = (rtt + rtt_ms, delivered * delivery, variance + jitter_ms * jitter_ms);
+                Some(Link::Up {
+                    rtt_ms,
+                    delivery,
+                    jitter_ms,
+                    ..
+                }) => {
+                    (rtt, delivered, variance) = (
+                        rtt + rtt_ms,
+                        delivered * delivery,
+                        variance + jitter_ms * jitter_ms,
+                    );
                 }
             }
             at = next;
@@ -94,19 +149,27 @@ impl Graph {
     /// The source's tree with each breaching path replaced by a better one, where there is one.
     pub fn improve(&self, source: NodeId, tree: &Tree) -> Tree {
         let peers = self.members.without(source);
-        let breaching: NodeSet = peers.iter().filter(|&peer| self.breaches(source, tree, peer)).collect();
+        let breaching: NodeSet = peers
+            .iter()
+            .filter(|&peer| self.breaches(source, tree, peer))
+            .collect();
         if breaching.is_empty() {
             return tree.clone();
         }
         let mut parents = vec![source; self.side];
-        peers.iter().for_each(|peer| parents[peer.index()] = tree.relay_of(peer).unwrap_or(source));
-        let (mut better, reached) =
-            Tree::shortest(source, peers, |from, to| match (self.link(from, to), parents[to.index()] == from) {
+        peers
+            .iter()
+            .for_each(|peer| parents[peer.index()] = tree.relay_of(peer).unwrap_or(source));
+        let (mut better, reached) = Tree::shortest(source, peers, |from, to| {
+            match (self.link(from, to), parents[to.index()] == from) {
                 (Link::Up { cost, .. }, true) => Some(cost),
                 (Link::Unknown, true) => Some(1.0),
-                (Link::Up { cost, .. }, false) if breaching.contains(to) => Some(cost + TIE_MS / self.limits.rtt_ms),
+                (Link::Up { cost, .. }, false) if breaching.contains(to) => {
+                    Some(cost + TIE_MS / self.limits.rtt_ms)
+                }
                 _ => None,
-            });
+            }
+        });
         // One bad window on a member's only link is no reason to leave the relay that has it.
         for stranded in peers - reached {
             if reached.contains(parents[stranded.index()]) {
@@ -125,11 +188,22 @@ mod tests {
 
     /// The relay that node 0 gets for node 1, when their link shows `direct` and the other two links are `others` ms.
     fn relay(profile: Profile, direct: [Option<u64>; 5], others: u64) -> Option<NodeId> {
-        let measure = |times: [Option<u64>; 5]| Measure::of(&times.map(|ms| ms.map(Duration::from_millis)));
-        let end =
-            |a: NodeId, b: NodeId| Some((measure(if a.0 + b.0 == 1 { direct } else { [Some(others); 5] }), false));
+        let measure =
+            |times: [Option<u64>; 5]| Measure::of(&times.map(|ms| ms.map(Duration::from_millis)));
+        let end = |a: NodeId, b: NodeId| {
+            Some((
+                measure(if a.0 + b.0 == 1 {
+                    direct
+                } else {
+                    [Some(others); 5]
+                }),
+                false,
+            ))
+        };
         let graph = Graph::new((0..3).map(NodeId).collect(), Thresholds::of(profile), end);
-        graph.improve(NodeId(0), &Tree::default()).relay_of(NodeId(1))
+        graph
+            .improve(NodeId(0), &Tree::default())
+            .relay_of(NodeId(1))
     }
 
     #[test]

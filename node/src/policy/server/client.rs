@@ -36,9 +36,21 @@ pub struct Client {
 
 impl Client {
     pub fn new(mode: Mode, config: ServerConfig) -> Self {
-        let (measured, surveys, unconfirmed, recheck_at, plan, links, review_at) = Default::default();
+        let (measured, surveys, unconfirmed, recheck_at, plan, links, review_at) =
+            Default::default();
         let prober = Prober::new(PING_INTERVAL, PING_TIMEOUT);
-        Self { mode, config, prober, measured, surveys, unconfirmed, recheck_at, plan, links, review_at }
+        Self {
+            mode,
+            config,
+            prober,
+            measured,
+            surveys,
+            unconfirmed,
+            recheck_at,
+            plan,
+            links,
+            review_at,
+        }
     }
 
     pub fn linked(&self) -> NodeSet {
@@ -51,7 +63,9 @@ impl Client {
 
     pub fn start(&mut self, cx: &mut Context) {
         match self.mode {
-            Mode::ServerLocation => self.ping(cx, self.config.landmarks_among(cx.peers.with(cx.me))),
+            Mode::ServerLocation => {
+                self.ping(cx, self.config.landmarks_among(cx.peers.with(cx.me)))
+            }
             Mode::ServerAdaptive => self.ping(cx, NodeSet::default()),
             _ => return,
         }
@@ -60,7 +74,10 @@ impl Client {
 
     fn ping(&mut self, cx: &mut Context, targets: NodeSet) {
         self.recheck_at = None;
-        self.prober.start_once(cx.now + PING_INTERVAL.mul_f64(cx.rng.random()), targets.with(self.config.server));
+        self.prober.start_once(
+            cx.now + PING_INTERVAL.mul_f64(cx.rng.random()),
+            targets.with(self.config.server),
+        );
     }
 
     pub fn send(&mut self, cx: &mut Context, seq: Seq, payload: &[u8]) {
@@ -70,7 +87,15 @@ impl Client {
         self.links.note_sent(cx.now);
         cx.send(
             self.config.server,
-            if except.is_empty() { direct } else { Frame::Upload { seq, except: &except, payload } },
+            if except.is_empty() {
+                direct
+            } else {
+                Frame::Upload {
+                    seq,
+                    except: &except,
+                    payload,
+                }
+            },
         );
         cx.count_baseline(Tally::of(1, DIRECT_HEADER + payload.len()));
     }
@@ -92,17 +117,28 @@ impl Client {
         }
     }
 
-    pub(super) fn on_control(&mut self, cx: &mut Context, sender: NodeId, message: Control, poses: &PerNode<Pose>) {
+    pub(super) fn on_control(
+        &mut self,
+        cx: &mut Context,
+        sender: NodeId,
+        message: Control,
+        poses: &PerNode<Pose>,
+    ) {
         match message {
-            Control::Link(talk) => {
-                self.links.on_talk(cx, sender, talk, |cx| wishes(cx, &self.config, &self.plan, poses))
-            }
+            Control::Link(talk) => self.links.on_talk(cx, sender, talk, |cx| {
+                wishes(cx, &self.config, &self.plan, poses)
+            }),
             Control::SurveyTaken(serial) if sender == self.config.server => {
-                self.unconfirmed.take_if(|(survey, _)| survey.serial == serial);
+                self.unconfirmed
+                    .take_if(|(survey, _)| survey.serial == serial);
             }
             Control::Plan(plan) if sender == self.config.server => {
                 cx.send_control(sender, &Control::PlanTaken(plan.serial));
-                if self.plan.as_ref().is_none_or(|held| held.serial < plan.serial) {
+                if self
+                    .plan
+                    .as_ref()
+                    .is_none_or(|held| held.serial < plan.serial)
+                {
                     if !plan.ping.is_empty() {
                         self.ping(cx, plan.ping);
                     }
@@ -127,9 +163,14 @@ impl Client {
         }
         if let Some(due) = self.review_at.filter(|&due| due <= cx.now) {
             self.review_at = Some(due.next_after(cx.now, REVIEW));
-            self.links.review(cx, &wishes(cx, &self.config, &self.plan, poses));
+            self.links
+                .review(cx, &wishes(cx, &self.config, &self.plan, poses));
             if self.recheck_at.is_some_and(|due| due <= cx.now) {
-                let planned = self.plan.as_ref().map(|plan| plan.critical).unwrap_or_default();
+                let planned = self
+                    .plan
+                    .as_ref()
+                    .map(|plan| plan.critical)
+                    .unwrap_or_default();
                 if !planned.is_empty() {
                     self.ping(cx, planned);
                 }
@@ -138,37 +179,76 @@ impl Client {
     }
 
     fn on_window(&mut self, cx: &mut Context, links: &PerNode<Measure>) {
-        if links.get(self.config.server).is_none_or(|link| link.rtt_ms().is_none()) {
+        if links
+            .get(self.config.server)
+            .is_none_or(|link| link.rtt_ms().is_none())
+        {
             return self.ping(cx, links.select(|_| true));
         }
-        links.iter().for_each(|(peer, &link)| self.measured.insert(peer, link));
+        links
+            .iter()
+            .for_each(|(peer, &link)| self.measured.insert(peer, link));
         let mut links = links.clone();
         if let Some((unsent, _)) = self.unconfirmed.take() {
-            unsent.links.iter().for_each(|(peer, &link)| _ = links.slot(peer).get_or_insert(link));
+            unsent
+                .links
+                .iter()
+                .for_each(|(peer, &link)| _ = links.slot(peer).get_or_insert(link));
         }
         self.surveys += 1;
-        self.unconfirmed = Some((Survey { serial: self.surveys, degree: self.config.degree, links }, cx.now));
+        self.unconfirmed = Some((
+            Survey {
+                serial: self.surveys,
+                degree: self.config.degree,
+                links,
+            },
+            cx.now,
+        ));
         self.recheck_at = (self.mode == Mode::ServerAdaptive).then(|| cx.now + RECHECK);
     }
 }
 
 /// Figure 8, or the second loop of Figure 5, from what this player knows now.
-fn wishes(cx: &Context, config: &ServerConfig, plan: &Option<Plan>, poses: &PerNode<Pose>) -> Wishes {
-    let reserved = plan.as_ref().map(|plan| plan.critical & cx.peers).unwrap_or_default();
-    let mut peers: Vec<_> = reserved.iter().map(|peer| (peer, Precedence::Critical)).collect();
-    let map = plan.as_ref().map(|plan| &plan.map).filter(|_| reserved.len() < config.degree.into());
-    if let Some((map, (own, own_pose))) = map.and_then(|map| Some((map, map.get(cx.me).zip(poses.get(cx.me))?))) {
+fn wishes(
+    cx: &Context,
+    config: &ServerConfig,
+    plan: &Option<Plan>,
+    poses: &PerNode<Pose>,
+) -> Wishes {
+    let reserved = plan
+        .as_ref()
+        .map(|plan| plan.critical & cx.peers)
+        .unwrap_or_default();
+    let mut peers: Vec<_> = reserved
+        .iter()
+        .map(|peer| (peer, Precedence::Critical))
+        .collect();
+    let map = plan
+        .as_ref()
+        .map(|plan| &plan.map)
+        .filter(|_| reserved.len() < config.degree.into());
+    if let Some((map, (own, own_pose))) =
+        map.and_then(|map| Some((map, map.get(cx.me).zip(poses.get(cx.me))?)))
+    {
         let apart = |pose: &Pose| pose.position.distance(own_pose.position);
-        let near = poses.iter().filter(|(_, pose)| config.interest.is_none_or(|radius| apart(pose) <= radius));
-        let others = near.clone().filter(|(peer, _)| (cx.peers - reserved).contains(*peer));
+        let near = poses
+            .iter()
+            .filter(|(_, pose)| config.interest.is_none_or(|radius| apart(pose) <= radius));
+        let others = near
+            .clone()
+            .filter(|(peer, _)| (cx.peers - reserved).contains(*peer));
         let others = others.filter_map(|(peer, pose)| Some((peer, pose, map.get(peer)?)));
         match config.procedure {
             Procedure::TimeConstraint => {}
             Procedure::QualityControl => {
-                let spans = near.clone().flat_map(|a| near.clone().map(move |b| a.1.position.distance(b.1.position)));
+                let spans = near.clone().flat_map(|a| {
+                    near.clone()
+                        .map(move |b| a.1.position.distance(b.1.position))
+                });
                 let widest = spans.fold(0.0, f64::max);
                 let quality = |pose, other: &(_, u32)| {
-                    let latency = config.via_server_ms(f64::from(own.1) / 10.0, f64::from(other.1) / 10.0);
+                    let latency =
+                        config.via_server_ms(f64::from(own.1) / 10.0, f64::from(other.1) / 10.0);
                     rules::quality(
                         rules::closeness(apart(pose), widest),
                         latency,
@@ -176,27 +256,40 @@ fn wishes(cx: &Context, config: &ServerConfig, plan: &Option<Plan>, poses: &PerN
                         config.closeness_weight,
                     )
                 };
-                let mut ranked: Vec<_> = others.map(|(peer, pose, other)| (peer, quality(pose, other))).collect();
+                let mut ranked: Vec<_> = others
+                    .map(|(peer, pose, other)| (peer, quality(pose, other)))
+                    .collect();
                 ranked.retain(|&(_, quality)| quality >= config.importance);
                 ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-                peers.extend(ranked.into_iter().map(|(peer, _)| (peer, Precedence::Quality)));
+                peers.extend(
+                    ranked
+                        .into_iter()
+                        .map(|(peer, _)| (peer, Precedence::Quality)),
+                );
             }
             Procedure::MessageExchange => {
                 let place = |[x, y]: [i32; 2]| Point::new(f64::from(x) / 10.0, f64::from(y) / 10.0);
                 let close = others.filter(|(_, pose, _)| apart(pose) <= config.virtually_close);
                 peers.extend(close.filter_map(|(peer, pose, other)| {
-                    let physical = match place(own.0?).distance(place(other.0?)) / millis(config.physically_close) {
+                    let physical = match place(own.0?).distance(place(other.0?))
+                        / millis(config.physically_close)
+                    {
                         ..1.0 => Distance::Close,
                         ..2.0 => Distance::Average,
                         _ => Distance::Large,
                     };
                     let field = config.field_of_view;
-                    let symmetric = own_pose.sees(pose.position, field) && pose.sees(own_pose.position, field);
+                    let symmetric =
+                        own_pose.sees(pose.position, field) && pose.sees(own_pose.position, field);
                     Some((peer, rules::message_exchange(true, physical, symmetric)?))
                 }));
                 peers.sort_by_key(|&(_, precedence)| precedence);
             }
         }
     }
-    Wishes { peers, reserved, degree: config.degree }
+    Wishes {
+        peers,
+        reserved,
+        degree: config.degree,
+    }
 }

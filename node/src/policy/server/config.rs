@@ -82,7 +82,10 @@ impl ServerConfig {
     pub(crate) fn fault(&self) -> Option<&'static str> {
         if !(0.0..=1.0).contains(&self.closeness_weight) {
             Some("the closeness weight lies between 0 and 1")
-        } else if self.snapshots.is_some_and(|it| it.period < Duration::from_millis(1) || it.condensed_to == Some(0)) {
+        } else if self
+            .snapshots
+            .is_some_and(|it| it.period < Duration::from_millis(1) || it.condensed_to == Some(0))
+        {
             Some("snapshots are at least 1 ms apart and keep at least a byte of each update")
         } else {
             None
@@ -95,7 +98,9 @@ impl ServerConfig {
 
     /// The paper's L = l_i + l_j + D_p, with a snapshot's mean wait where there is one.
     pub(super) fn via_server_ms(&self, first_ms: f64, second_ms: f64) -> f64 {
-        let wait = self.snapshots.map_or(Duration::ZERO, |snapshots| snapshots.period / 2);
+        let wait = self
+            .snapshots
+            .map_or(Duration::ZERO, |snapshots| snapshots.period / 2);
         first_ms + second_ms + crate::time::millis(self.processing + wait)
     }
 

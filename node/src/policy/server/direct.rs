@@ -56,17 +56,38 @@ impl DirectLinks {
     }
 
     pub fn note_sent(&mut self, now: Time) {
-        self.links.iter_mut().for_each(|(_, link)| link.sent_at = now);
+        self.links
+            .iter_mut()
+            .for_each(|(_, link)| link.sent_at = now);
     }
 
     fn has_room(&self, peer: NodeId, wishes: &Wishes) -> bool {
         // Degrees that the server has planned for are not for others to take.
-        (self.links.select(|_| true) | wishes.reserved).with(peer).len() <= wishes.degree.into()
+        (self.links.select(|_| true) | wishes.reserved)
+            .with(peer)
+            .len()
+            <= wishes.degree.into()
     }
 
     fn open(&mut self, cx: &mut Context, peer: NodeId, stage: Stage, precedence: Precedence) {
-        self.links.insert(peer, Link { stage, precedence, expires_at: cx.now + NEGOTIATION, sent_at: cx.now });
-        say(cx, peer, if stage == Stage::Asking { Talk::Ask } else { Talk::Accept });
+        self.links.insert(
+            peer,
+            Link {
+                stage,
+                precedence,
+                expires_at: cx.now + NEGOTIATION,
+                sent_at: cx.now,
+            },
+        );
+        say(
+            cx,
+            peer,
+            if stage == Stage::Asking {
+                Talk::Ask
+            } else {
+                Talk::Accept
+            },
+        );
     }
 
     pub fn close(&mut self, cx: &mut Context, peer: NodeId, rest: Duration) {
@@ -81,29 +102,58 @@ impl DirectLinks {
 
     /// Repeats what is unanswered, drops what has failed or is no longer wanted, and asks for what is.
     pub fn review(&mut self, cx: &mut Context, wishes: &Wishes) {
-        let overdrawn = (self.links.select(|_| true) | wishes.reserved).len() > wishes.degree.into();
+        let overdrawn =
+            (self.links.select(|_| true) | wishes.reserved).len() > wishes.degree.into();
         for peer in self.links.select(|_| true) {
-            let Some(link) = self.links.get_mut(peer) else { continue };
+            let Some(link) = self.links.get_mut(peer) else {
+                continue;
+            };
             let failed = link.expires_at <= cx.now;
-            if failed || wishes.of(peer).is_none() || (overdrawn && !wishes.reserved.contains(peer)) {
+            if failed || wishes.of(peer).is_none() || (overdrawn && !wishes.reserved.contains(peer))
+            {
                 say(cx, peer, Talk::Release);
-                self.close(cx, peer, if failed { REST_AFTER_FAILURE } else { Duration::ZERO });
+                self.close(
+                    cx,
+                    peer,
+                    if failed {
+                        REST_AFTER_FAILURE
+                    } else {
+                        Duration::ZERO
+                    },
+                );
             } else if link.stage != Stage::InUse {
-                say(cx, peer, if link.stage == Stage::Asking { Talk::Ask } else { Talk::Accept });
+                say(
+                    cx,
+                    peer,
+                    if link.stage == Stage::Asking {
+                        Talk::Ask
+                    } else {
+                        Talk::Accept
+                    },
+                );
             } else if cx.now - link.sent_at >= KEEP_ALIVE {
                 link.sent_at = cx.now;
                 say(cx, peer, Talk::Here);
             }
         }
         for &(peer, precedence) in &wishes.peers {
-            let rested = self.rest_until.get(peer).is_none_or(|&until| until <= cx.now);
+            let rested = self
+                .rest_until
+                .get(peer)
+                .is_none_or(|&until| until <= cx.now);
             if rested && self.links.get(peer).is_none() && self.has_room(peer, wishes) {
                 self.open(cx, peer, Stage::Asking, precedence);
             }
         }
     }
 
-    pub fn on_talk(&mut self, cx: &mut Context, peer: NodeId, talk: Talk, wishes: impl FnOnce(&Context) -> Wishes) {
+    pub fn on_talk(
+        &mut self,
+        cx: &mut Context,
+        peer: NodeId,
+        talk: Talk,
+        wishes: impl FnOnce(&Context) -> Wishes,
+    ) {
         match (talk, self.links.get(peer).map(|link| link.stage)) {
             (Talk::Release, _) => self.close(cx, peer, REST_AFTER_REFUSAL),
             (Talk::Ask, Some(_)) => say(cx, peer, Talk::Accept),
@@ -124,7 +174,9 @@ impl DirectLinks {
 
     /// The peer sent something that it sends only after hearing from this node.
     pub fn on_proof(&mut self, cx: &mut Context, peer: NodeId) {
-        let Some(link) = self.links.get_mut(peer) else { return say(cx, peer, Talk::Release) };
+        let Some(link) = self.links.get_mut(peer) else {
+            return say(cx, peer, Talk::Release);
+        };
         link.expires_at = cx.now + SILENCE;
         if std::mem::replace(&mut link.stage, Stage::InUse) != Stage::InUse {
             self.in_use.insert(peer);
@@ -142,6 +194,9 @@ pub struct Wishes {
 
 impl Wishes {
     fn of(&self, peer: NodeId) -> Option<Precedence> {
-        self.peers.iter().find(|wish| wish.0 == peer).map(|wish| wish.1)
+        self.peers
+            .iter()
+            .find(|wish| wish.0 == peer)
+            .map(|wish| wish.1)
     }
 }

@@ -17,9 +17,15 @@ pub fn locate(
     delay: impl Fn(NodeId, NodeId) -> Option<f64>,
 ) -> PerNode<Point> {
     let circles = |anchors: &PerNode<Point>, id| -> Vec<(Point, f64)> {
-        anchors.iter().filter_map(|(anchor, &at)| Some((at, delay(id, anchor)?))).collect()
+        anchors
+            .iter()
+            .filter_map(|(anchor, &at)| Some((at, delay(id, anchor)?)))
+            .collect()
     };
-    let answered = landmarks.without(server).iter().filter(|&landmark| delay(landmark, server).is_some());
+    let answered = landmarks
+        .without(server)
+        .iter()
+        .filter(|&landmark| delay(landmark, server).is_some());
     let mut anchors: PerNode<Point> = [(server, Point::default())].into_iter().collect();
     for landmark in answered {
         anchors.insert(landmark, fit(&circles(&anchors, landmark)));
@@ -30,8 +36,18 @@ pub fn locate(
     }
     let place = |player| {
         let own = circles(&proper, player);
-        let own = if spans_a_plane(&own) { own } else { circles(&anchors, player) };
-        Some((player, anchors.get(player).copied().or_else(|| (own.len() >= 2).then(|| fit(&own)))?))
+        let own = if spans_a_plane(&own) {
+            own
+        } else {
+            circles(&anchors, player)
+        };
+        Some((
+            player,
+            anchors
+                .get(player)
+                .copied()
+                .or_else(|| (own.len() >= 2).then(|| fit(&own)))?,
+        ))
     };
     players.iter().filter_map(place).collect()
 }
@@ -39,28 +55,46 @@ pub fn locate(
 fn spans_a_plane(circles: &[(Point, f64)]) -> bool {
     let centres = || circles.iter().map(|circle| circle.0);
     let pairs = centres().flat_map(|a| centres().map(move |b| (a, b)));
-    let Some((a, b)) = pairs.max_by(|p, q| p.0.distance(p.1).total_cmp(&q.0.distance(q.1))) else { return false };
-    centres().any(|c| ((b.x - a.x) * (c.y - a.y) - (b.y - a.y) * (c.x - a.x)).abs() > THIN * a.distance(b).powi(2))
+    let Some((a, b)) = pairs.max_by(|p, q| p.0.distance(p.1).total_cmp(&q.0.distance(q.1))) else {
+        return false;
+    };
+    centres().any(|c| {
+        ((b.x - a.x) * (c.y - a.y) - (b.y - a.y) * (c.x - a.x)).abs() > THIN * a.distance(b).powi(2)
+    })
 }
 
 /// The point nearest to all the circles, by damped least squares from several starts.
 fn fit(circles: &[(Point, f64)]) -> Point {
-    let misfit =
-        |at: Point| circles.iter().map(|&(centre, radius)| (at.distance(centre) - radius).powi(2)).sum::<f64>();
+    let misfit = |at: Point| {
+        circles
+            .iter()
+            .map(|&(centre, radius)| (at.distance(centre) - radius).powi(2))
+            .sum::<f64>()
+    };
     let descend = |mut at: Point| {
         for _ in 0..30 {
             let (mut xx, mut xy, mut yy, mut pull) = (0.01, 0.0, 0.01, Point::default());
             for &(centre, radius) in circles {
                 let distance = at.distance(centre).max(1e-9);
-                let (dx, dy, error) = ((at.x - centre.x) / distance, (at.y - centre.y) / distance, radius - distance);
+                let (dx, dy, error) = (
+                    (at.x - centre.x) / distance,
+                    (at.y - centre.y) / distance,
+                    radius - distance,
+                );
                 (xx, xy, yy) = (xx + dx * dx, xy + dx * dy, yy + dy * dy);
                 pull = Point::new(pull.x + dx * error, pull.y + dy * error);
             }
             let scale = xx * yy - xy * xy;
-            let step =
-                Point::new(at.x + (yy * pull.x - xy * pull.y) / scale, at.y + (xx * pull.y - xy * pull.x) / scale);
+            let step = Point::new(
+                at.x + (yy * pull.x - xy * pull.y) / scale,
+                at.y + (xx * pull.y - xy * pull.x) / scale,
+            );
             let here = misfit(at);
-            match [1.0, 0.3, 0.1, 0.01].into_iter().map(|share| at.towards(step, share)).find(|&to| misfit(to) < here) {
+            match [1.0, 0.3, 0.1, 0.01]
+                .into_iter()
+                .map(|share| at.towards(step, share))
+                .find(|&to| misfit(to) < here)
+            {
                 Some(nearer) => at = nearer,
                 None => break,
             }
@@ -69,10 +103,21 @@ fn fit(circles: &[(Point, f64)]) -> Point {
     };
     let (centre, radius) = circles.first().copied().unwrap_or_default();
     let starts = (0..6).map(|i| (f64::from(i) + 0.5) * TAU / 6.0);
-    let ends =
-        starts.map(|angle| descend(Point::new(centre.x + radius * angle.cos(), centre.y + radius * angle.sin())));
+    let ends = starts.map(|angle| {
+        descend(Point::new(
+            centre.x + radius * angle.cos(),
+            centre.y + radius * angle.sin(),
+        ))
+    });
     // Of two mirror images the first is kept, so that all players fall on one side.
-    ends.reduce(|best, end| if misfit(end) < misfit(best) - 1e-3 { end } else { best }).unwrap_or_default()
+    ends.reduce(|best, end| {
+        if misfit(end) < misfit(best) - 1e-3 {
+            end
+        } else {
+            best
+        }
+    })
+    .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -81,14 +126,30 @@ mod tests {
 
     /// The worst error in any pair's distance. Node 0 is the server and 1 to 3 are the landmarks.
     fn worst_error(landmarks: [(f64, f64); 3], mute: Option<u8>) -> f64 {
-        let places = [[(50.0, 50.0)].as_slice(), &landmarks, &[(90.0, 10.0), (5.0, 70.0), (60.0, 95.0), (20.0, -30.0)]];
-        let places: Vec<_> = places.concat().into_iter().map(|(x, y)| Point::new(x, y)).collect();
+        let places = [
+            [(50.0, 50.0)].as_slice(),
+            &landmarks,
+            &[(90.0, 10.0), (5.0, 70.0), (60.0, 95.0), (20.0, -30.0)],
+        ];
+        let places: Vec<_> = places
+            .concat()
+            .into_iter()
+            .map(|(x, y)| Point::new(x, y))
+            .collect();
         let truth = |a: NodeId, b: NodeId| places[a.index()].distance(places[b.index()]);
-        let delay = |a: NodeId, b: NodeId| (Some(a.0) != mute && Some(b.0) != mute).then(|| truth(a, b));
-        let found = locate((4..8).map(NodeId).collect(), (1..4).map(NodeId).collect(), NodeId(0), delay);
+        let delay =
+            |a: NodeId, b: NodeId| (Some(a.0) != mute && Some(b.0) != mute).then(|| truth(a, b));
+        let found = locate(
+            (4..8).map(NodeId).collect(),
+            (1..4).map(NodeId).collect(),
+            NodeId(0),
+            delay,
+        );
         assert_eq!(found.iter().count(), 4);
         let pairs = found.iter().flat_map(|a| found.iter().map(move |b| (a, b)));
-        pairs.map(|(a, b)| (a.1.distance(*b.1) - truth(a.0, b.0)).abs()).fold(0.0, f64::max)
+        pairs
+            .map(|(a, b)| (a.1.distance(*b.1) - truth(a.0, b.0)).abs())
+            .fold(0.0, f64::max)
     }
 
     #[test]

@@ -6,19 +6,37 @@ use crate::{NodeId, NodeSet, PerNode};
 ///
 /// The search does not shrink odd cycles, so it can fall a link short of the best; it stays quick enough to run between
 /// two relayed updates.
-pub fn most_links(candidates: &[(NodeId, NodeId)], free: &mut PerNode<u8>) -> Vec<(NodeId, NodeId)> {
-    let mut search = Search { spare: [NodeSet::default(); 256], chosen: [NodeSet::default(); 256], free: [0; 256] };
+pub fn most_links(
+    candidates: &[(NodeId, NodeId)],
+    free: &mut PerNode<u8>,
+) -> Vec<(NodeId, NodeId)> {
+    let mut search = Search {
+        spare: [NodeSet::default(); 256],
+        chosen: [NodeSet::default(); 256],
+        free: [0; 256],
+    };
     for &(a, b) in candidates {
         search.spare[a.index()].insert(b);
         search.spare[b.index()].insert(a);
     }
-    free.iter().for_each(|(id, &degree)| search.free[id.index()] = degree);
+    free.iter()
+        .for_each(|(id, &degree)| search.free[id.index()] = degree);
     // Those with the fewest choices go first.
     let mut players: Vec<_> = free.iter().map(|(id, _)| id).collect();
     players.sort_by_key(|id| search.spare[id.index()].len());
-    while players.iter().filter(|&&player| search.add_link_at(player)).count() > 0 {}
-    free.iter_mut().for_each(|(id, degree)| *degree = search.free[id.index()]);
-    candidates.iter().copied().filter(|&(a, b)| search.chosen[a.index()].contains(b)).collect()
+    while players
+        .iter()
+        .filter(|&&player| search.add_link_at(player))
+        .count()
+        > 0
+    {}
+    free.iter_mut()
+        .for_each(|(id, degree)| *degree = search.free[id.index()]);
+    candidates
+        .iter()
+        .copied()
+        .filter(|&(a, b)| search.chosen[a.index()].contains(b))
+        .collect()
 }
 
 struct Search {
@@ -40,7 +58,10 @@ impl Search {
 
     /// Finds `from` one more link, moving other links aside if need be.
     fn extend(&mut self, from: NodeId, tried: &mut NodeSet) -> bool {
-        if let Some(open) = self.spare[from.index()].iter().find(|to| self.free[to.index()] > 0) {
+        if let Some(open) = self.spare[from.index()]
+            .iter()
+            .find(|to| self.free[to.index()] > 0)
+        {
             self.free[open.index()] -= 1;
             self.flip(from, open);
             return true;
@@ -80,9 +101,16 @@ mod tests {
     use super::*;
 
     fn exhaustive(links: &[(NodeId, NodeId)], free: [u8; 10]) -> usize {
-        let Some((&(a, b), rest)) = links.split_first() else { return 0 };
+        let Some((&(a, b), rest)) = links.split_first() else {
+            return 0;
+        };
         let mut after = free;
-        let fits = [a, b].iter().all(|end| after[end.index()].checked_sub(1).map(|n| after[end.index()] = n).is_some());
+        let fits = [a, b].iter().all(|end| {
+            after[end.index()]
+                .checked_sub(1)
+                .map(|n| after[end.index()] = n)
+                .is_some()
+        });
         exhaustive(rest, free).max(if fits { 1 + exhaustive(rest, after) } else { 0 })
     }
 
@@ -94,13 +122,26 @@ mod tests {
             let degrees: [u8; 10] = std::array::from_fn(|_| rng.random_range(1..=3));
             let pairs = (0..10).flat_map(|a| (0..a).map(move |b| (NodeId(a), NodeId(b))));
             let candidates: Vec<_> = pairs.filter(|_| rng.random_bool(0.3)).collect();
-            let links =
-                most_links(&candidates, &mut (0..10).map(|id| (NodeId(id), degrees[usize::from(id)])).collect());
+            let links = most_links(
+                &candidates,
+                &mut (0..10)
+                    .map(|id| (NodeId(id), degrees[usize::from(id)]))
+                    .collect(),
+            );
             for (id, degree) in degrees.into_iter().enumerate() {
-                assert!(links.iter().filter(|(a, b)| a.index() == id || b.index() == id).count() <= degree.into());
+                assert!(
+                    links
+                        .iter()
+                        .filter(|(a, b)| a.index() == id || b.index() == id)
+                        .count()
+                        <= degree.into()
+                );
             }
             (found, best) = (found + links.len(), best + exhaustive(&candidates, degrees));
         }
-        assert!(found <= best && found * 100 >= best * 99, "{found} of {best}");
+        assert!(
+            found <= best && found * 100 >= best * 99,
+            "{found} of {best}"
+        );
     }
 }

@@ -64,7 +64,10 @@ pub(super) struct ServerMode {
 
 impl ServerMode {
     pub fn new(config: &Config) -> Self {
-        let settings = ServerConfig { limit: config.server.limit.or(Some(config.deadline)), ..config.server.clone() };
+        let settings = ServerConfig {
+            limit: config.server.limit.or(Some(config.deadline)),
+            ..config.server.clone()
+        };
         Self {
             server: settings.server,
             is_server: false,
@@ -79,7 +82,9 @@ impl ServerMode {
 impl Policy for ServerMode {
     fn send(&mut self, cx: &mut Context, seq: Seq, payload: &[u8]) {
         if cx.me == self.server {
-            cx.peers.iter().for_each(|player| cx.send(player, Frame::Message(wire::Routed::direct(seq, payload))));
+            cx.peers.iter().for_each(|player| {
+                cx.send(player, Frame::Message(wire::Routed::direct(seq, payload)))
+            });
         } else {
             self.client.send(cx, seq, payload);
         }
@@ -87,20 +92,42 @@ impl Policy for ServerMode {
 
     fn start(&mut self, cx: &mut Context) {
         self.is_server = cx.me == self.server;
-        if self.is_server { self.relay.start(cx) } else { self.client.start(cx) }
+        if self.is_server {
+            self.relay.start(cx)
+        } else {
+            self.client.start(cx)
+        }
     }
 
-    fn on_frame(&mut self, cx: &mut Context, sender: NodeId, frame: Frame, fresh: bool) -> Result<(), Malformed> {
+    fn on_frame(
+        &mut self,
+        cx: &mut Context,
+        sender: NodeId,
+        frame: Frame,
+        fresh: bool,
+    ) -> Result<(), Malformed> {
         match frame {
-            Frame::Control(body) if self.is_server => self.planner.on_control(cx, sender, wire::unpack(body)?),
-            Frame::Control(body) => self.client.on_control(cx, sender, wire::unpack(body)?, &self.poses),
-            Frame::Message(message) if self.is_server && fresh => {
-                self.relay.accept(cx, sender, message.seq, &[], message.payload);
+            Frame::Control(body) if self.is_server => {
+                self.planner.on_control(cx, sender, wire::unpack(body)?)
             }
-            Frame::Upload { seq, except, payload } if self.is_server && fresh => {
+            Frame::Control(body) => {
+                self.client
+                    .on_control(cx, sender, wire::unpack(body)?, &self.poses)
+            }
+            Frame::Message(message) if self.is_server && fresh => {
+                self.relay
+                    .accept(cx, sender, message.seq, &[], message.payload);
+            }
+            Frame::Upload {
+                seq,
+                except,
+                payload,
+            } if self.is_server && fresh => {
                 self.relay.accept(cx, sender, seq, except, payload);
             }
-            Frame::Message(_) if sender != self.server && !self.is_server => self.client.on_direct(cx, sender),
+            Frame::Message(_) if sender != self.server && !self.is_server => {
+                self.client.on_direct(cx, sender)
+            }
             Frame::Echo(serial) => self.client.on_echo(cx, sender, serial),
             _ => {}
         }
@@ -117,12 +144,20 @@ impl Policy for ServerMode {
     }
 
     fn next_deadline(&self) -> Option<Time> {
-        Time::earliest([self.relay.next_deadline(), self.planner.next_deadline(), self.client.next_deadline()])
+        Time::earliest([
+            self.relay.next_deadline(),
+            self.planner.next_deadline(),
+            self.client.next_deadline(),
+        ])
     }
 
     fn on_member_change(&mut self, cx: &mut Context, member: NodeId) {
         self.poses.remove(member);
-        if self.is_server { self.planner.forget(cx, member) } else { self.client.forget(cx, member) }
+        if self.is_server {
+            self.planner.forget(cx, member)
+        } else {
+            self.client.forget(cx, member)
+        }
     }
 
     fn set_pose(&mut self, player: NodeId, pose: Pose) {
@@ -135,6 +170,10 @@ impl Policy for ServerMode {
 
     fn route(&self, peer: NodeId) -> Path {
         let direct = self.is_server || peer == self.server || self.client.linked().contains(peer);
-        if direct { Path::new() } else { [self.server][..].into() }
+        if direct {
+            Path::new()
+        } else {
+            [self.server][..].into()
+        }
     }
 }

@@ -30,7 +30,16 @@ pub struct Planner {
 impl Planner {
     pub fn new(measuring: bool, config: ServerConfig) -> Self {
         let (surveys, plans, untold) = Default::default();
-        Self { measuring, config, surveys, plans, serial: 0, untold, plan_at: None, repeat_at: None }
+        Self {
+            measuring,
+            config,
+            surveys,
+            plans,
+            serial: 0,
+            untold,
+            plan_at: None,
+            repeat_at: None,
+        }
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
@@ -49,7 +58,12 @@ impl Planner {
 
     pub(super) fn on_control(&mut self, cx: &mut Context, player: NodeId, message: Control) {
         match message {
-            Control::PlanTaken(serial) if self.plans.get(player).is_some_and(|plan| plan.serial == serial) => {
+            Control::PlanTaken(serial)
+                if self
+                    .plans
+                    .get(player)
+                    .is_some_and(|plan| plan.serial == serial) =>
+            {
                 self.untold.remove(player);
             }
             Control::Survey(survey) => {
@@ -61,42 +75,86 @@ impl Planner {
     }
 
     fn on_survey(&mut self, cx: &Context, player: NodeId, survey: Survey) {
-        let known = self.surveys.slot(player).get_or_insert_with(|| Survey { serial: 0, ..survey.clone() });
+        let known = self.surveys.slot(player).get_or_insert_with(|| Survey {
+            serial: 0,
+            ..survey.clone()
+        });
         if survey.serial <= known.serial {
             return;
         }
-        let news = known.serial == 0 || survey.links.iter().any(|(peer, _)| known.links.get(peer).is_none());
+        let news = known.serial == 0
+            || survey
+                .links
+                .iter()
+                .any(|(peer, _)| known.links.get(peer).is_none());
         known.serial = survey.serial;
-        survey.links.iter().for_each(|(peer, &link)| known.links.insert(peer, link));
-        let linked = self.plans.get(player).map(|plan| plan.critical).unwrap_or_default();
-        if !news && linked.iter().all(|peer| self.gain_ms(cx, player, peer).is_some_and(|gain| gain > 0.0)) {
+        survey
+            .links
+            .iter()
+            .for_each(|(peer, &link)| known.links.insert(peer, link));
+        let linked = self
+            .plans
+            .get(player)
+            .map(|plan| plan.critical)
+            .unwrap_or_default();
+        if !news
+            && linked.iter().all(|peer| {
+                self.gain_ms(cx, player, peer)
+                    .is_some_and(|gain| gain > 0.0)
+            })
+        {
             return;
         }
         let done = |id| {
-            let asked = self.plans.get(id).map(|plan| plan.ping & cx.peers).unwrap_or_default();
-            self.surveys.get(id).is_some_and(|survey| asked.iter().all(|peer| survey.links.get(peer).is_some()))
+            let asked = self
+                .plans
+                .get(id)
+                .map(|plan| plan.ping & cx.peers)
+                .unwrap_or_default();
+            self.surveys
+                .get(id)
+                .is_some_and(|survey| asked.iter().all(|peer| survey.links.get(peer).is_some()))
         };
-        self.plan_at = Some(if cx.peers.iter().all(done) { cx.now } else { self.plan_at.unwrap_or(cx.now + PATIENCE) });
+        self.plan_at = Some(if cx.peers.iter().all(done) {
+            cx.now
+        } else {
+            self.plan_at.unwrap_or(cx.now + PATIENCE)
+        });
     }
 
     /// One way, by the slower of the two ends' measurements. A link that either found dead has none.
     fn delay_ms(&self, a: NodeId, b: NodeId) -> Option<f64> {
         let ends = [(a, b), (b, a)].map(|(at, to)| self.surveys.get(at)?.links.get(to));
-        ends.into_iter().flatten().map(|end| end.rtt_ms()).reduce(|a, b| Some(a?.max(b?)))?.map(|rtt| rtt / 2.0)
+        ends.into_iter()
+            .flatten()
+            .map(|end| end.rtt_ms())
+            .reduce(|a, b| Some(a?.max(b?)))?
+            .map(|rtt| rtt / 2.0)
     }
 
     fn via_server_ms(&self, cx: &Context, a: NodeId, b: NodeId) -> Option<f64> {
-        Some(self.config.via_server_ms(self.delay_ms(a, cx.me)?, self.delay_ms(b, cx.me)?))
+        Some(
+            self.config
+                .via_server_ms(self.delay_ms(a, cx.me)?, self.delay_ms(b, cx.me)?),
+        )
     }
 
-    fn measured(&self, a: NodeId, b: NodeId) -> impl Iterator<Item = &crate::policy::prober::Measure> {
-        [(a, b), (b, a)].into_iter().filter_map(|(at, to)| self.surveys.get(at)?.links.get(to))
+    fn measured(
+        &self,
+        a: NodeId,
+        b: NodeId,
+    ) -> impl Iterator<Item = &crate::policy::prober::Measure> {
+        [(a, b), (b, a)]
+            .into_iter()
+            .filter_map(|(at, to)| self.surveys.get(at)?.links.get(to))
     }
 
     /// How much quicker the direct path is, unless it loses too much to be worth having.
     fn gain_ms(&self, cx: &Context, a: NodeId, b: NodeId) -> Option<f64> {
         let gain = self.via_server_ms(cx, a, b)? - self.delay_ms(a, b)?;
-        self.measured(a, b).all(|link| link.lost() <= 1).then_some(gain)
+        self.measured(a, b)
+            .all(|link| link.lost() <= 1)
+            .then_some(gain)
     }
 
     pub fn poll(&mut self, cx: &mut Context) {
@@ -106,7 +164,11 @@ impl Planner {
         }
         if self.repeat_at.take_if(|due| *due <= cx.now).is_some() {
             self.untold = self.untold & self.plans.select(|_| true);
-            for (player, plan) in self.plans.iter().filter(|(player, _)| self.untold.contains(*player)) {
+            for (player, plan) in self
+                .plans
+                .iter()
+                .filter(|(player, _)| self.untold.contains(*player))
+            {
                 cx.send_control(player, &Control::Plan(plan.clone()));
             }
             self.repeat_at = (!self.untold.is_empty()).then(|| cx.now + REPEAT);
@@ -115,25 +177,57 @@ impl Planner {
 
     fn plan(&mut self, cx: &mut Context) {
         let players = self.surveys.select(|_| true) & cx.peers;
-        let pairs = players.iter().flat_map(|a| players.iter().filter(move |&b| a < b).map(move |b| (a, b)));
+        let pairs = players
+            .iter()
+            .flat_map(|a| players.iter().filter(move |&b| a < b).map(move |b| (a, b)));
         let latencies = pairs.filter_map(|(a, b)| Some((a, b, self.via_server_ms(cx, a, b)?)));
-        let slow: Vec<_> = latencies.filter(|&(_, _, latency)| latency >= self.config.limit_ms()).collect();
-        let mut free = self.surveys.iter().map(|(id, survey)| (id, survey.degree)).collect();
-        let blank =
-            Plan { map: if self.measuring { PerNode::default() } else { self.map(cx, players) }, ..Plan::default() };
-        let mut plans: PerNode<Plan> = players.iter().map(|player| (player, blank.clone())).collect();
+        let slow: Vec<_> = latencies
+            .filter(|&(_, _, latency)| latency >= self.config.limit_ms())
+            .collect();
+        let mut free = self
+            .surveys
+            .iter()
+            .map(|(id, survey)| (id, survey.degree))
+            .collect();
+        let blank = Plan {
+            map: if self.measuring {
+                PerNode::default()
+            } else {
+                self.map(cx, players)
+            },
+            ..Plan::default()
+        };
+        let mut plans: PerNode<Plan> = players
+            .iter()
+            .map(|player| (player, blank.clone()))
+            .collect();
         let links = if self.measuring {
-            for &(a, b, _) in slow.iter().filter(|&&(a, b, _)| self.measured(a, b).next().is_none()) {
+            for &(a, b, _) in slow
+                .iter()
+                .filter(|&&(a, b, _)| self.measured(a, b).next().is_none())
+            {
                 // Either end can measure the pair; share the work.
                 let (pinger, target) = if (a.0 ^ b.0) & 1 == 0 { (a, b) } else { (b, a) };
-                plans.slot(pinger).get_or_insert_default().ping.insert(target);
+                plans
+                    .slot(pinger)
+                    .get_or_insert_default()
+                    .ping
+                    .insert(target);
             }
             self.match_measured(cx, &slow, &mut free)
         } else {
-            rules::relax(slow, &mut free, self.config.procedure == Procedure::TimeConstraint)
+            rules::relax(
+                slow,
+                &mut free,
+                self.config.procedure == Procedure::TimeConstraint,
+            )
         };
         for (end, other) in links.into_iter().flat_map(|(a, b)| [(a, b), (b, a)]) {
-            plans.slot(end).get_or_insert_default().critical.insert(other);
+            plans
+                .slot(end)
+                .get_or_insert_default()
+                .critical
+                .insert(other);
         }
         self.serial += 1;
         for (player, plan) in plans.iter_mut() {
@@ -153,10 +247,19 @@ impl Planner {
         slow: &[(NodeId, NodeId, f64)],
         free: &mut PerNode<u8>,
     ) -> Vec<(NodeId, NodeId)> {
-        let gains = slow.iter().filter_map(|&(a, b, latency)| Some((a, b, latency, self.gain_ms(cx, a, b)?)));
+        let gains = slow
+            .iter()
+            .filter_map(|&(a, b, latency)| Some((a, b, latency, self.gain_ms(cx, a, b)?)));
         let gains = gains.filter(|pair| pair.3 >= CLEAR_GAIN_MS);
-        let (cured, eased): (Vec<_>, Vec<_>) = gains.partition(|pair| pair.2 - pair.3 < self.config.limit_ms());
-        let mut links = most_links(&cured.iter().map(|pair| (pair.0, pair.1)).collect::<Vec<_>>(), free);
+        let (cured, eased): (Vec<_>, Vec<_>) =
+            gains.partition(|pair| pair.2 - pair.3 < self.config.limit_ms());
+        let mut links = most_links(
+            &cured
+                .iter()
+                .map(|pair| (pair.0, pair.1))
+                .collect::<Vec<_>>(),
+            free,
+        );
         let mut eased: Vec<_> = eased.iter().map(|pair| (pair.0, pair.1, pair.2)).collect();
         eased.sort_by(|a, b| b.2.total_cmp(&a.2));
         links.extend(rules::relax(eased, free, false));
@@ -167,8 +270,13 @@ impl Planner {
         let landmarks = self.config.landmarks_among(cx.peers);
         let places = locate(players, landmarks, cx.me, |a, b| self.delay_ms(a, b));
         let entry = |id| {
-            let place = places.get(id).map(|at| [at.x, at.y].map(|ms| (ms * 10.0).round() as i32));
-            Some((id, (place, (self.delay_ms(id, cx.me)? * 10.0).round() as u32)))
+            let place = places
+                .get(id)
+                .map(|at| [at.x, at.y].map(|ms| (ms * 10.0).round() as i32));
+            Some((
+                id,
+                (place, (self.delay_ms(id, cx.me)? * 10.0).round() as u32),
+            ))
         };
         let map = players.iter().filter_map(entry).collect();
         cx.emit(Event::Located(places));

@@ -32,57 +32,125 @@ pub struct Relay {
 
 impl Relay {
     pub fn new(config: &ServerConfig) -> Self {
-        let &ServerConfig { processing, interest, snapshots, .. } = config;
-        Self { processing, interest, snapshots, snapshot_at: None, snapshot_seq: PerNode::default(), held: [].into() }
+        let &ServerConfig {
+            processing,
+            interest,
+            snapshots,
+            ..
+        } = config;
+        Self {
+            processing,
+            interest,
+            snapshots,
+            snapshot_at: None,
+            snapshot_seq: PerNode::default(),
+            held: [].into(),
+        }
     }
 
     pub fn start(&mut self, cx: &Context) {
         self.snapshot_at = self.snapshots.map(|snapshots| cx.now + snapshots.period);
     }
 
-    pub fn accept(&mut self, cx: &Context, source: NodeId, seq: Seq, except: &[u8], payload: &[u8]) {
+    pub fn accept(
+        &mut self,
+        cx: &Context,
+        source: NodeId,
+        seq: Seq,
+        except: &[u8],
+        payload: &[u8],
+    ) {
         if self.held.len() < MAX_HELD && payload.len() <= crate::MAX_MESSAGE {
             let served = except.iter().map(|&id| NodeId(id)).collect();
-            self.held.push_back(Update { due: cx.now + self.processing, source, seq, served, payload: payload.into() });
+            self.held.push_back(Update {
+                due: cx.now + self.processing,
+                source,
+                seq,
+                served,
+                payload: payload.into(),
+            });
         }
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        self.snapshot_at.or(self.held.front().map(|update| update.due))
+        self.snapshot_at
+            .or(self.held.front().map(|update| update.due))
     }
 
     fn audience(&self, cx: &Context, source: NodeId, poses: &PerNode<Pose>) -> NodeSet {
-        let Some((radius, centre)) = self.interest.zip(poses.get(source)) else { return cx.peers.without(source) };
-        cx.peers.without(source) - poses.select(|pose| pose.position.distance(centre.position) > radius)
+        let Some((radius, centre)) = self.interest.zip(poses.get(source)) else {
+            return cx.peers.without(source);
+        };
+        cx.peers.without(source)
+            - poses.select(|pose| pose.position.distance(centre.position) > radius)
     }
 
     pub fn poll(&mut self, cx: &mut Context, poses: &PerNode<Pose>) {
         if self.next_deadline().is_none_or(|due| cx.now < due) {
             return;
         }
-        let ready: Vec<_> = self.held.drain(..self.held.partition_point(|update| update.due <= cx.now)).collect();
-        let ready: Vec<_> = ready.iter().map(|update| (update, self.audience(cx, update.source, poses))).collect();
+        let ready: Vec<_> = self
+            .held
+            .drain(..self.held.partition_point(|update| update.due <= cx.now))
+            .collect();
+        let ready: Vec<_> = ready
+            .iter()
+            .map(|update| (update, self.audience(cx, update.source, poses)))
+            .collect();
         if let Some((due, snapshots)) = self.snapshot_at.zip(self.snapshots) {
             self.snapshot_at = Some(due.next_after(cx.now, snapshots.period));
-            return cx.peers.iter().for_each(|player| self.send_snapshots(cx, player, &ready, snapshots.condensed_to));
+            return cx.peers.iter().for_each(|player| {
+                self.send_snapshots(cx, player, &ready, snapshots.condensed_to)
+            });
         }
         for (update, audience) in ready {
-            let message = Routed { trail: &[update.source.0], ..Routed::direct(update.seq, &update.payload) };
-            (audience - update.served).iter().for_each(|player| cx.send(player, Frame::Message(message)));
-            cx.count_baseline(Tally::of(audience.len(), RELAYED_HEADER + update.payload.len()));
+            let message = Routed {
+                trail: &[update.source.0],
+                ..Routed::direct(update.seq, &update.payload)
+            };
+            (audience - update.served)
+                .iter()
+                .for_each(|player| cx.send(player, Frame::Message(message)));
+            cx.count_baseline(Tally::of(
+                audience.len(),
+                RELAYED_HEADER + update.payload.len(),
+            ));
         }
     }
 
-    fn send_snapshots(&mut self, cx: &mut Context, player: NodeId, ready: &[(&Update, NodeSet)], width: Option<u8>) {
+    fn send_snapshots(
+        &mut self,
+        cx: &mut Context,
+        player: NodeId,
+        ready: &[(&Update, NodeSet)],
+        width: Option<u8>,
+    ) {
         let padding = width.map(|_| Draw::new(cx.rng));
-        let concerning = || ready.iter().filter(|(_, audience)| audience.contains(player)).map(|(update, _)| *update);
+        let concerning = || {
+            ready
+                .iter()
+                .filter(|(_, audience)| audience.contains(player))
+                .map(|(update, _)| *update)
+        };
         for (_, body) in bundle(concerning(), width, padding) {
             cx.count_baseline(Tally::of(1, Snapshot::HEADER + body.len()));
         }
-        for (count, body) in bundle(concerning().filter(|update| !update.served.contains(player)), width, padding) {
+        for (count, body) in bundle(
+            concerning().filter(|update| !update.served.contains(player)),
+            width,
+            padding,
+        ) {
             let seq = self.snapshot_seq.slot(player).get_or_insert_default();
             *seq = seq.plus(1);
-            cx.send(player, Frame::Snapshot(Snapshot { seq: *seq, count, width: width.unwrap_or(0), body: &body }));
+            cx.send(
+                player,
+                Frame::Snapshot(Snapshot {
+                    seq: *seq,
+                    count,
+                    width: width.unwrap_or(0),
+                    body: &body,
+                }),
+            );
         }
     }
 }
@@ -95,9 +163,15 @@ fn bundle<'a>(
 ) -> Vec<(u8, Vec<u8>)> {
     const ROOM: usize = MAX_SNAPSHOT - Snapshot::HEADER;
     let mut bodies: Vec<(u8, Vec<u8>)> = Vec::new();
-    for Update { source, payload, .. } in updates {
+    for Update {
+        source, payload, ..
+    } in updates
+    {
         let size = 1 + width.map_or(2 + payload.len(), usize::from);
-        if bodies.last().is_none_or(|(count, body)| *count == u8::MAX || body.len() + size > ROOM) {
+        if bodies
+            .last()
+            .is_none_or(|(count, body)| *count == u8::MAX || body.len() + size > ROOM)
+        {
             bodies.push((0, Vec::new()));
         }
         let (count, body) = bodies.last_mut().expect("one was just added");
@@ -111,7 +185,8 @@ fn bundle<'a>(
         *count += 1;
     }
     for ((count, body), draw) in bodies.iter_mut().zip(padding) {
-        let drawn = (draw.server_size((*count).into()).round() as usize).saturating_sub(Snapshot::HEADER);
+        let drawn =
+            (draw.server_size((*count).into()).round() as usize).saturating_sub(Snapshot::HEADER);
         body.resize(drawn.clamp(body.len(), ROOM), 0);
     }
     bodies

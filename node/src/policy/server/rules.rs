@@ -31,7 +31,11 @@ pub enum Distance {
 }
 
 /// Table 1. `None` means through the server.
-pub fn message_exchange(virtually_close: bool, physical: Distance, symmetric: bool) -> Option<Precedence> {
+pub fn message_exchange(
+    virtually_close: bool,
+    physical: Distance,
+    symmetric: bool,
+) -> Option<Precedence> {
     match physical {
         Distance::Critical => Some(Precedence::Critical),
         Distance::Large if virtually_close && symmetric => Some(Precedence::Large),
@@ -81,8 +85,13 @@ mod tests {
 
     #[test]
     fn figure_4() {
-        let distances =
-            [[0, 45, 24, 89, 81], [45, 0, 14, 27, 35], [24, 14, 0, 54, 32], [89, 27, 54, 0, 18], [81, 35, 32, 18, 0]];
+        let distances = [
+            [0, 45, 24, 89, 81],
+            [45, 0, 14, 27, 35],
+            [24, 14, 0, 54, 32],
+            [89, 27, 54, 0, 18],
+            [81, 35, 32, 18, 0],
+        ];
         let hundredths = [
             [100, 50, 73, 1, 10],
             [50, 100, 84, 70, 61],
@@ -90,7 +99,10 @@ mod tests {
             [1, 70, 40, 100, 80],
             [10, 61, 64, 80, 100],
         ];
-        assert_eq!(distances.map(|row| row.map(|d| (closeness(d.into(), 89.0) * 100.0).round() as u8)), hundredths);
+        assert_eq!(
+            distances.map(|row| row.map(|d| (closeness(d.into(), 89.0) * 100.0).round() as u8)),
+            hundredths
+        );
     }
 
     #[test]
@@ -107,8 +119,15 @@ mod tests {
             (any, Distance::Close, any, None),
         ];
         for (close, physical, symmetric, policy) in rows {
-            for (&close, &symmetric) in close.iter().flat_map(|c| symmetric.iter().map(move |s| (c, s))) {
-                assert_eq!(message_exchange(close, physical, symmetric), policy, "{close} {physical:?} {symmetric}");
+            for (&close, &symmetric) in close
+                .iter()
+                .flat_map(|c| symmetric.iter().map(move |s| (c, s)))
+            {
+                assert_eq!(
+                    message_exchange(close, physical, symmetric),
+                    policy,
+                    "{close} {physical:?} {symmetric}"
+                );
             }
         }
     }
