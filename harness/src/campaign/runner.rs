@@ -14,6 +14,7 @@ use rand::seq::SliceRandom;
 use super::load::cores;
 use super::{Budget, Plan};
 use crate::backend::{self, Backend, Job};
+use crate::console::warn;
 use crate::network::Cause;
 use crate::outcome::Figures;
 use crate::store::{Folder, TrialId};
@@ -84,13 +85,13 @@ pub fn run(
     } else {
         String::new()
     };
-    eprintln!(
+    warn(format!(
         "{}: {} on {}{done}, up to {widest} at once, about {}",
         manifest.name,
         counted(missing.len(), "trial"),
         manifest.backend,
         HumanDuration(time)
-    );
+    ));
 
     let bar = ProgressBar::new(missing.len() as u64).with_style(ProgressStyle::with_template(
         "{elapsed_precise} {wide_bar} {pos}/{len} trials, {msg}",
@@ -174,11 +175,11 @@ pub fn run(
                             // Many trials that a single stall spoils lower the limit once, not once each.
                             trusted = trusted.min((crowded * 0.7).max(0.1));
                             bar.suspend(|| {
-                                eprintln!(
+                                warn(format!(
                                     "trial {} is invalid and will be run again: {}",
                                     attempt.id.number,
                                     figures.faults.join("; ")
-                                )
+                                ))
                             });
                             queue.push_back(Attempt {
                                 number: attempt.number + 1,

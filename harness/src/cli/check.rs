@@ -6,13 +6,14 @@ use anyhow::Result;
 use clap::Args;
 use indicatif::HumanDuration;
 
-use super::{CampaignArgs, say};
+use super::CampaignArgs;
 use crate::address;
 use crate::analysis::stats::round;
 use crate::campaign::{Budget, Plan};
+use crate::console::say;
 use crate::network::{Aqm, Capacity, FULL_MTU, JitterShape, Link};
 use crate::report::chart::INK;
-use crate::report::table::{Table, printable};
+use crate::report::table::Table;
 use crate::report::topology::{self, Edge};
 use crate::store::write_file;
 use crate::trial::Trial;
@@ -59,9 +60,9 @@ pub fn notes(plan: &Plan) -> Result<Vec<String>> {
             .as_ref()
             .is_some_and(|modes| !modes.iter().any(is_run))
         {
-            notes.push(printable(&format!(
+            notes.push(format!(
                 "the limits on `{metric}` are for modes that this run lacks, and are not checked"
-            )));
+            ));
         }
     }
     let mut unlinked = trial
@@ -70,9 +71,9 @@ pub fn notes(plan: &Plan) -> Result<Vec<String>> {
         .filter(|&(from, to)| trial.layout.link(from, to).is_none());
     if let Some((from, to)) = unlinked.next() {
         let (count, from, to) = (1 + unlinked.count(), &trial.hosts[from], &trial.hosts[to]);
-        notes.push(printable(&format!(
+        notes.push(format!(
             "{count} directed pairs have no link, such as {from} > {to}; their packets are dropped"
-        )));
+        ));
     }
     Ok(notes)
 }
@@ -221,7 +222,7 @@ fn delay_map(hosts: &[String], edges: &[Edge], darkest_ms: f64) -> String {
                 .iter()
                 .map(|&to| shade(delay(from, to)))
                 .collect::<String>(),
-            printable(&hosts[from])
+            hosts[from]
         )
     };
     format!(
@@ -254,7 +255,7 @@ impl Check {
             .take(SHOWN_LINKS)
             .map(host)
             .collect();
-        say(printable(&format!(
+        say(format!(
             "{} hosts: {}{}",
             trial.hosts.len(),
             hosts.join(", "),
@@ -263,15 +264,15 @@ impl Check {
             } else {
                 ""
             }
-        )));
-        say(links(&trial).text());
+        ))?;
+        say(links(&trial).text())?;
         if let Some(events) = plan.manifest.scenario["events"]
             .as_array()
             .filter(|events| !events.is_empty())
         {
             say(Table::new(["at", "event"], events.iter().map(event_row))
                 .cut(SHOWN_LINKS, "the scenario")
-                .text());
+                .text())?;
         }
         let mut network =
             (trial.hosts.len() <= laglab_node::MAX_PLAYERS).then(|| trial.still_network());
@@ -298,7 +299,7 @@ impl Check {
             .iter()
             .filter_map(|edge| edge.latency_ms)
             .fold(1e-3, f64::max);
-        say(delay_map(&trial.hosts, &edges, darkest_ms));
+        say(delay_map(&trial.hosts, &edges, darkest_ms))?;
         for (name, trace) in trial.trace_names.iter().zip(&trial.layout.traces) {
             let rate = trace.mean_rate().map(|rate| {
                 format!(
@@ -307,15 +308,15 @@ impl Check {
                     show_span(trace.longest_gap())
                 )
             });
-            say(printable(&format!(
+            say(format!(
                 "trace {name}: {} long{}",
                 show_span(trace.period()),
                 rate.unwrap_or_default()
-            )));
+            ))?;
         }
-        notes(&plan)?
-            .iter()
-            .for_each(|note| say(format!("note: {note}")));
+        for note in notes(&plan)? {
+            say(format!("note: {note}"))?;
+        }
         if let Some(path) = &self.draw {
             let figure = match &trial.layout.radio {
                 Some(radio) => {
@@ -340,14 +341,14 @@ impl Check {
             (trial.programs.len(), "program"),
             (plan.manifest.combinations.len(), "combination"),
         ];
-        say(counts.map(|(count, what)| counted(count, what)).join(", "));
+        say(counts.map(|(count, what)| counted(count, what)).join(", "))?;
         say(format!(
             "{} of {} on {}, up to {widest} at once: about {}",
             counted(trials.len(), "trial"),
             show_span(trial.duration),
             plan.manifest.backend,
             HumanDuration(time)
-        ));
+        ))?;
         Ok(())
     }
 }

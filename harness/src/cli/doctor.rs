@@ -7,8 +7,9 @@ use anyhow::{Result, bail};
 use laglab_node::Mode;
 use serde_json::json;
 
-use super::{BAD_INPUT, say};
+use super::BAD_INPUT;
 use crate::backend::{self, Backend, Job};
+use crate::console::say;
 use crate::data::Files;
 use crate::outcome::Figures;
 use crate::scenario::{Scenario, Source};
@@ -62,10 +63,10 @@ pub fn execute() -> Result<i32> {
                 .iter()
                 .any(|sign| why.lines().next().unwrap_or_default().contains(sign))
         }) {
-            say(format!("FAILED  {step}\n  {why}"));
+            say(format!("FAILED  {step}\n  {why}"))?;
             return Ok(BAD_INPUT);
         }
-        say(format!("ok      {step}"));
+        say(format!("ok      {step}"))?;
     }
     let figures = tried.unwrap_or_default();
     let figure = |name| figures.metrics.get(name).copied().unwrap_or(f64::NAN);
@@ -80,7 +81,7 @@ pub fn execute() -> Result<i32> {
             "WARNING timing: {timing}\n  {}. The machine is busy or throttled: stop other work, or raise `tolerance`.",
             faults.join("; ")
         ),
-    });
+    })?;
     say(match crate::sys::raise_file_limit() {
         files @ 4096.. => format!("ok      open files: {files}"),
         files => {
@@ -88,10 +89,10 @@ pub fn execute() -> Result<i32> {
                 "WARNING open files: {files} limits hosts and trials at once. Raise the hard limit (`ulimit -Hn`)."
             )
         }
-    });
+    })?;
     say(match trial_on(Backend::Netem) {
         Ok(_) => "ok      netem (optional)".into(),
         Err(error) => format!("absent  netem (optional): {error:#}"),
-    });
+    })?;
     Ok(0)
 }

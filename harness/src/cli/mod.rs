@@ -20,7 +20,9 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use crate::backend::Backend;
 use crate::backend::live::{node, worker};
 use crate::campaign::Request;
-use crate::report::table::{Table, printable};
+use crate::console::say;
+use crate::console::{said, warn};
+use crate::report::table::Table;
 use crate::scenario::{self, Setting, Source, shipped};
 use crate::units::Span;
 
@@ -175,11 +177,6 @@ fn interruption() -> Result<Arc<AtomicBool>> {
     Ok(raised)
 }
 
-/// Prints a line. A reader that has gone, as `head` does, is no reason to stop.
-fn say(text: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stdout(), "{text}");
-}
-
 /// Returns the exit status.
 pub fn main() -> i32 {
     // Caught, a cap on file size is an error that names the file, as a full disk is.
@@ -192,16 +189,21 @@ pub fn main() -> i32 {
         let _ = nix::sys::prctl::set_name(c"laglab-node");
         node::main()
     } else {
-        dispatch(Command::parse())
+        Command::try_parse().map_or_else(explain_usage, dispatch)
     };
     status.unwrap_or_else(|error| {
-        let _ = writeln!(
-            std::io::stderr(),
-            "error: {}",
-            printable(&format!("{error:#}"))
-        );
+        warn(format!("error: {error:#}"));
         BAD_INPUT
     })
+}
+
+/// Prints the help or the error that clap has for these arguments.
+fn explain_usage(usage: clap::Error) -> Result<i32> {
+    let printed = usage.print();
+    if !usage.use_stderr() {
+        said(printed)?;
+    }
+    Ok(usage.exit_code())
 }
 
 fn dispatch(command: Command) -> Result<i32> {
@@ -239,7 +241,7 @@ fn list() -> Result<()> {
             .map(row)
             .collect::<Result<Vec<_>>>()?,
     )
-    .text());
+    .text())?;
     Ok(())
 }
 
@@ -268,7 +270,7 @@ fn init(name: &str, file: Option<PathBuf>) -> Result<()> {
     say(format!(
         "Wrote {0}, and {SCHEMA} for your editor. Next: laglab run {0}",
         path.display()
-    ));
+    ))?;
     Ok(())
 }
 
@@ -297,6 +299,6 @@ fn generate(what: Generate) -> Result<()> {
             }
         }
     }
-    say(String::from_utf8(text)?.trim_end());
+    say(String::from_utf8(text)?.trim_end())?;
     Ok(())
 }

@@ -8,11 +8,13 @@ use anyhow::{Result, anyhow};
 use clap::{Args, ValueEnum};
 use maud::html;
 
+use super::interruption;
 use super::run::{INTERRUPTED, run_into};
-use super::{interruption, say};
 use crate::analysis::{Summary, Verdict};
 use crate::backend::Backend;
 use crate::campaign::{Ending, Plan, Request};
+use crate::console::say;
+use crate::console::warn;
 use crate::report::papers::{self, Reproduction};
 use crate::report::{self, page};
 use crate::store::{Folder, write_file};
@@ -86,10 +88,10 @@ impl Reproduce {
                 Experiment::Location => session.location(&out.join(&name))?,
             };
             let Some(reproduction) = reproduction else {
-                eprintln!(
+                warn(format!(
                     "Interrupted. Run the same command with `--out {}` for the rest.",
                     out.display()
-                );
+                ));
                 return Ok(INTERRUPTED);
             };
             publish(&name, &reproduction, &out.join(&name))?;
@@ -237,13 +239,13 @@ fn publish(
         &claims.header[..4],
         claims.rows.iter().map(|row| row[..4].to_vec()),
     );
-    [&brief]
-        .into_iter()
-        .chain(more.iter().map(|it| &it.1))
-        .for_each(|table| say(table.text()));
+    say(brief.text())?;
+    if let Some((_, table)) = more {
+        say(table.text())?;
+    }
     say(format!(
         "Reasons and figures: {}",
         out.join("claims.html").display()
-    ));
+    ))?;
     Ok(())
 }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
-use super::{parse_span, say};
+use super::parse_span;
 use crate::analysis::{Summary, Verdict, compare, intervals};
-use crate::report::table::printable;
+use crate::console::say;
+use crate::console::warn;
 use crate::report::{self, comparison, tables, trend};
 use crate::store::{self, Folder, Manifest, Stored, write_file};
 use crate::units::{Span, millis};
@@ -35,19 +36,16 @@ impl Showing {
         let summary = report::write(folder, &trials, limit_ms)?;
         let problems = tables::problems(&summary, &trials);
         for row in problems.rows.iter().take(SHOWN_PROBLEMS) {
-            eprintln!(
-                "{}",
-                printable(&format!(
-                    "trial {} ({}) {}: {}",
-                    row[0], row[1], row[2], row[3]
-                ))
-            );
+            warn(format!(
+                "trial {} ({}) {}: {}",
+                row[0], row[1], row[2], row[3]
+            ));
         }
         if problems.rows.len() > SHOWN_PROBLEMS {
-            eprintln!(
+            warn(format!(
                 "… and {} more in the report",
                 problems.rows.len() - SHOWN_PROBLEMS
-            );
+            ));
         }
         let is_late = |stored: &Stored| {
             stored
@@ -62,38 +60,33 @@ impl Showing {
             .any(|it| it.valid + it.failed < it.planned)
             && trials.iter().any(is_late)
         {
-            eprintln!(
-                "The machine is too busy for this `tolerance`: stop other work, or raise it."
-            );
+            warn("The machine is too busy for this `tolerance`: stop other work, or raise it.");
         }
         if self.json {
-            say(serde_json::to_string_pretty(&summary)?);
+            say(serde_json::to_string_pretty(&summary)?)?;
         } else {
             say(tables::headline(&summary)
                 .cut(SHOWN_ROWS, "summary.json")
-                .text());
+                .text())?;
             if !summary.expectations.is_empty() {
                 say(tables::expectations(&summary)
                     .cut(SHOWN_ROWS, "summary.json")
-                    .text());
+                    .text())?;
             }
-            say(printable(&summary.finding));
-            limit_ms.into_iter().for_each(|limit| {
-                say(printable(&intervals::advice(
-                    &summary.probe_intervals,
-                    limit,
-                )))
-            });
+            say(summary.finding)?;
+            if let Some(limit) = limit_ms {
+                say(intervals::advice(&summary.probe_intervals, limit))?;
+            }
             say(format!(
                 "Report: {}",
                 folder.path.join("report.html").display()
-            ));
+            ))?;
         }
         let stored: std::collections::BTreeSet<_> =
             trials.iter().map(|stored| stored.number).collect();
         let missing = folder.manifest.trials().len().saturating_sub(stored.len());
         if missing > 0 {
-            eprintln!("{missing} of this run's trials have not been run");
+            warn(format!("{missing} of this run's trials have not been run"));
         }
         Ok(Verdict::worst(
             [summary.verdict]
@@ -124,7 +117,7 @@ impl Report {
                 let (folder, missing) = store::merge(folders, out)?;
                 missing
                     .iter()
-                    .for_each(|shard| eprintln!("shard {shard} is missing"));
+                    .for_each(|shard| warn(format!("shard {shard} is missing")));
                 folder
             }
         };
@@ -173,7 +166,7 @@ impl Compare {
             serde_json::to_string_pretty(&found)?
         } else {
             comparison::text(&found)
-        });
+        })?;
         Ok(found.verdict as i32)
     }
 }
@@ -196,7 +189,7 @@ impl Trend {
             .map(|path| summarise(path))
             .collect::<Result<_>>()?;
         write_file(&self.out, trend::page(&runs)?)?;
-        say(format!("Trend: {}", self.out.display()));
+        say(format!("Trend: {}", self.out.display()))?;
         Ok(())
     }
 }

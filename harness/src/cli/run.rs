@@ -10,6 +10,7 @@ use super::results::Showing;
 use super::{CampaignArgs, check, interruption};
 use crate::analysis::Verdict;
 use crate::campaign::{self, Ending, Plan};
+use crate::console::warn;
 use crate::store::{Folder, Shard};
 
 /// What a shell gives a command that Ctrl-C has ended.
@@ -58,7 +59,7 @@ impl Run {
         );
         check::notes(&plan)?
             .iter()
-            .for_each(|note| eprintln!("note: {note}"));
+            .for_each(|note| warn(format!("note: {note}")));
         let out = self
             .out
             .map_or_else(|| Folder::fresh_path(&plan.manifest.name), Ok)?;
@@ -70,10 +71,10 @@ impl Run {
         )?;
         let verdict: Verdict = self.showing.report(&folder)?;
         if ending == Ending::Interrupted {
-            eprintln!(
+            warn(format!(
                 "Interrupted. The finished trials are kept; run the same command with `--out {}` for the rest.",
                 out.display()
-            );
+            ));
             return Ok(INTERRUPTED);
         }
         Ok(verdict as i32)
@@ -92,10 +93,10 @@ pub fn run_into(
         Err(error) => {
             folder.remove_if_unused();
             if out.exists() {
-                eprintln!(
+                warn(format!(
                     "The finished trials are kept; once this is mended, run the same command with `--out {}` for the rest.",
                     out.display()
-                );
+                ));
             }
             Err(error)
         }

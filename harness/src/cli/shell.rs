@@ -13,8 +13,8 @@ use crate::backend::live::sandbox::{self, Side};
 use crate::backend::live::supervisor::Supervisor;
 use crate::backend::{Backend, Job};
 use crate::campaign::{Opened, Request};
+use crate::console::warn;
 use crate::network::Host;
-use crate::report::table::printable;
 use crate::scenario::{Scenario, suggest};
 use crate::trial::Trial;
 
@@ -91,7 +91,7 @@ impl Shell {
                 "{} is not empty; choose another --out",
                 out.display()
             );
-            eprintln!("Logs and captures go to {}", out.display());
+            warn(format!("Logs and captures go to {}", out.display()));
         }
         let own_shell = || vec![std::env::var_os("SHELL").unwrap_or("/bin/sh".into())];
         let job = Job {
@@ -135,10 +135,10 @@ pub fn visit(mut job: Job, host: Host, command: &[OsString]) -> Result<i32> {
         .faults
         .iter()
         .chain(&figures.notes)
-        .for_each(|fault| eprintln!("warning: {fault}"));
+        .for_each(|fault| warn(format!("warning: {fault}")));
     figures
         .failure
         .iter()
-        .for_each(|failure| eprintln!("error: {}", printable(failure)));
+        .for_each(|failure| warn(format!("error: {}", failure)));
     Ok(status.unwrap_or(1))
 }

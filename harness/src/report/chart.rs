@@ -10,6 +10,8 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use crate::analysis::stats::Estimate;
 use crate::store::{replace, write_file};
+use crate::text::clipped;
+use crate::text::printable;
 use crate::units::short;
 
 pub type Colour = RGBColor;
@@ -148,20 +150,6 @@ pub struct Figure {
 
 type Drawn<B> = Result<(), DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>>;
 
-/// Text that fits, and that XML allows.
-pub fn clipped(text: &str, most: usize) -> String {
-    let kept: String = text
-        .chars()
-        .filter(|c| !c.is_control())
-        .take(most)
-        .collect();
-    if text.chars().count() > most {
-        kept + "…"
-    } else {
-        kept
-    }
-}
-
 impl Figure {
     pub fn chart(
         name: impl Into<String>,
@@ -274,7 +262,7 @@ impl<B: DrawingBackend> Pen<'_, B> {
                 .area
                 .draw(&Rectangle::new([at(*from), at(*to)], colour.filled())),
             Shape::Text(place, text, side, size, colour) => self.area.draw_text(
-                text,
+                &printable(text),
                 &self.font(*size, colour).pos(Pos::new(*side, VPos::Center)),
                 at(*place),
             ),

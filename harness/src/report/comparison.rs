@@ -3,10 +3,11 @@
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::table::{Table, markdown_text, printable};
+use super::table::{Table, markdown_text};
 use crate::analysis::Verdict;
 use crate::analysis::compare::{Comparison, Row};
 use crate::analysis::stats::round;
+use crate::text::printable;
 
 fn word(verdict: Verdict) -> &'static str {
     if verdict == Verdict::Fail {
@@ -137,5 +138,5 @@ pub fn junit(comparison: &Comparison) -> Result<String> {
     suite
         .add_test_cases(comparison.rows.iter().map(case))
         .set_system_out(comparison.differences.join("\n"));
-    Ok(report.add_test_suite(suite).to_string()?)
+    Ok(printable(&report.add_test_suite(suite).to_string()?))
 }

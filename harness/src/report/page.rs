@@ -3,13 +3,14 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::chart::Figure;
+use crate::text::printable;
 
 /// Nothing on a page may come from elsewhere.
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 
 pub fn page(title: &str, body: Markup) -> String {
-    html! {
+    let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
@@ -22,8 +23,8 @@ pub fn page(title: &str, body: Markup) -> String {
             }
             body { main { h1 { (title) } (body) } }
         }
-    }
-    .into_string()
+    };
+    printable(&page.into_string())
 }
 
 /// Figures with the SVG of each, in which plotters has escaped all text.

@@ -2,23 +2,18 @@
 
 use maud::{Markup, html};
 
+use crate::text::printable;
+
 #[derive(Default)]
 pub struct Table {
     pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
 }
 
-/// Control characters in a user's text would steer the terminal.
-pub fn printable(text: &str) -> String {
-    text.chars()
-        .filter(|&c| !c.is_control() || c == '\n')
-        .collect()
-}
-
 /// Text that Markdown shows as it is.
 pub fn markdown_text(text: &str) -> String {
     let (mut escaped, mut in_word) = (String::new(), false);
-    for c in text.chars() {
+    for c in printable(text).chars() {
         // An underscore inside a word is safe, and metrics' names are full of them.
         if "\\`*[]<>|&~#$@".contains(c) || (c == '_' && !in_word) {
             escaped.push('\\');

@@ -6,9 +6,10 @@ use laglab_node::Point;
 use plotters::style::RGBColor;
 use plotters::style::text_anchor::HPos;
 
-use super::chart::{Colour, Content, FAINT, Figure, INK, Shape, WIDTH, clipped, colour};
+use super::chart::{Colour, Content, FAINT, Figure, INK, Shape, WIDTH, colour};
 use crate::analysis::stats::round;
 use crate::network::{Host, Radio};
+use crate::text::clipped;
 
 /// More hosts than this are drawn as a heat map.
 pub const GRAPH_HOSTS: usize = 8;

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use self::manifest::{Combination, Manifest, Shard, TrialId};
 pub use self::merge::merge;
 pub use self::tables::{KEY_COLUMNS, number_cell, text_cell, write_tables};
+use crate::console::warn;
 use crate::outcome::{Detail, Figures, Outcome, PairTable};
 
 pub const FORMAT: u32 = 1;
@@ -203,10 +204,10 @@ impl Folder {
                     "damaged-{name}-{}",
                     jiff::Timestamp::now().as_second()
                 ));
-                eprintln!(
+                warn(format!(
                     "trial {name} is damaged; it is now {} and will be run again",
                     aside.display()
-                );
+                ));
                 fs::rename(&path, aside)?;
             }
         }

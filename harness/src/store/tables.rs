@@ -13,6 +13,7 @@ use super::{Folder, Stored, replace};
 use crate::metrics;
 use crate::outcome::{Outcome, shortfall_pct};
 use crate::samples::Samples;
+use crate::text::printable;
 use crate::units::short;
 
 /// Both tables start with the first six, and `trials.csv` ends with the last two.
@@ -48,11 +49,8 @@ const PAIR_COLUMNS: [&str; 14] = [
 pub fn text_cell(text: &str) -> String {
     let is_formula =
         text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err();
-    if is_formula {
-        format!("'{text}")
-    } else {
-        text.into()
-    }
+    let guard = if is_formula { "'" } else { "" };
+    format!("{guard}{}", printable(text))
 }
 
 pub fn number_cell(number: Option<f64>) -> String {
