@@ -5,16 +5,16 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use crate::network::Host;
 
-const NETWORK: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 0);
-const NETWORK_V6: Ipv6Addr = Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, 0);
+pub const NETWORK: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 0);
+pub const NETWORK_V6: Ipv6Addr = Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, 0);
 pub const PREFIX: u8 = 16;
 pub const PREFIX_V6: u8 = 64;
 pub const BROADCAST: Ipv4Addr = Ipv4Addr::new(10, 77, 255, 255);
 /// Nobody has the gateway's addresses. Routing through them leaves each host with one neighbour, not one for each peer.
 pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 77, 255, 254);
 pub const GATEWAY_V6: Ipv6Addr = Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, 0xfffe);
-/// Every host and the gateway share it, so that a frame passes from one host to another unchanged.
-pub const MAC: [u8; 6] = [0x02, 0, 0, 0, 0, 0x77];
+pub const GATEWAY_MAC: Mac = mac_of(GATEWAY);
+pub const BROADCAST_MAC: Mac = [0xff; 6];
 pub const GAME_PORT: u16 = 47_700;
 /// IPv4's and UDP's.
 pub const HEADERS: usize = 28;
@@ -25,6 +25,41 @@ pub fn v4(host: Host) -> Ipv4Addr {
 
 pub fn v6(host: Host) -> Ipv6Addr {
     Ipv6Addr::from_bits(NETWORK_V6.to_bits() + host as u128 + 1)
+}
+
+pub type Mac = [u8; 6];
+
+/// Locally administered, with the IPv4 address in its last four bytes.
+const fn mac_of(address: Ipv4Addr) -> Mac {
+    let [a, b, c, d] = address.octets();
+    [0x02, 0, a, b, c, d]
+}
+
+pub fn mac(host: Host) -> Mac {
+    mac_of(v4(host))
+}
+
+/// What the kernel makes of the host's MAC address (RFC 4291, appendix A).
+pub fn link_local(host: Host) -> Ipv6Addr {
+    let [a, b, c, d, e, f] = mac(host);
+    Ipv6Addr::from([
+        0xfe,
+        0x80,
+        0,
+        0,
+        0,
+        0,
+        0,
+        0,
+        a ^ 0x02,
+        b,
+        c,
+        0xff,
+        0xfe,
+        d,
+        e,
+        f,
+    ])
 }
 
 pub fn game(host: Host) -> SocketAddr {
@@ -42,6 +77,9 @@ pub fn destination(address: IpAddr, hosts: usize) -> Destination {
         _ if address.is_multicast() => return Destination::Everyone,
         IpAddr::V4(v4) if v4.is_broadcast() || v4 == BROADCAST => return Destination::Everyone,
         IpAddr::V4(v4) => u128::from(v4.to_bits().wrapping_sub(NETWORK.to_bits())),
+        IpAddr::V6(v6) if v6.is_unicast_link_local() => {
+            v6.to_bits().wrapping_sub(link_local(0).to_bits() - 1)
+        }
         IpAddr::V6(v6) => v6.to_bits().wrapping_sub(NETWORK_V6.to_bits()),
     };
     if (1..=hosts as u128).contains(&number) {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use laglab_node::Point;
 use serde::{Deserialize, Serialize};
 
+use crate::distribution::Distribution;
 use crate::network::{Host, Ledger, Radio, Usage};
-use crate::samples::Samples;
 use crate::units::{millis, show_span};
 
 /// How many links' use is kept: those that dropped and carried the most.
@@ -51,7 +51,7 @@ impl Figures {
     }
 
     /// Records how late something ran, and applies the rule for too late.
-    pub fn judge_lateness(&mut self, who: &str, lateness_ms: &Samples, tolerance: Duration) {
+    pub fn judge_lateness(&mut self, who: &str, lateness_ms: &Distribution, tolerance: Duration) {
         let rules = [
             ("p50", 0.5, "at the median", tolerance / 4),
             ("p99", 0.99, "at the 99th percentile", tolerance),
@@ -173,10 +173,10 @@ pub struct Detail {
     /// How long the trial ran, and the step of its series, in seconds.
     pub seconds: f64,
     pub step: f64,
-    pub latency_ms: Samples,
+    pub latency_ms: Distribution,
     /// The pair with the most messages lost or late, and then the slowest.
     pub worst_pair: Option<(Host, Host)>,
-    pub worst_latency_ms: Samples,
+    pub worst_latency_ms: Distribution,
     /// Messages by when they were sent.
     pub all_steps: Vec<Step>,
     pub worst_steps: Vec<Step>,
@@ -187,7 +187,7 @@ pub struct Detail {
     pub radio: Option<Radio>,
     pub links: Vec<(String, Usage)>,
     /// What the user's programs reported.
-    pub reported: BTreeMap<String, Samples>,
+    pub reported: BTreeMap<String, Distribution>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

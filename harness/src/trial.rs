@@ -11,6 +11,13 @@ use serde::{Deserialize, Serialize};
 use crate::address;
 use crate::network::{Host, Layout, Network};
 
+/// The kernel keeps up to half of a buffer for its own records, and a sender in recovery holds two windows.
+const TCP_BUFFER_WINDOWS: u64 = 4;
+/// Linux's long-standing default for receiving.
+const LEAST_TCP_BUFFER: u64 = 6 << 20;
+/// The largest window that TCP can offer (RFC 7323).
+const MOST_TCP_BUFFER: u64 = 1 << 30;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Trial {
     pub hosts: Vec<String>,
@@ -21,6 +28,8 @@ pub struct Trial {
     pub game: Option<Game>,
     pub programs: Vec<Program>,
     pub environment: BTreeMap<String, String>,
+    /// For each host.
+    pub tcp: Vec<Tcp>,
     pub duration: Duration,
     pub measure_from: Duration,
     pub tolerance: Duration,
@@ -28,6 +37,16 @@ pub struct Trial {
 }
 
 impl Trial {
+    /// Whether nothing but the sample game will run, as opposed to programs or a shell.
+    pub fn is_game_only(&self) -> bool {
+        self.game.is_some() && self.programs.is_empty()
+    }
+
+    /// The most that a TCP socket may buffer each way, in bytes.
+    pub fn tcp_buffer(&self) -> u64 {
+        (self.layout.widest_window() * TCP_BUFFER_WINDOWS).clamp(LEAST_TCP_BUFFER, MOST_TCP_BUFFER)
+    }
+
     /// The step of its time series: a whole number of tenths of a second.
     pub fn step(&self) -> Duration {
         let pairs = self.game.as_ref().map_or(1, |_| self.hosts.len().pow(2));
@@ -51,6 +70,13 @@ impl Trial {
             .is_some_and(|event| event.what == Life::Kill)
             || own().any(|event| from < event.at && event.at <= until)
     }
+}
+
+/// What the scenario asks of one host's TCP.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Tcp {
+    pub congestion_control: Option<String>,
+    pub ecn: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

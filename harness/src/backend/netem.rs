@@ -15,11 +15,11 @@ use serde_json::Value;
 
 use super::Job;
 use super::live::{Carried, Engine, Hosts, Offloads, hub_interface_name};
-use crate::address;
+use crate::address::{self, Mac};
+use crate::distribution::Distribution;
 use crate::network::{
     Aqm, Capacity, Cause, FULL_MTU, Host, JitterShape, Ledger, Link, Patch, Usage,
 };
-use crate::samples::Samples;
 use crate::sys;
 use crate::trial::Trial;
 
@@ -178,18 +178,18 @@ fn write_link(
     }
 }
 
+/// Hosts send to the gateway's MAC address, and accept only their own.
+fn readdress(mac: Mac) -> String {
+    let bytes = mac.map(|byte| format!("{byte:02x}"));
+    format!("action skbmod set dmac {} pipe", bytes.join(":"))
+}
+
 fn write_switching(script: &mut String, hosts: usize) {
-    let groups = [
-        format!("protocol ip prio 3 u32 match ip dst {}", address::BROADCAST),
-        "protocol ip prio 3 u32 match ip dst 224.0.0.0/3".into(),
-        "protocol ipv6 prio 4 u32 match ip6 dst ff00::/8".into(),
-    ];
     for host in 0..hosts {
         let device = hub_interface_name(host);
-        let _ = writeln!(
-            script,
-            "qdisc add dev {device} root handle 1: htb\nqdisc add dev {device} ingress"
-        );
+        let _ = writeln!(script, "qdisc add dev {device} root handle 1: htb");
+        let _ = writeln!(script, "qdisc add dev {device} ingress");
+
         // IGMP and MLD reports stay off the links, as they do on `pipe`.
         for report in [
             "ip prio 1 u32 match ip protocol 2 0xff",
@@ -200,34 +200,61 @@ fn write_switching(script: &mut String, hosts: usize) {
                 "filter add dev {device} ingress protocol {report} action drop"
             );
         }
+
         for peer in (0..hosts).filter(|&peer| peer != host) {
-            let (class, towards) = (handles(peer).2, hub_interface_name(peer));
-            let _ = writeln!(
-                script,
-                "class add dev {device} parent 1: classid 1:{class:x} htb rate 100gbit burst 1m cburst 1m quantum 60000"
-            );
-            let families = [
-                ("ip", 1, "ip", address::v4(peer).to_string()),
-                ("ipv6", 2, "ip6", address::v6(peer).to_string()),
-            ];
-            for (protocol, priority, selector, address) in families {
-                let filter = format!("protocol {protocol} prio {priority} u32 match {selector}");
-                let _ = writeln!(
-                    script,
-                    "filter add dev {device} parent 1: {filter} src {address} flowid 1:{class:x}"
-                );
-                let _ = writeln!(
-                    script,
-                    "filter add dev {device} ingress {filter} dst {address} action mirred egress redirect dev {towards}"
-                );
-            }
-            for group in &groups {
-                let _ = writeln!(
-                    script,
-                    "filter add dev {device} ingress {group} action mirred egress mirror dev {towards} continue"
-                );
-            }
+            write_unicast(script, &device, peer);
+            write_groups(script, &device, peer);
         }
+    }
+}
+
+/// Sends what `device`'s host has for `peer` its way, and gives what comes from `peer` its class.
+fn write_unicast(script: &mut String, device: &str, peer: Host) {
+    const V4: &str = "protocol ip prio 1 u32 match ip";
+    const V6: &str = "protocol ipv6 prio 2 u32 match ip6";
+
+    let class = handles(peer).2;
+    let _ = writeln!(
+        script,
+        "class add dev {device} parent 1: classid 1:{class:x} htb rate 100gbit burst 1m cburst 1m quantum 60000"
+    );
+
+    let readdress = readdress(address::mac(peer));
+    let towards = hub_interface_name(peer);
+    for (filter, address) in [
+        (V4, address::v4(peer).to_string()),
+        (V6, address::v6(peer).to_string()),
+        (V6, address::link_local(peer).to_string()),
+    ] {
+        let _ = writeln!(
+            script,
+            "filter add dev {device} parent 1: {filter} src {address} flowid 1:{class:x}"
+        );
+        let _ = writeln!(
+            script,
+            "filter add dev {device} ingress {filter} dst {address} {readdress} action mirred egress redirect dev {towards}"
+        );
+    }
+}
+
+/// Copies the broadcasts and multicasts of `device`'s host to `peer`.
+fn write_groups(script: &mut String, device: &str, peer: Host) {
+    let to_everyone = readdress(address::BROADCAST_MAC);
+    let groups = [
+        format!(
+            "protocol ip prio 3 u32 match ip dst {} {to_everyone}",
+            address::BROADCAST
+        ),
+        format!("protocol ip prio 3 u32 match ip dst 224.0.0.0/3 {to_everyone}"),
+        "protocol ipv6 prio 4 u32 match ip6 dst ff00::/8".into(),
+    ];
+
+    let towards = hub_interface_name(peer);
+    for group in groups {
+        let _ = writeln!(
+            script,
+            "filter add dev {device} ingress {group} action mirred egress mirror dev {towards} continue"
+        );
     }
 }
 
@@ -257,7 +284,7 @@ fn tc(options: &[&str], script: &str) -> Result<String> {
     let said = String::from_utf8_lossy(&output.stderr);
     if said.contains("Specified qdisc kind is unknown") {
         bail!(
-            "this kernel has no netem (sch_netem, with sch_htb, sch_ingress, cls_u32 and act_mirred); use `--backend pipe`"
+            "this kernel has no netem (sch_netem, with sch_htb, sch_ingress, cls_u32, act_mirred and act_skbmod); use `--backend pipe`"
         );
     }
     ensure!(
@@ -272,13 +299,13 @@ struct Netem {
     names: Vec<String>,
     longest_transit: Duration,
     zero: mpsc::Sender<Time>,
-    changer: JoinHandle<Result<Samples>>,
+    changer: JoinHandle<Result<Distribution>>,
 }
 
 pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
     let trial = &job.trial;
     tc(&["-batch", "-"], "qdisc add dev lo root netem\n")?;
-    let hosts = Hosts::create(&trial.hosts, Offloads::Off)?;
+    let hosts = Hosts::create(trial, Offloads::Off)?;
     let timeline: Vec<_> = timeline(trial)
         .into_iter()
         .filter_map(|(at, links)| Some((at, links?)))
@@ -325,7 +352,7 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
         .transpose()?;
     let (zero, told) = mpsc::channel();
     let changer = std::thread::spawn(move || {
-        standing.map_or(Ok(Samples::default()), |tc| {
+        standing.map_or(Ok(Distribution::default()), |tc| {
             make_changes(tc, &changes, &told)
         })
     });
@@ -349,8 +376,11 @@ fn make_changes(
     mut tc: Child,
     changes: &[(Duration, String)],
     told: &mpsc::Receiver<Time>,
-) -> Result<Samples> {
-    let (mut input, mut lateness_ms) = (tc.stdin.take().expect("it was piped"), Samples::default());
+) -> Result<Distribution> {
+    let (mut input, mut lateness_ms) = (
+        tc.stdin.take().expect("it was piped"),
+        Distribution::default(),
+    );
     if let Ok(zero) = told.recv() {
         for (at, script) in changes {
             if told.recv_timeout((zero + *at) - sys::now()) == Err(RecvTimeoutError::Disconnected) {

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 
 use super::ScenarioArgs;
+use crate::backend::live::mounts;
 use crate::backend::live::sandbox::{self, Side};
 use crate::backend::live::supervisor::Supervisor;
 use crate::backend::{Backend, Job};
@@ -125,9 +126,9 @@ pub fn visit(mut job: Job, host: Host, command: &[OsString]) -> Result<i32> {
         }
         return sandbox::wait_for(inside);
     }
-    let scratch = sandbox::furnish(&job.trial.hosts)?;
+    mounts::mount_all(&job.trial.hosts)?;
     if job.folder.as_os_str().is_empty() {
-        job.folder = scratch;
+        job.folder = mounts::open_folder("out")?;
     }
     let (status, outcome) = Supervisor::new(&job)?.run_guest(host, command)?;
     let figures = outcome.figures;

@@ -13,9 +13,9 @@ use laglab_node::{Event, NodeId, Path, Point, Traffic, Window};
 
 use self::direct_links::DirectLinks;
 pub use self::paths::Ways;
+use crate::distribution::Distribution;
 use crate::network::Host;
 use crate::outcome::{Outcome, PairRow, Replay, RouteChange, Step, shortfall_pct};
-use crate::samples::Samples;
 use crate::trial::{Game, Trial};
 use crate::units::millis;
 
@@ -31,7 +31,7 @@ pub const MAX_DRAIN: Duration = Duration::from_secs(120);
 struct Pair {
     sent: u64,
     timely: u64,
-    latency_ms: Samples,
+    latency_ms: Distribution,
     steps: Vec<Step>,
     seen: Option<Window>,
     /// When the latest message to arrive by its usual path was sent, and that path.

@@ -13,6 +13,7 @@ mod stage;
 mod tests;
 mod timetable;
 mod trace;
+mod window;
 
 use std::time::Duration;
 

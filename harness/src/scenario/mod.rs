@@ -9,6 +9,7 @@ pub mod shipped;
 mod source;
 mod spec;
 mod sweep;
+mod tcp;
 mod wiring;
 
 use std::path::Path;
@@ -202,6 +203,7 @@ impl Scenario {
             game: game.transpose()?,
             programs: programs::resolve(&spec.programs, &hosts, duration)?,
             environment: programs::environment(&spec.vars)?,
+            tcp: tcp::resolve(spec.tcp.as_ref().map_or(&[], |many| &many.0), &hosts)?,
             hosts: hosts.names,
             layout,
             trace_names,

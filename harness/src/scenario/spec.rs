@@ -11,6 +11,7 @@ use super::hosts::{HostList, Name, Names};
 use super::presets::Preset;
 use super::programs::ProgramSpec;
 use super::radio::RadioSpec;
+use super::tcp::TcpSpec;
 use crate::network::{Aqm, JitterShape};
 use crate::units::{QueueSize, Rate, Share, Span, written_as};
 
@@ -50,6 +51,8 @@ pub struct Spec {
     /// Your own programs.
     #[serde(default)]
     pub programs: Vec<ProgramSpec>,
+    /// The hosts' TCP, or a list of such settings, each with its `host`.
+    pub tcp: Option<Many<TcpSpec>>,
     /// Limits on metrics, and how `compare` is to judge them.
     #[serde(default)]
     pub expect: BTreeMap<String, Expectation>,

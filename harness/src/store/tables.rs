@@ -10,9 +10,9 @@ use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 
 use super::{Folder, Stored, replace};
+use crate::distribution::Distribution;
 use crate::metrics;
 use crate::outcome::{Outcome, shortfall_pct};
-use crate::samples::Samples;
 use crate::text::printable;
 use crate::units::short;
 
@@ -248,7 +248,7 @@ fn write_log<'a>(
     path: &Path,
     what: &str,
     length: Duration,
-    histograms: impl IntoIterator<Item = (Option<String>, &'a Samples)>,
+    histograms: impl IntoIterator<Item = (Option<String>, &'a Distribution)>,
 ) -> Result<()> {
     let (mut bytes, mut serializer) = (Vec::new(), V2DeflateSerializer::new());
     let mut builder = IntervalLogWriterBuilder::new();

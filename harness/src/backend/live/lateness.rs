@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
-use crate::samples::Samples;
+use crate::distribution::Distribution;
 
 /// Whole µs, to 1%.
 pub struct Lateness(Histogram<u64>);
@@ -25,7 +25,7 @@ impl Lateness {
 }
 
 /// In ms, rounded up.
-impl From<Lateness> for Samples {
+impl From<Lateness> for Distribution {
     fn from(lateness: Lateness) -> Self {
         let buckets = lateness
             .0

@@ -5,7 +5,7 @@
 
 mod hosts;
 mod lateness;
-mod netlink;
+pub mod mounts;
 pub mod node;
 mod nodes;
 mod output;
@@ -29,8 +29,8 @@ use serde::de::DeserializeOwned;
 pub use self::hosts::{Hosts, Offloads, hub_interface, hub_interface_name, hub_side_of};
 pub use self::lateness::Lateness;
 pub use self::worker::launch;
+use crate::distribution::Distribution;
 use crate::network::{Ledger, Usage};
-use crate::samples::Samples;
 
 /// What joins the hosts.
 pub trait Engine {
@@ -45,7 +45,7 @@ pub trait Engine {
 pub struct Carried {
     pub ledger: Ledger,
     pub links: Vec<(String, Usage)>,
-    pub lateness_ms: Samples,
+    pub lateness_ms: Distribution,
     pub note: Option<String>,
 }
 

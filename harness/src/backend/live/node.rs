@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Lateness, get, put};
 use crate::address::GAME_PORT;
-use crate::samples::Samples;
+use crate::distribution::Distribution;
 use crate::sys;
 
 pub const ROLE: &str = "--game-node";
@@ -49,7 +49,7 @@ pub struct Report {
 
 #[derive(Serialize, Deserialize)]
 pub struct End {
-    pub lateness_ms: Samples,
+    pub lateness_ms: Distribution,
     pub socket_drops: u64,
     pub refused: u64,
 }

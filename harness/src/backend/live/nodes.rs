@@ -13,10 +13,10 @@ use super::node::{self, Cue, Report};
 use super::output::Output;
 use super::supervisor::{Happening, Stage};
 use super::{get, myself, put};
+use crate::distribution::Distribution;
 use crate::meter::Meter;
 use crate::network::{Cause, Host, Ledger};
 use crate::outcome::Outcome;
-use crate::samples::Samples;
 use crate::trial::{Game, Trial};
 
 /// A node that reports nothing for this long has hung.
@@ -39,7 +39,7 @@ pub struct Nodes<'a> {
     pub meter: Meter<'a>,
     nodes: Vec<Node>,
     zero: Option<Time>,
-    lateness_ms: Samples,
+    lateness_ms: Distribution,
     socket_drops: u64,
     refused: u64,
     failure: Option<(usize, String)>,
@@ -71,7 +71,7 @@ impl<'a> Nodes<'a> {
         let mut command = myself(node::ROLE);
         let mut child = stage
             .hosts
-            .spawn(
+            .spawn_node(
                 host,
                 command
                     .stdin(Stdio::piped())

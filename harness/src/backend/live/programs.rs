@@ -287,7 +287,7 @@ impl Run<'_> {
         stage.prepare(&mut command, program.host, &folder);
         let child = stage
             .hosts
-            .spawn(program.host, &mut command)
+            .spawn_program(program.host, &mut command)
             .with_context(|| format!("cannot start a program on {}", trial.hosts[program.host]))?;
         self.outputs.push(output);
         (self.state, self.started_at) = (State::Running(Pid::from_raw(child.id() as i32)), now);
@@ -296,26 +296,10 @@ impl Run<'_> {
     }
 
     fn has_bound_its_port(&self, stage: &Stage) -> Result<bool> {
-        const LISTENING: &str = "0A";
-        let (protocol, port) = match self.program.ready {
-            Some(Ready::Udp(port)) => ("udp", port),
-            Some(Ready::Tcp(port)) => ("tcp", port),
-            _ => return Ok(false),
-        };
-        // A kernel without IPv6 has no second table.
-        let tables = stage.hosts.table(self.program.host, protocol)?
-            + &stage
-                .hosts
-                .table(self.program.host, &format!("{protocol}6"))
-                .unwrap_or_default();
-        Ok(tables.lines().any(
-            |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-                [_, local, _, state, ..] => {
-                    local.ends_with(&format!(":{port:04X}"))
-                        && (protocol == "udp" || state == LISTENING)
-                }
-                _ => false,
-            },
-        ))
+        match self.program.ready {
+            Some(Ready::Udp(port)) => stage.hosts.has_bound_udp(self.program.host, port),
+            Some(Ready::Tcp(port)) => stage.hosts.listens_on_tcp(self.program.host, port),
+            _ => Ok(false),
+        }
     }
 }

@@ -7,10 +7,10 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
+use crate::distribution::Distribution;
 use crate::metrics;
 use crate::network::Host;
 use crate::outcome::{HostRow, Outcome};
-use crate::samples::Samples;
 use crate::store::KEY_COLUMNS;
 
 const MAX_BYTES: u64 = 256 << 20;
@@ -21,7 +21,7 @@ const MAX_NAME: usize = 100;
 #[derive(Default)]
 pub struct Reported {
     /// Each metric, by host.
-    samples: BTreeMap<String, BTreeMap<Host, Samples>>,
+    samples: BTreeMap<String, BTreeMap<Host, Distribution>>,
     nulls: usize,
 }
 

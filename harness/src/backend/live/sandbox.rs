@@ -1,21 +1,21 @@
 //! Unnamed network, mount and PID namespaces, in which nothing touches the machine's own.
 
-use std::fs::{self, File};
-use std::os::fd::{AsFd, AsRawFd};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow};
 use nix::errno::Errno;
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
+
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, getegid, geteuid};
 
-use crate::{address, sys};
-
-const NONE: Option<&str> = None;
+use crate::machine::{MACHINE, sysctl};
+use crate::sys;
 
 pub enum Side {
     /// The calling process, which has only to wait for this one.
@@ -26,6 +26,8 @@ pub enum Side {
 
 /// The process must have a single thread.
 pub fn enter() -> Result<Side> {
+    LazyLock::force(&MACHINE);
+
     let (user, group) = (geteuid(), getegid());
     let ours = CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
     // In a user namespace root would lose its right to other users' files, so it takes one only if it must.
@@ -43,6 +45,7 @@ pub fn enter() -> Result<Side> {
         unshare(ours)
             .map_err(|errno| blocked("create network, mount and PID namespaces", errno))?;
     }
+
     let (watched, held) = std::io::pipe()?;
     if let ForkResult::Parent { child } = sys::fork().context("cannot start a process")? {
         std::mem::forget(held);
@@ -66,6 +69,18 @@ pub fn status_of(status: WaitStatus) -> Option<(Pid, i32)> {
     }
 }
 
+/// Every other process of the sandbox. Its `/proc` is its own, so it shows no others.
+pub fn processes() -> Result<Vec<Pid>> {
+    let entries = fs::read_dir("/proc").context("cannot list the trial's processes")?;
+    let numbers = entries
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    Ok(numbers
+        .filter(|&number| number != 1)
+        .map(Pid::from_raw)
+        .collect())
+}
+
 pub fn wait_for(inside: Pid) -> Result<i32> {
     loop {
         match waitpid(inside, None).map(status_of) {
@@ -76,90 +91,20 @@ pub fn wait_for(inside: Pid) -> Result<i32> {
     }
 }
 
-/// Gives the sandbox its own `/proc` and `/etc/hosts`. Returns a scratch folder in memory that ends with the sandbox.
-pub fn furnish(hosts: &[String]) -> Result<PathBuf> {
-    let attempt =
-        |what: &str, result: nix::Result<()>| result.map_err(|errno| blocked(what, errno));
-    attempt(
-        "make mounts private",
-        mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE),
-    )?;
-    // It is mounted only for a moment, on a folder that is sure to exist, and lives on through its descriptor.
-    attempt(
-        "mount a tmpfs",
-        mount(
-            Some("tmpfs"),
-            "/proc",
-            Some("tmpfs"),
-            MsFlags::empty(),
-            NONE,
-        ),
-    )?;
-    let scratch = File::open("/proc")?;
-    let mut table = String::from("127.0.0.1 localhost\n::1 localhost\n");
-    for (host, name) in address::slugs(hosts).iter().enumerate() {
-        table += &format!(
-            "{} {name}\n{} {name}\n",
-            address::v4(host),
-            address::v6(host)
-        );
-    }
-    fs::write("/proc/names", table)?;
-    mount(
-        Some("/proc/names"),
-        "/etc/hosts",
-        NONE,
-        MsFlags::MS_BIND,
-        NONE,
-    )
-    .context("cannot mount over /etc/hosts; the file must exist")?;
-    umount2("/proc", MntFlags::MNT_DETACH)?;
-    let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
-    attempt(
-        "mount /proc",
-        mount(Some("proc"), "/proc", Some("proc"), flags, NONE),
-    )?;
-    // These daemons would answer from the machine's own /etc/hosts.
-    for resolver in ["/run/nscd", "/run/systemd/resolve"]
-        .into_iter()
-        .filter(|folder| Path::new(folder).is_dir())
-    {
-        attempt(
-            "hide the machine's resolver",
-            mount(
-                Some("tmpfs"),
-                resolver,
-                Some("tmpfs"),
-                MsFlags::empty(),
-                NONE,
-            ),
-        )?;
-    }
-    let folder = format!("/proc/1/fd/{}", scratch.as_raw_fd());
-    std::mem::forget(scratch);
-    Ok(folder.into())
-}
-
 /// Says what the kernel refused, with the likeliest cause and its remedy.
 pub fn blocked(attempt: &str, error: impl Into<std::io::Error>) -> anyhow::Error {
     let error = error.into();
-    let setting = |name: &str| {
-        fs::read_to_string(Path::new("/proc/sys").join(name))
-            .unwrap_or_default()
-            .trim()
-            .to_owned()
-    };
     let filtered =
         fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("Seccomp:\t2"));
     let errno = error.raw_os_error().map(Errno::from_raw);
     let advice = if errno == Some(Errno::EMFILE) {
         "each host needs an open file. Raise the hard limit (`ulimit -Hn`)"
-    } else if errno == Some(Errno::ENOSPC) || setting("user/max_user_namespaces") == "0" {
+    } else if errno == Some(Errno::ENOSPC) || sysctl("user/max_user_namespaces") == "0" {
         "the limit on namespaces is reached or is 0. Raise it: `sudo sysctl user.max_user_namespaces=15000 user.max_net_namespaces=15000`"
-    } else if setting("kernel/apparmor_restrict_unprivileged_userns") == "1" {
+    } else if sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1" {
         "AppArmor restricts user namespaces, as on Ubuntu 24.04. Give laglab a profile with `userns,` (see docs/install.md), \
          or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, or run laglab as root"
-    } else if setting("kernel/unprivileged_userns_clone") == "0" {
+    } else if sysctl("kernel/unprivileged_userns_clone") == "0" {
         "this kernel keeps user namespaces for root. Run `sudo sysctl kernel.unprivileged_userns_clone=1`, or run laglab as root"
     } else if filtered
         || Path::new("/.dockerenv").exists()

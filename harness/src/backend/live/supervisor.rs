@@ -180,7 +180,7 @@ impl<'a> Supervisor<'a> {
             let child = self
                 .stage
                 .hosts
-                .spawn(host, &mut guest)
+                .spawn_program(host, &mut guest)
                 .with_context(|| format!("cannot run {}", command[0].display()))?;
             self.guest = Some((Pid::from_raw(child.id() as i32), None));
             self.run_until(None, |it| {
@@ -313,11 +313,9 @@ impl<'a> Supervisor<'a> {
             .collect();
         // Until none is left: one may have forked meanwhile, and a restart needs its ports free.
         for _ in 0..200 {
-            let doomed: Vec<_> = self
-                .stage
-                .hosts
-                .processes(host)?
+            let doomed: Vec<_> = sandbox::processes()?
                 .into_iter()
+                .filter(|&pid| self.stage.hosts.host_of(pid) == Some(host))
                 .filter(|pid| !spared.contains(pid))
                 .collect();
             if doomed.is_empty() {

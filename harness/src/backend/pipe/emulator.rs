@@ -24,7 +24,7 @@ const TURN_BYTES: usize = 256 << 10;
 
 /// A frame, or one segment of a batch.
 #[derive(Clone)]
-struct Cargo {
+struct Payload {
     frame: Rc<[u8]>,
     segment: Option<u16>,
 }
@@ -51,11 +51,11 @@ pub struct Emulator {
 /// The link model, as it sees frames.
 struct Links {
     names: Vec<String>,
-    network: Network<Cargo>,
+    network: Network<Payload>,
     capture: Option<Capture>,
     /// The wall clock less the shared one.
     clock_offset: i64,
-    complaints: Vec<(Host, Vec<u8>)>,
+    icmp_errors: Vec<(Host, Vec<u8>)>,
 }
 
 impl Emulator {
@@ -79,7 +79,7 @@ impl Emulator {
             network,
             capture,
             clock_offset: clock_offset(),
-            complaints: Vec::new(),
+            icmp_errors: Vec::new(),
         };
         let (sender, departures, pieces, lateness) = Default::default();
         Ok(Self {
@@ -229,7 +229,7 @@ impl Emulator {
         };
         self.departures.extend(
             self.links
-                .complaints
+                .icmp_errors
                 .drain(..)
                 .map(|(to, frame)| whole(to, frame.into(), now, 0)),
         );
@@ -238,7 +238,7 @@ impl Emulator {
             let Some((due, packet)) = self.links.network.take_arrival(now) else {
                 return true;
             };
-            let Cargo { frame, segment } = packet.content;
+            let Payload { frame, segment } = packet.content;
             bytes += packet.size as usize;
             match (
                 segment.map(usize::from),
@@ -329,7 +329,10 @@ impl Links {
             _ => return self.network.ledger.turn_away(Cause::NoSuchHost, 1),
         };
         let (mtu, plain) = to.map_or((u32::MAX, false), |to| self.network.limits(now, from, to));
-        let bytes: Rc<[u8]> = frame.0.into();
+
+        let mut bytes: Rc<[u8]> = frame.0.into();
+        frame::address_to(Rc::get_mut(&mut bytes).expect("nothing shares it yet"), to);
+
         let Some(batch) = frame.batch().filter(|_| !plain || self.capture.is_some()) else {
             return self.offer(
                 now,
@@ -337,7 +340,7 @@ impl Links {
                 to,
                 if plain { u32::MAX } else { mtu },
                 frame.ip_size(),
-                Cargo {
+                Payload {
                     frame: bytes,
                     segment: None,
                 },
@@ -350,7 +353,7 @@ impl Links {
                 to,
                 mtu,
                 batch.ip_size(segment),
-                Cargo {
+                Payload {
                     frame: bytes.clone(),
                     segment: Some(segment as u16),
                 },
@@ -366,21 +369,21 @@ impl Links {
         to: Option<Host>,
         mtu: u32,
         size: u32,
-        cargo: Cargo,
+        payload: Payload,
     ) {
-        let alone = || single(Frame(&cargo.frame), cargo.segment);
+        let alone = || single(Frame(&payload.frame), payload.segment);
         self.record(from, now, alone);
         let Some(to) = to else {
-            return self.network.broadcast(now, from, size, &cargo);
+            return self.network.broadcast(now, from, size, &payload);
         };
         if size <= mtu {
-            return self.network.send(now, from, to, size, cargo);
+            return self.network.send(now, from, to, size, payload);
         }
         let Some(fragments) = too_big::fragments(alone(), mtu) else {
             self.network.ledger.turn_away(Cause::TooBig, 1);
-            if cargo.segment.is_none_or(|segment| segment == 0) {
-                self.complaints
-                    .push((from, too_big::complaint(Frame(&alone()), from, mtu)));
+            if payload.segment.is_none_or(|segment| segment == 0) {
+                self.icmp_errors
+                    .push((from, too_big::icmp_error(Frame(&alone()), from, mtu)));
             }
             return;
         };
@@ -390,7 +393,7 @@ impl Links {
                 from,
                 to,
                 Frame(&fragment).ip_size(),
-                Cargo {
+                Payload {
                     frame: fragment.into(),
                     segment: None,
                 },

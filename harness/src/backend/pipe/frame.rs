@@ -6,6 +6,8 @@ use std::ops::Range;
 use etherparse::checksum::Sum16BitWords;
 use smallvec::SmallVec;
 
+use crate::address::{self, BROADCAST_MAC, Mac};
+use crate::network::Host;
 use crate::sys::VNET_HEADER;
 
 /// Where the IP header begins.
@@ -15,6 +17,8 @@ const UDP_SEGMENTS: u8 = 5;
 const TCP_FIN_PSH: u8 = 0x09;
 const TCP_CWR: u8 = 0x80;
 const GSO_ECN: u8 = 0x80;
+/// In the first byte of a multicast or broadcast MAC address.
+const GROUP_BIT: u8 = 0x01;
 
 pub type Headers = SmallVec<[u8; 128]>;
 
@@ -168,6 +172,18 @@ impl Batch<'_> {
             head[1..6].fill(0);
         }
         (head, body)
+    }
+}
+
+/// Hosts send to the gateway's MAC address, and accept only their own. Without a receiver the frame is for everyone.
+pub fn address_to(frame: &mut [u8], receiver: Option<Host>) {
+    let destination = &mut frame[VNET_HEADER..][..size_of::<Mac>()];
+    let is_for_group = destination[0] & GROUP_BIT != 0;
+
+    match receiver {
+        Some(host) => destination.copy_from_slice(&address::mac(host)),
+        None if is_for_group => {}
+        None => destination.copy_from_slice(&BROADCAST_MAC),
     }
 }
 

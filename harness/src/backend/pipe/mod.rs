@@ -41,7 +41,7 @@ struct Pipe {
 
 pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
     let trial = job.trial.clone();
-    let only_game = trial.game.is_some() && trial.programs.is_empty();
+    let only_game = trial.is_game_only();
     let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?;
     let controls = Arc::new(Controls {
         zero: 0.into(),
@@ -77,7 +77,7 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
             Emulator::new(trial, rings, capture, crowd, only_game)?
                 .run(&shared, move || _ = ready.send(()))
         })?;
-    let hosts = Hosts::create(&job.trial.hosts, Offloads::On)?;
+    let hosts = Hosts::create(&job.trial, Offloads::On)?;
     let pipe = Box::new(Pipe { controls, thread });
     if is_ready.recv().is_err() {
         return Err(pipe

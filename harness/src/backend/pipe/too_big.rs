@@ -5,7 +5,7 @@ use etherparse::icmpv4::DestUnreachableHeader;
 use etherparse::{Icmpv4Type, Icmpv6Type, PacketBuilder};
 
 use super::frame::{Frame, IP, complete_checksum, seal_v4_header};
-use crate::address::{self, GATEWAY, GATEWAY_V6, MAC};
+use crate::address::{self, GATEWAY, GATEWAY_MAC, GATEWAY_V6};
 use crate::network::Host;
 use crate::sys::VNET_HEADER;
 
@@ -44,12 +44,12 @@ pub fn fragments(mut frame: Vec<u8>, mtu: u32) -> Option<Vec<Vec<u8>>> {
 }
 
 /// The ICMP message that tells `sender` the MTU.
-pub fn complaint(frame: Frame, sender: Host, mtu: u32) -> Vec<u8> {
+pub fn icmp_error(frame: Frame, sender: Host, mtu: u32) -> Vec<u8> {
     let (quoted, mut reply) = (
         &frame.0[IP..frame.0.len().min(IP + 512)],
         vec![0; VNET_HEADER],
     );
-    let ethernet = PacketBuilder::ethernet2(MAC, MAC);
+    let ethernet = PacketBuilder::ethernet2(GATEWAY_MAC, address::mac(sender));
     let written = if frame.is_v6() {
         let ip = ethernet.ipv6(GATEWAY_V6.octets(), address::v6(sender).octets(), 64);
         ip.icmpv6(Icmpv6Type::PacketTooBig { mtu })

@@ -3,9 +3,9 @@
 use super::{Featured, MAX_OWN_METRICS};
 use crate::address::slug;
 use crate::analysis::Summary;
+use crate::distribution::Distribution;
 use crate::outcome::Detail;
 use crate::report::chart::{Chart, Figure, Series, Style};
-use crate::samples::Samples;
 
 const BINS: usize = 40;
 
@@ -15,13 +15,13 @@ fn distributions(
     title: &str,
     unit: &str,
     featured: &[Featured],
-    pick: impl Fn(&Detail) -> Option<&Samples>,
+    pick: impl Fn(&Detail) -> Option<&Distribution>,
 ) -> Vec<Figure> {
     let pool = |it: &Featured| {
         it.details
             .iter()
             .filter_map(&pick)
-            .fold(Samples::default(), |mut pool, samples| {
+            .fold(Distribution::default(), |mut pool, samples| {
                 pool.merge(samples);
                 pool
             })

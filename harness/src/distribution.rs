@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 /// Buckets are 0.1% wide, like HdrHistogram's at three digits. Each keeps its sum, so that a constant is given back exactly.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Vec<(f64, u64)>", into = "Vec<(f64, u64)>")]
-pub struct Samples(BTreeMap<i32, (f64, u64)>);
+pub struct Distribution(BTreeMap<i32, (f64, u64)>);
 
-impl Samples {
+impl Distribution {
     pub fn add(&mut self, value: f64) {
         self.add_many(value, 1);
     }
@@ -56,7 +56,7 @@ impl Samples {
     }
 }
 
-impl From<Vec<(f64, u64)>> for Samples {
+impl From<Vec<(f64, u64)>> for Distribution {
     fn from(buckets: Vec<(f64, u64)>) -> Self {
         let mut samples = Self::default();
         buckets
@@ -67,8 +67,8 @@ impl From<Vec<(f64, u64)>> for Samples {
     }
 }
 
-impl From<Samples> for Vec<(f64, u64)> {
-    fn from(samples: Samples) -> Self {
+impl From<Distribution> for Vec<(f64, u64)> {
+    fn from(samples: Distribution) -> Self {
         samples.iter().collect()
     }
 }
@@ -83,7 +83,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
         #[test]
         fn quantiles_are_within_a_thousandth_of_sorting(mut values in prop::collection::vec(-1e4..1e6_f64, 1..300), share in 0.01..1.0_f64) {
-            let samples = Samples::from(values.iter().map(|&value| (value, 1)).collect::<Vec<_>>());
+            let samples = Distribution::from(values.iter().map(|&value| (value, 1)).collect::<Vec<_>>());
             values.sort_by(f64::total_cmp);
             let exact = values[(share * values.len() as f64).ceil() as usize - 1];
             prop_assert!((samples.quantile(share).unwrap() - exact).abs() <= exact.abs() * 1e-3);

@@ -1,0 +1,134 @@
+//! Each host is a network namespace with one veth, whose other end lies in the hub: the sandbox's own namespace.
+
+mod carrier;
+mod interface;
+mod netlink;
+mod sockets;
+mod sysfs;
+mod tcp;
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::process::{Child, Command};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use nix::sched::{CloneFlags, setns, unshare};
+use nix::unistd::{Pid, sethostname};
+
+use self::carrier::CarrierWatch;
+use self::interface::Interface;
+pub use self::interface::{Offloads, hub_interface, hub_interface_name, hub_side_of};
+use self::netlink::Netlink;
+use super::sandbox::blocked;
+use crate::address;
+use crate::network::Host;
+use crate::trial::Trial;
+
+const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
+
+/// One host's network namespace.
+struct Namespace {
+    file: File,
+    interface: Interface,
+}
+
+pub struct Hosts {
+    hub: File,
+    namespaces: Arc<[Namespace]>,
+    by_inode: HashMap<u64, Host>,
+    /// Only users' programs take interfaces down.
+    carrier_watch: Option<CarrierWatch>,
+    pub slugs: Vec<String>,
+}
+
+impl Hosts {
+    pub fn create(trial: &Trial, offloads: Offloads) -> Result<Self> {
+        let hub = File::open(OWN_NAMESPACE)?;
+        let in_hub = Netlink::open()?;
+        interface::silence_hub()?;
+
+        let tcp_buffer = trial.tcp_buffer();
+        let mut namespaces = Vec::new();
+        let mut by_inode = HashMap::new();
+        for host in 0..trial.hosts.len() {
+            unshare(CloneFlags::CLONE_NEWNET)
+                .map_err(|errno| blocked("create a host's namespace", errno))?;
+            let file = File::open(OWN_NAMESPACE)
+                .map_err(|error| blocked("open a host's namespace", error))?;
+
+            let mut interface = Interface {
+                host,
+                offloads,
+                for_programs: !trial.is_game_only(),
+                route_congestion_control: None,
+            };
+            if interface.for_programs {
+                interface.route_congestion_control = tcp::configure(&trial.tcp[host], tcp_buffer)?;
+            }
+            interface.create(&in_hub, &file)?;
+
+            by_inode.insert(file.metadata()?.ino(), host);
+            namespaces.push(Namespace { file, interface });
+        }
+        setns(&hub, CloneFlags::CLONE_NEWNET)?;
+
+        let namespaces: Arc<[Namespace]> = namespaces.into();
+        let carrier_watch = if trial.is_game_only() {
+            None
+        } else {
+            Some(CarrierWatch::start(namespaces.clone())?)
+        };
+        Ok(Self {
+            hub,
+            namespaces,
+            by_inode,
+            carrier_watch,
+            slugs: address::slugs(&trial.hosts),
+        })
+    }
+
+    /// Does something with this thread on a host.
+    fn on<T>(&self, host: Host, act: impl FnOnce() -> Result<T>) -> Result<T> {
+        setns(&self.namespaces[host].file, CloneFlags::CLONE_NEWNET)?;
+        let result = act();
+        setns(&self.hub, CloneFlags::CLONE_NEWNET)?;
+        result
+    }
+
+    /// Starts one of laglab's own processes. The thread moves, not the child, so that it can be started without
+    /// copying this process's pages under the emulator.
+    pub fn spawn_node(&self, host: Host, command: &mut Command) -> Result<Child> {
+        self.on(host, || Ok(command.spawn()?))
+    }
+
+    /// Starts a user's command, which also gets the host's name and its view of `/sys`.
+    pub fn spawn_program(&self, host: Host, command: &mut Command) -> Result<Child> {
+        self.on(host, || {
+            unshare(CloneFlags::CLONE_NEWUTS)?;
+            sethostname(&self.slugs[host])?;
+            sysfs::with_own_interfaces(|| Ok(command.spawn()?))
+        })
+    }
+
+    /// Whether a program has taken the host's interface down at any time.
+    pub fn has_been_down(&self, host: Host) -> bool {
+        self.carrier_watch
+            .as_ref()
+            .is_some_and(|watch| watch.has_been_down(host))
+    }
+
+    /// The host that a living process is on, unless it has made a network namespace of its own.
+    pub fn host_of(&self, process: Pid) -> Option<Host> {
+        let namespace = fs::metadata(format!("/proc/{process}/ns/net")).ok()?;
+        self.by_inode.get(&namespace.ino()).copied()
+    }
+
+    /// Whether a living process is in the hub, as only laglab's own helpers are.
+    pub fn is_in_hub(&self, process: Pid) -> Result<bool> {
+        let hub = self.hub.metadata().context("cannot look at the hub")?;
+        let namespace = fs::metadata(format!("/proc/{process}/ns/net"));
+        Ok(namespace.is_ok_and(|namespace| namespace.ino() == hub.ino()))
+    }
+}

@@ -1,0 +1,115 @@
+//! The files that a sandbox has to itself: `/proc`, the resolver's, and a scratch folder.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nix::mount::{MsFlags, mount};
+
+use super::sandbox::blocked;
+use crate::address;
+
+pub const NONE: Option<&str> = None;
+
+/// A tmpfs is mounted here. Every kernel keeps this folder empty for the purpose of a mount (`proc_root_init`), any
+/// user can reach it, and unlike one made in `/tmp` it cannot be left behind.
+const SCRATCH: &str = "/proc/fs/nfsd";
+
+/// These daemons would answer from the machine's own names.
+const RESOLVER_DAEMONS: [&str; 3] = ["/run/nscd", "/run/systemd/resolve", "/run/avahi-daemon"];
+/// Nothing listens there, unless a program does, so an unknown name fails at once and sends no packet.
+const RESOLV_CONF: &str = "nameserver 127.0.0.1\n";
+
+/// A path in the scratch folder, which is in memory and ends with the sandbox.
+fn scratch(name: &str) -> PathBuf {
+    Path::new(SCRATCH).join(name)
+}
+
+/// A folder in the scratch folder, made if need be, that a daemon can use whichever user it becomes.
+pub fn open_folder(name: &str) -> Result<PathBuf> {
+    let folder = scratch(name);
+    fs::create_dir_all(&folder)
+        .and_then(|()| fs::set_permissions(&folder, Permissions::from_mode(0o777)))
+        .with_context(|| format!("cannot create {}", folder.display()))?;
+    Ok(folder)
+}
+
+pub fn sysfs_mount_point() -> PathBuf {
+    scratch("sys")
+}
+
+/// The sandbox's own devpts, whose terminals nobody outside can open.
+pub fn terminals() -> PathBuf {
+    scratch("pts")
+}
+
+fn mount_new(kind: &str, target: &Path, options: Option<&str>) -> Result<()> {
+    let flags = match kind {
+        "proc" => MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC,
+        _ => MsFlags::empty(),
+    };
+    mount(Some(kind), target, Some(kind), flags, options)
+        .map_err(|errno| blocked(&format!("mount {kind} on {}", target.display()), errno))
+}
+
+/// Shows `content` in place of one of the machine's files.
+fn replace_file(path: &str, content: &str) -> Result<()> {
+    let own = scratch(&address::slug(path));
+    fs::write(&own, content)?;
+    fs::set_permissions(&own, Permissions::from_mode(0o644))?;
+    mount(Some(&own), path, NONE, MsFlags::MS_BIND, NONE)
+        .with_context(|| format!("cannot mount over {path}; the file must exist"))
+}
+
+/// Call it once, as PID 1 of a new sandbox.
+pub fn mount_all(hosts: &[String]) -> Result<()> {
+    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)
+        .map_err(|errno| blocked("make mounts private", errno))?;
+    mount_new("proc", Path::new("/proc"), NONE)?;
+    mount_new("tmpfs", Path::new(SCRATCH), Some("mode=755"))?;
+
+    fs::create_dir(sysfs_mount_point())?;
+    fs::create_dir(terminals())?;
+    mount_new("devpts", &terminals(), Some("mode=666,ptmxmode=666"))?;
+
+    replace_file("/etc/hosts", &hosts_file(hosts))?;
+    for folder in RESOLVER_DAEMONS.map(Path::new) {
+        if folder.is_dir() {
+            mount_new("tmpfs", folder, NONE)?;
+        }
+    }
+    // Without the file, as when it was a link into one of those folders, resolvers ask 127.0.0.1 anyway.
+    if Path::new("/etc/resolv.conf").exists() {
+        replace_file("/etc/resolv.conf", RESOLV_CONF)?;
+    }
+    Ok(())
+}
+
+fn hosts_file(hosts: &[String]) -> String {
+    let mut table = String::from("127.0.0.1 localhost\n::1 localhost\n");
+    for (host, slug) in address::slugs(hosts).iter().enumerate() {
+        let names = spellings(slug);
+        let _ = writeln!(table, "{} {names}", address::v4(host));
+        let _ = writeln!(table, "{} {names}", address::v6(host));
+    }
+    table
+}
+
+/// A name, and the forms in which programs look it up. Most turn one with accents into Punycode first (RFC 5891).
+fn spellings(slug: &str) -> String {
+    if slug.is_ascii() {
+        return slug.to_owned();
+    }
+
+    let mut others = BTreeSet::from([slug.to_lowercase()]);
+    others.extend(idna::domain_to_ascii(slug));
+    // Python still follows the older RFC 3490, which spells two letters otherwise.
+    others.extend(idna::domain_to_ascii(
+        &slug.replace('ß', "ss").replace('ς', "σ"),
+    ));
+    others.remove(slug);
+    format!("{slug} {}", Vec::from_iter(others).join(" "))
+}
