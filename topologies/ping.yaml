@@ -4,9 +4,9 @@ links:
   - { between: [a, b], rtt: 40ms, jitter: 2ms, loss: 1% }
 programs:
   - host: a
-    run: >-
-      ping -n -c 100 -i 0.02 b > "$LAGLAB_OUT/ping.txt" &&
-      sed -n 's/.*time=\([0-9.]*\) ms.*/{"rtt_ms": \1}/p; s/.* \([0-9.]*\)% packet loss.*/{"ping_loss_pct": \1}/p'
-      "$LAGLAB_OUT/ping.txt" >> "$LAGLAB_METRICS"
+    run: ping -n -c 100 -i 0.02 b
+    metrics:
+      - match: 'time=(?<rtt_ms>[\d.]+) ms'
+      - match: '(?<ping_loss_pct>[\d.]+)% packet loss'
 expect:
   rtt_ms: { max: 45 }

@@ -41,9 +41,12 @@ impl Distribution {
         self.0.values().map(|bucket| bucket.1).sum()
     }
 
+    pub fn sum(&self) -> f64 {
+        self.0.values().map(|bucket| bucket.0).sum()
+    }
+
     pub fn mean(&self) -> Option<f64> {
-        (!self.0.is_empty())
-            .then(|| self.0.values().map(|bucket| bucket.0).sum::<f64>() / self.count() as f64)
+        (!self.0.is_empty()).then(|| self.sum() / self.count() as f64)
     }
 
     /// The least value that at least this share of the samples do not exceed.

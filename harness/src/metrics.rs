@@ -1,22 +1,51 @@
 //! Every metric that laglab itself measures, in the order of `trials.csv`.
 
+use laglab_node::Mode;
+
+/// The tables of trials start with the first six, and `trials.csv` ends with the last two.
+pub const KEY_COLUMNS: [&str; 8] = [
+    "mode",
+    "probe_interval_ms",
+    "repeat",
+    "seed",
+    "backend",
+    "valid",
+    "trial",
+    "problem",
+];
+const MAX_NAME: usize = 100;
+
 pub struct Metric {
     pub name: &'static str,
     pub label: &'static str,
-    /// For those that `compare` judges unasked, in all of which lower is better: the smallest change that matters, as
-    /// an amount and as a share of the baseline. The larger counts.
-    pub matters: Option<(f64, f64)>,
-    /// Whether a trial without a game, or without a server, still has the column.
+    /// For those that `compare` judges unasked, in all of which lower is better.
+    pub matters: Option<Matters>,
+    /// Whether it is one of the game's main figures, whose columns every `trials.csv` has.
     pub always: bool,
+    scope: Scope,
 }
 
-const fn designed(name: &'static str, label: &'static str, matters: Option<(f64, f64)>) -> Metric {
-    Metric {
-        name,
-        label,
-        matters,
-        always: true,
+/// The smallest change that matters. The larger of the two counts.
+#[derive(Clone, Copy)]
+pub struct Matters {
+    pub amount: f64,
+    pub share_of_base: f64,
+}
+
+impl Matters {
+    pub fn at(self, base: f64) -> f64 {
+        self.amount.max(self.share_of_base * base.abs())
     }
+}
+
+/// The modes that can have a metric.
+#[derive(Clone, Copy)]
+enum Scope {
+    Any,
+    /// Those that are not a baseline.
+    ChangingPaths,
+    WithServer,
+    Only(Mode),
 }
 
 const fn extra(name: &'static str, label: &'static str) -> Metric {
@@ -25,41 +54,63 @@ const fn extra(name: &'static str, label: &'static str) -> Metric {
         label,
         matters: None,
         always: false,
+        scope: Scope::Any,
+    }
+}
+
+const fn main(name: &'static str, label: &'static str) -> Metric {
+    Metric {
+        always: true,
+        ..extra(name, label)
+    }
+}
+
+const fn of_server(name: &'static str, label: &'static str) -> Metric {
+    extra(name, label).within(Scope::WithServer)
+}
+
+impl Metric {
+    const fn judged(self, amount: f64, share_of_base: f64) -> Self {
+        Self {
+            matters: Some(Matters {
+                amount,
+                share_of_base,
+            }),
+            ..self
+        }
+    }
+
+    const fn within(self, scope: Scope) -> Self {
+        Self { scope, ..self }
     }
 }
 
 pub const ALL: &[Metric] = &[
-    designed("convergence_ms", "convergence (ms)", Some((250.0, 0.5))),
-    designed(
-        "switch_ms",
-        "first message on a new path (ms)",
-        Some((250.0, 0.5)),
-    ),
-    designed("settled_ms", "settled (ms)", None),
-    designed("recovery_ms", "recovery (ms)", Some((250.0, 0.5))),
-    designed("route_changes", "route changes", None),
-    designed("overhead_payload_pct", "payload overhead (%)", None),
-    designed("overhead_wire_pct", "wire overhead (%)", Some((3.0, 0.1))),
-    designed("loss_pct", "loss (%)", Some((1.0, 0.0))),
-    designed("late_pct", "lost or late (%)", Some((1.0, 0.0))),
-    designed("latency_mean_ms", "mean latency (ms)", Some((3.0, 0.0))),
-    designed("latency_p50_ms", "median latency (ms)", None),
-    designed("latency_p99_ms", "99th percentile latency (ms)", None),
-    designed(
+    main("convergence_ms", "convergence (ms)")
+        .judged(250.0, 0.5)
+        .within(Scope::Only(Mode::Angel)),
+    main("switch_ms", "first message on a new path (ms)")
+        .judged(250.0, 0.5)
+        .within(Scope::ChangingPaths),
+    main("settled_ms", "settled (ms)").within(Scope::ChangingPaths),
+    main("recovery_ms", "recovery (ms)")
+        .judged(250.0, 0.5)
+        .within(Scope::ChangingPaths),
+    main("route_changes", "route changes"),
+    main("overhead_payload_pct", "payload overhead (%)"),
+    main("overhead_wire_pct", "wire overhead (%)").judged(3.0, 0.1),
+    main("loss_pct", "loss (%)").judged(1.0, 0.0),
+    main("late_pct", "lost or late (%)").judged(1.0, 0.0),
+    main("latency_mean_ms", "mean latency (ms)").judged(3.0, 0.0),
+    main("latency_p50_ms", "median latency (ms)"),
+    main("latency_p99_ms", "99th percentile latency (ms)"),
+    main(
         "worst_pair_latency_p50_ms",
         "worst pair's median latency (ms)",
-        Some((5.0, 0.0)),
-    ),
-    designed(
-        "worst_pair_loss_pct",
-        "worst pair's loss (%)",
-        Some((2.0, 0.1)),
-    ),
-    designed(
-        "worst_pair_late_pct",
-        "worst pair's lost or late (%)",
-        Some((2.0, 0.1)),
-    ),
+    )
+    .judged(5.0, 0.0),
+    main("worst_pair_loss_pct", "worst pair's loss (%)").judged(2.0, 0.1),
+    main("worst_pair_late_pct", "worst pair's lost or late (%)").judged(2.0, 0.1),
     extra("overhead_headers_pct", "headers"),
     extra("overhead_probes_pct", "probes"),
     extra("overhead_control_pct", "control"),
@@ -74,38 +125,47 @@ pub const ALL: &[Metric] = &[
         "best_pair_latency_mean_ms",
         "best possible mean pair latency (ms)",
     ),
-    extra("pairs_within_limit", "pairs within the limit"),
-    extra("players_within_limit", "players within the limit"),
-    extra("direct_links", "direct links"),
-    extra("pairs_brought_under", "pairs brought under the limit"),
-    extra("pairs_made_worse", "pairs made worse"),
-    extra("players_improved", "players improved"),
-    extra(
+    of_server("pairs_within_limit", "pairs within the limit"),
+    of_server("players_within_limit", "players within the limit"),
+    of_server("direct_links", "direct links"),
+    of_server("pairs_brought_under", "pairs brought under the limit"),
+    of_server("pairs_made_worse", "pairs made worse"),
+    of_server("players_improved", "players improved"),
+    of_server(
         "players_improved_by_rules",
         "players improved under precedences 2 and 3",
     ),
-    extra("position_error_ms", "error of landmark estimates (ms)"),
-    extra("server_packets", "packets that the server sent"),
-    extra("server_bytes", "bytes that the server sent"),
+    extra("position_error_ms", "error of landmark estimates (ms)")
+        .within(Scope::Only(Mode::ServerLocation)),
+    of_server("server_packets", "packets that the server sent"),
+    of_server("server_bytes", "bytes that the server sent"),
     extra("upload_mean_kbit", "players' mean upload (kbit/s)"),
     extra("upload_max_kbit", "players' highest upload (kbit/s)"),
     // A program that hangs takes its worst samples with it, so any rise counts.
-    Metric {
-        matters: Some((0.01, 0.0)),
-        ..extra("programs_cut_off", "programs cut off by the end")
-    },
+    extra("programs_cut_off", "programs cut off by the end").judged(0.01, 0.0),
     extra("packets_offered", "packets offered"),
     extra("packets_delivered", "packets delivered"),
     extra("packets_dropped", "packets dropped"),
+    extra("emulator_late_mean_ms", "emulator's mean lateness (ms)"),
     extra("emulator_late_p50_ms", "emulator's median lateness (ms)"),
     extra(
         "emulator_late_p99_ms",
         "emulator's 99th percentile lateness (ms)",
     ),
     extra("emulator_late_max_ms", "emulator's highest lateness (ms)"),
+    extra("nodes_late_mean_ms", "nodes' mean lateness (ms)"),
     extra("nodes_late_p50_ms", "nodes' median lateness (ms)"),
     extra("nodes_late_p99_ms", "nodes' 99th percentile lateness (ms)"),
     extra("nodes_late_max_ms", "nodes' highest lateness (ms)"),
+    extra("machine_stalled_ms", "stalled (ms)"),
+    extra(
+        "programs_waited_own_pct",
+        "programs' wait for a core, behind the trial's own (%)",
+    ),
+    extra(
+        "programs_waited_others_pct",
+        "programs' wait for a core, behind other work (%)",
+    ),
 ];
 
 pub fn find(name: &str) -> Option<&'static Metric> {
@@ -125,16 +185,32 @@ pub fn label(name: &str) -> &str {
 }
 
 /// Whether a mode can have the metric at all.
-pub fn applies(name: &str, mode: Option<laglab_node::Mode>) -> bool {
-    let Some(mode) = mode else { return true };
-    let server_only = ALL
-        .iter()
-        .skip_while(|metric| metric.name != "pairs_within_limit")
-        .take_while(|metric| metric.name != "upload_mean_kbit");
-    match name {
-        "convergence_ms" => mode == laglab_node::Mode::Angel,
-        "switch_ms" | "settled_ms" | "recovery_ms" => mode != mode.baseline(),
-        "position_error_ms" => mode == laglab_node::Mode::ServerLocation,
-        _ => mode.has_server() || !server_only.into_iter().any(|metric| metric.name == name),
+pub fn applies(name: &str, mode: Option<Mode>) -> bool {
+    let Some((metric, mode)) = find(name).zip(mode) else {
+        return true;
+    };
+
+    match metric.scope {
+        Scope::Any => true,
+        Scope::ChangingPaths => mode != mode.baseline(),
+        Scope::WithServer => mode.has_server(),
+        Scope::Only(only) => mode == only,
+    }
+}
+
+/// Refuses a name that a program cannot give its metric. Without a game, those of the game's main figures are free.
+pub fn check_users_name(name: &str, has_game: bool) -> Result<(), String> {
+    let is_ours = find(name).is_some_and(|metric| has_game || !metric.always);
+
+    if name.is_empty() || name.len() > MAX_NAME || name.contains(char::is_control) {
+        Err(format!(
+            "a metric's name has 1 to {MAX_NAME} printable bytes"
+        ))
+    } else if is_ours || KEY_COLUMNS.contains(&name) {
+        Err(format!(
+            "the metric `{name}` has the name of one of laglab's columns; rename it"
+        ))
+    } else {
+        Ok(())
     }
 }

@@ -1,14 +1,18 @@
 //! What one trial found. These types are the stored format.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use laglab_node::Point;
 use serde::{Deserialize, Serialize};
 
 use crate::distribution::Distribution;
-use crate::network::{Host, Ledger, Radio, Usage};
-use crate::units::{millis, show_span};
+use crate::measure::{Reading, TimeSeries};
+use crate::network::{Cause, Host, Ledger, Radio, Usage};
+use crate::timing::{Timing, Wait};
+use crate::trial::Event;
+use crate::units::tidy;
 
 /// How many links' use is kept: those that dropped and carried the most.
 const KEPT_LINKS: usize = 64;
@@ -21,58 +25,118 @@ pub struct Outcome {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Figures {
     /// A program or a node failed.
     pub failure: Option<String>,
-    /// Why the trial cannot be trusted.
+    /// Why the trial cannot be trusted, apart from its timing.
     pub faults: Vec<String>,
+    /// They follow from the scenario, so another attempt is of no use.
+    pub faults_would_recur: bool,
+    pub timing: Timing,
+    /// What was made of `timing` when it was last judged.
+    pub timing_faults: Vec<String>,
+    /// Why the trial, though valid, cannot show that all is well.
+    pub doubts: Vec<String>,
     pub notes: Vec<String>,
-    /// A figure that does not exist is absent.
+
+    /// The columns of `trials.csv`. A figure that does not exist is absent.
     pub metrics: BTreeMap<String, f64>,
-    /// Which of them the user's programs reported.
-    pub users_metrics: Vec<String>,
+    /// What the user's programs reported, host by host and pooled.
+    pub readings: Vec<Reading>,
+    /// The hosts that sent TCP with each congestion control.
+    pub tcp: BTreeMap<String, Vec<String>>,
     pub packets: Ledger,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    Valid,
+    /// It shows nothing, either way.
+    Invalid,
+    Failed,
+}
+
 impl Figures {
+    /// A failure while the machine kept bad time may be the machine's.
+    pub fn standing(&self) -> Standing {
+        if !self.timing_faults.is_empty() {
+            Standing::Invalid
+        } else if self.failure.is_some() {
+            Standing::Failed
+        } else if !self.faults.is_empty() {
+            Standing::Invalid
+        } else {
+            Standing::Valid
+        }
+    }
+
     pub fn is_valid(&self) -> bool {
-        self.failure.is_none() && self.faults.is_empty()
+        self.standing() == Standing::Valid
+    }
+
+    /// Whether the trial is not to be run again. A failure stands, or a retry would hide a crash.
+    pub fn is_final(&self) -> bool {
+        self.standing() != Standing::Invalid || self.faults_would_recur
+    }
+
+    pub fn all_faults(&self) -> impl Iterator<Item = &String> {
+        self.timing_faults.iter().chain(&self.faults)
     }
 
     pub fn set(&mut self, metric: &str, value: impl Into<Option<f64>>) {
-        // Sums of floats leave dust in the last digits, which tables are better without.
-        let tidy = |value: f64| format!("{value:.11e}").parse().unwrap_or(value);
-        self.metrics.extend(
-            value
-                .into()
-                .filter(|value| value.is_finite())
-                .map(|value| (metric.to_owned(), tidy(value))),
-        );
+        if let Some(value) = value.into().filter(|value| value.is_finite()) {
+            self.metrics.insert(metric.to_owned(), tidy(value));
+        }
     }
 
-    /// Records how late something ran, and applies the rule for too late.
-    pub fn judge_lateness(&mut self, who: &str, lateness_ms: &Distribution, tolerance: Duration) {
-        let rules = [
-            ("p50", 0.5, "at the median", tolerance / 4),
-            ("p99", 0.99, "at the 99th percentile", tolerance),
-            ("max", 1.0, "at worst", tolerance * 50),
-        ];
-        let mut breach = None;
-        for (name, share, words, limit) in rules {
-            let late = lateness_ms.quantile(share);
-            self.set(&format!("{who}_late_{name}_ms"), late);
-            if let Some(late) = late.filter(|&late| late > millis(limit)) {
-                breach = Some(format!(
-                    "the {who} ran {late:.2} ms late {words} (limit {})",
-                    show_span(limit)
-                ));
-            }
+    /// Without a tolerance, the limits follow the harm.
+    pub fn judge_timing(&mut self, tolerance: Option<Duration>) {
+        self.timing_faults = self.timing.faults(tolerance);
+    }
+
+    /// Puts the timing among the metrics.
+    pub fn show_timing(&mut self) {
+        for (who, lateness) in [
+            ("emulator", self.timing.emulator),
+            ("nodes", self.timing.nodes),
+        ] {
+            let Some(late) = lateness else { continue };
+            self.set(&format!("{who}_late_mean_ms"), late.mean_ms);
+            self.set(&format!("{who}_late_p50_ms"), late.p50_ms);
+            self.set(&format!("{who}_late_p99_ms"), late.p99_ms);
+            self.set(&format!("{who}_late_max_ms"), late.max_ms);
         }
-        self.faults.extend(breach);
+        self.set("machine_stalled_ms", self.timing.stalls.total_ms);
+
+        let worst_pct = |waited_ms: fn(&Wait) -> f64| {
+            let waits = self.timing.waits.iter();
+            waits
+                .map(|wait| 100.0 * waited_ms(wait) / wait.alive_ms)
+                .reduce(f64::max)
+        };
+        let own = worst_pct(|wait| wait.own_ms);
+        let others = worst_pct(|wait| wait.others_ms);
+        self.set("programs_waited_own_pct", own);
+        self.set("programs_waited_others_pct", others);
     }
 }
 
 impl Outcome {
+    /// The stretches of the trial whose length is itself a figure, in ms from time zero.
+    pub fn timed_stretches_ms(&self) -> impl Iterator<Item = Range<f64>> {
+        let harmed_at = self.detail.harmed_at_ms;
+        let starts = [
+            ("convergence_ms", Some(0.0)),
+            ("switch_ms", Some(0.0)),
+            ("recovery_ms", harmed_at),
+        ];
+
+        starts
+            .into_iter()
+            .filter_map(|(metric, start)| Some(start?..start? + self.figures.metrics.get(metric)?))
+    }
+
     /// Takes the network's account, and applies the rule for drops that nobody asked for.
     pub fn account(&mut self, ledger: Ledger, mut links: Vec<(String, Usage)>) {
         let figures = &mut self.figures;
@@ -86,6 +150,7 @@ impl Outcome {
                 cause.describe()
             ));
         }
+        figures.faults_would_recur |= ledger.dropped.contains_key(&Cause::Memory);
         if !ledger.balances() {
             figures.faults.push("the packets do not add up".into());
         }
@@ -110,18 +175,6 @@ impl Outcome {
 pub struct PairTable {
     pub hosts: Vec<String>,
     pub rows: Vec<PairRow>,
-    pub by_host: Vec<HostRow>,
-}
-
-/// One of the user's metrics on one host.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct HostRow {
-    pub host: Host,
-    pub metric: String,
-    pub samples: u64,
-    pub mean: f64,
-    pub p50: f64,
-    pub p99: f64,
 }
 
 impl PairTable {
@@ -188,6 +241,10 @@ pub struct Detail {
     pub links: Vec<(String, Usage)>,
     /// What the user's programs reported.
     pub reported: BTreeMap<String, Distribution>,
+    #[serde(default)]
+    pub series: Vec<TimeSeries>,
+    #[serde(default)]
+    pub events: Vec<Event>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! One trial, with nothing left to look up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use laglab_node::player::Part;
@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::address;
+use crate::machine::MACHINE;
 use crate::network::{Host, Layout, Network};
 
 /// The kernel keeps up to half of a buffer for its own records, and a sender in recovery holds two windows.
@@ -25,6 +26,8 @@ pub struct Trial {
     pub trace_names: Vec<String>,
     /// In order of time.
     pub lives: Vec<LifeEvent>,
+    /// All of the scenario's, in order of time.
+    pub events: Vec<Event>,
     pub game: Option<Game>,
     pub programs: Vec<Program>,
     pub environment: BTreeMap<String, String>,
@@ -32,7 +35,10 @@ pub struct Trial {
     pub tcp: Vec<Tcp>,
     pub duration: Duration,
     pub measure_from: Duration,
-    pub tolerance: Duration,
+    pub tolerance: Option<Duration>,
+    /// The metrics under `expect`, and those of them that are counts.
+    pub expected: BTreeSet<String>,
+    pub counts: BTreeSet<String>,
     pub seed: u64,
 }
 
@@ -40,6 +46,10 @@ impl Trial {
     /// Whether nothing but the sample game will run, as opposed to programs or a shell.
     pub fn is_game_only(&self) -> bool {
         self.game.is_some() && self.programs.is_empty()
+    }
+
+    pub fn hosts_with_programs(&self) -> BTreeSet<Host> {
+        self.programs.iter().map(|program| program.host).collect()
     }
 
     /// The most that a TCP socket may buffer each way, in bytes.
@@ -72,11 +82,27 @@ impl Trial {
     }
 }
 
+/// An event, as plots and messages name it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub at: Duration,
+    pub label: String,
+}
+
 /// What the scenario asks of one host's TCP.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tcp {
     pub congestion_control: Option<String>,
     pub ecn: Option<bool>,
+}
+
+impl Tcp {
+    /// What its connections run, unless a program chooses otherwise.
+    pub fn algorithm(&self) -> &str {
+        self.congestion_control
+            .as_ref()
+            .unwrap_or(&MACHINE.congestion_control)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -147,4 +173,7 @@ pub struct Program {
     pub ready: Option<Ready>,
     pub at: Option<Duration>,
     pub timeout: Option<Duration>,
+    pub ok_status: Vec<i32>,
+    /// Regular expressions that find samples in its output.
+    pub patterns: Vec<String>,
 }

@@ -237,6 +237,11 @@ pub fn millis(span: Duration) -> f64 {
     span.as_nanos() as f64 / 1e6
 }
 
+/// To twelve figures. Sums of floats leave dust in the last digits, which tables are better without.
+pub fn tidy(value: f64) -> f64 {
+    format!("{value:.11e}").parse().unwrap_or(value)
+}
+
 /// A number to six decimals, without trailing zeros.
 pub fn short(number: f64) -> String {
     let fine = number != 0.0 && number.abs() < 1e-2;

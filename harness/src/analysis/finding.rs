@@ -4,113 +4,132 @@ use super::Group;
 use super::stats::{Difference, round};
 use crate::units::counted;
 
-/// In the order in which they make the headline, with the least change worth naming.
-const LEADS: [(&str, &str, &str, f64); 4] = [
-    ("worst_pair_loss_pct", "the worst pair's loss", "%", 2.0),
-    (
-        "worst_pair_latency_p50_ms",
-        "the worst pair's median latency",
-        " ms",
-        1.0,
-    ),
-    (
-        "worst_pair_late_pct",
-        "the worst pair's lost or late messages",
-        "%",
-        2.0,
-    ),
-    ("latency_mean_ms", "mean latency", " ms", 0.5),
+/// A metric that can make the headline.
+struct Lead {
+    metric: &'static str,
+    words: &'static str,
+    unit: &'static str,
+    /// The least change worth naming.
+    least: f64,
+}
+
+const WORST_LOSS: &str = "worst_pair_loss_pct";
+const WORST_LATENCY: &str = "worst_pair_latency_p50_ms";
+
+/// In order of precedence.
+const LEADS: [Lead; 4] = [
+    Lead {
+        metric: WORST_LOSS,
+        words: "the worst pair's loss",
+        unit: "%",
+        least: 2.0,
+    },
+    Lead {
+        metric: WORST_LATENCY,
+        words: "the worst pair's median latency",
+        unit: " ms",
+        least: 1.0,
+    },
+    Lead {
+        metric: "worst_pair_late_pct",
+        words: "the worst pair's lost or late messages",
+        unit: "%",
+        least: 2.0,
+    },
+    Lead {
+        metric: "latency_mean_ms",
+        words: "mean latency",
+        unit: " ms",
+        least: 0.5,
+    },
 ];
 
-pub fn of(groups: &[Group], users_metric: Option<&String>) -> String {
+/// Of those that do about as well, the first listed is named.
+const CLEARLY_MORE: f64 = 1.05;
+
+#[derive(Clone, Copy)]
+struct Rival<'a> {
+    group: &'a Group,
+    baseline: &'a Group,
+}
+
+pub fn of(groups: &[Group], users_metric: Option<&str>) -> String {
     let measured: Vec<_> = groups.iter().filter(|group| group.valid > 0).collect();
-    let Some(first) = measured.first() else {
-        return "No trial is valid, so there is no finding.".into();
-    };
-    if first.mode.is_none() {
-        return match users_metric {
-            Some(name) if measured.len() > 1 => {
-                let last = measured[measured.len() - 1];
-                format!(
-                    "{name} was {} with {} and {} with {}.",
-                    first.show(name),
-                    first.label,
-                    last.show(name),
-                    last.label
-                )
-            }
-            Some(name) => format!(
-                "{name} was {} over {}.",
-                first.show(name),
-                counted(first.valid, "valid trial")
-            ),
-            None => format!(
-                "{} ran validly; the programs reported no metrics.",
-                counted(measured.iter().map(|group| group.valid).sum(), "trial")
-            ),
-        };
+
+    match measured.first() {
+        None => "No trial is valid, so there is no finding.".into(),
+        Some(first) if first.mode.is_some() => of_game(&measured),
+        Some(_) => of_programs(&measured, users_metric),
     }
-    let baselines: Vec<_> = measured
-        .iter()
-        .filter(|group| group.mode.is_some_and(|mode| mode == mode.baseline()))
-        .collect();
-    let baseline_of = |group: &Group| {
-        let mode = group
-            .mode
-            .map(|mode| mode.baseline())
-            .filter(|&baseline| group.mode != Some(baseline))?;
-        baselines.iter().find(|base| {
-            base.mode == Some(mode)
-                && base
-                    .values
-                    .iter()
-                    .all(|(key, value)| group.values.get(key) == Some(value))
-        })
+}
+
+fn of_programs(measured: &[&Group], metric: Option<&str>) -> String {
+    let Some(metric) = metric else {
+        let trials = counted(measured.iter().map(|group| group.valid).sum(), "trial");
+        return format!("{trials} ran validly; the programs gave no figures.");
     };
-    let rivals: Vec<_> = measured
-        .iter()
-        .filter_map(|group| Some((*group, **baseline_of(group)?)))
-        .collect();
-    for (metric, words, unit, least) in LEADS {
-        let changes = rivals.iter().filter_map(|&(group, base)| {
-            Some((
+
+    match measured {
+        [first, .., last] => format!(
+            "{metric} was {} with {} and {} with {}.",
+            first.show(metric),
+            first.label,
+            last.show(metric),
+            last.label
+        ),
+        _ => {
+            let only = measured[0];
+            let trials = counted(only.valid, "valid trial");
+            let range = range_of_hosts(only, metric).unwrap_or_default();
+            let tcp = only
+                .show_tcp()
+                .map(|tcp| format!(", with TCP {tcp}"))
+                .unwrap_or_default();
+            format!(
+                "{metric} was {} over {trials}{range}{tcp}.",
+                only.show(metric)
+            )
+        }
+    }
+}
+
+/// A pooled figure can hide the one host that fared badly.
+fn range_of_hosts(group: &Group, metric: &str) -> Option<String> {
+    let means = || {
+        let hosts = group.hosts.iter();
+        hosts.filter_map(|(host, estimates)| Some((host, estimates.get(metric)?.mean)))
+    };
+    let (lowest_host, lowest) = means().min_by(|a, b| a.1.total_cmp(&b.1))?;
+    let (highest_host, highest) = means().max_by(|a, b| a.1.total_cmp(&b.1))?;
+
+    let (lowest, highest) = (round(lowest), round(highest));
+    (lowest != highest)
+        .then(|| format!(" (from {lowest} on {lowest_host} to {highest} on {highest_host})"))
+}
+
+fn of_game(measured: &[&Group]) -> String {
+    let mut rivals = Vec::new();
+    for group in measured {
+        let find = |index| measured.binary_search_by_key(&index, |it| it.index).ok();
+        if let Some(place) = group.baseline.and_then(find) {
+            rivals.push(Rival {
                 group,
-                base,
-                clear_change(base, group, metric).filter(|change| change.abs() >= least)?,
-            ))
-        });
-        // Of those that do about as well, the first listed is named.
-        let Some((group, base, change)) = changes.reduce(|best, next| {
-            if next.2.abs() > best.2.abs() * 1.05 {
-                next
-            } else {
-                best
-            }
-        }) else {
-            continue;
-        };
-        let figure = |group: &Group, metric| group.mean(metric).map(round);
-        let (verb, from, to) = (
-            if change < 0.0 { "cut" } else { "raised" },
-            figure(base, metric).unwrap_or_default(),
-            figure(group, metric).unwrap_or_default(),
-        );
-        let converging = figure(group, "convergence_ms")
-            .map(|ms| format!(", converging in {ms} ms"))
-            .unwrap_or_default();
-        let cost = figure(group, "overhead_payload_pct").zip(figure(group, "overhead_wire_pct"));
-        let cost = cost
-            .map(|(payload, wire)| format!(", for {payload}% more payload ({wire}% on the wire)"))
-            .unwrap_or_default();
-        return format!(
-            "{} {verb} {words} from {from}{unit} ({}) to {to}{unit}{converging}{cost}.",
-            group.label, base.label
-        );
+                baseline: measured[place],
+            });
+        }
     }
+
+    for lead in &LEADS {
+        if let Some(rival) = greatest_change(&rivals, lead) {
+            return describe_change(rival, lead);
+        }
+    }
+
+    let first = measured[0];
     let state = format!(
         "the worst pair's median latency was {} ms and its loss {}%",
-        first.show(LEADS[1].0),
-        first.show(LEADS[0].0)
+        first.show(WORST_LATENCY),
+        first.show(WORST_LOSS)
     );
     if rivals.is_empty() {
         format!("With {}, {state}.", first.label)
@@ -122,13 +141,66 @@ pub fn of(groups: &[Group], users_metric: Option<&String>) -> String {
     }
 }
 
-/// The change, unless chance could explain it. A single trial is taken at its word.
-fn clear_change(base: &Group, group: &Group, metric: &str) -> Option<f64> {
-    let [(base_seeds, old), (seeds, new)]: [(Vec<_>, Vec<_>); 2] =
-        [base.samples.get(metric)?, group.samples.get(metric)?]
-            .map(|it| it.iter().copied().unzip());
-    let change = group.mean(metric)? - base.mean(metric)?;
-    Difference::of(&old, &new, base_seeds == seeds)
-        .is_none_or(|difference| change.abs() > difference.margin(0.975))
-        .then_some(change)
+fn greatest_change<'a>(rivals: &[Rival<'a>], lead: &Lead) -> Option<Rival<'a>> {
+    let mut greatest = None;
+    let mut to_beat = lead.least;
+
+    for &rival in rivals {
+        if let Some(size) = rival.clear_change(lead.metric).map(f64::abs)
+            && size >= to_beat
+        {
+            greatest = Some(rival);
+            to_beat = size * CLEARLY_MORE;
+        }
+    }
+    greatest
+}
+
+fn describe_change(rival: Rival, lead: &Lead) -> String {
+    let Lead {
+        metric,
+        words,
+        unit,
+        ..
+    } = lead;
+    let from = rival.baseline.mean(metric).unwrap_or_default();
+    let to = rival.group.mean(metric).unwrap_or_default();
+    let verb = if to < from { "cut" } else { "raised" };
+
+    let mut sentence = format!(
+        "{} {verb} {words} from {}{unit} ({}) to {}{unit}",
+        rival.group.label,
+        round(from),
+        rival.baseline.label,
+        round(to)
+    );
+    if let Some(ms) = rival.group.mean("convergence_ms") {
+        sentence += &format!(", converging in {} ms", round(ms));
+    }
+    if let Some(payload) = rival.extra_pct("overhead_payload_pct")
+        && let Some(wire) = rival.extra_pct("overhead_wire_pct")
+    {
+        sentence += &format!(
+            ", for {}% more payload ({}% on the wire)",
+            round(payload),
+            round(wire)
+        );
+    }
+    sentence + "."
+}
+
+impl Rival<'_> {
+    /// The change, unless chance could explain it. A single trial is taken at its word.
+    fn clear_change(self, metric: &str) -> Option<f64> {
+        let change = self.group.mean(metric)? - self.baseline.mean(metric)?;
+        let difference =
+            Difference::between(&self.baseline.observe(metric), &self.group.observe(metric));
+        difference.is_none_or(|it| it.is_clear()).then_some(change)
+    }
+
+    /// Overheads are shares of the bare messages. The baseline has one too when it is authenticated.
+    fn extra_pct(self, overhead: &str) -> Option<f64> {
+        let sent = |group: &Group| Some(100.0 + group.mean(overhead)?);
+        Some(100.0 * (sent(self.group)? / sent(self.baseline)? - 1.0))
+    }
 }

@@ -4,6 +4,12 @@ use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::Statistics;
 
+use super::series::Observations;
+
+/// The confidence of each end of an interval.
+pub const ONE_SIDED_95: f64 = 0.95;
+pub const TWO_SIDED_95: f64 = 0.975;
+
 fn student(freedom: f64) -> StudentsT {
     StudentsT::new(0.0, 1.0, freedom.max(1.0)).expect("the degrees of freedom are positive")
 }
@@ -26,7 +32,7 @@ impl Estimate {
             if sd == 0.0 {
                 0.0
             } else {
-                student(n as f64 - 1.0).inverse_cdf(0.975) * sd / (n as f64).sqrt()
+                student(n as f64 - 1.0).inverse_cdf(TWO_SIDED_95) * sd / (n as f64).sqrt()
             }
         });
         (n > 0).then(|| Self {
@@ -66,49 +72,101 @@ pub fn round(value: f64) -> String {
     format!("{:.*}", places_for(value), value + 0.0)
 }
 
-/// The mean of `new` less that of `base`.
+#[derive(Clone, Copy, Debug)]
+pub struct Interval {
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Interval {
+    pub fn holds(self, value: f64) -> bool {
+        (self.low..=self.high).contains(&value)
+    }
+
+    /// The narrowest that holds both.
+    pub fn covering(self, other: Self) -> Self {
+        Self {
+            low: self.low.min(other.low),
+            high: self.high.max(other.high),
+        }
+    }
+}
+
+/// The mean of `new` less that of `base`. The finding, the gate and the papers' claims all test with it.
 #[derive(Clone, Copy, Debug)]
 pub struct Difference {
     pub value: f64,
-    error: f64,
-    freedom: f64,
     /// Cohen's d, where the trials vary at all.
     pub effect_size: Option<f64>,
+    pub is_paired: bool,
+    error: f64,
+    freedom: f64,
+    /// Of the smaller side.
+    trials: f64,
 }
 
 impl Difference {
     /// Trials on the same seeds are paired; otherwise it is Welch's test. Each side needs two.
-    pub fn of(base: &[f64], new: &[f64], paired: bool) -> Option<Self> {
-        if base.len() < 2 || new.len() < 2 {
+    pub fn between(base: &Observations, new: &Observations) -> Option<Self> {
+        let is_paired = base.seeds == new.seeds;
+        let (base, new) = (base.values.as_slice(), new.values.as_slice());
+        let trials = base.len().min(new.len()) as f64;
+        if trials < 2.0 {
             return None;
         }
-        let value = new.mean() - base.mean();
-        let (error, freedom) = if paired {
+
+        let variance_of_mean = |values: &[f64]| values.variance() / values.len() as f64;
+        let (variance, freedom) = if is_paired {
             let changes: Vec<_> = base.iter().zip(new).map(|(base, new)| new - base).collect();
-            (
-                (changes.as_slice().variance() / base.len() as f64).sqrt(),
-                base.len() as f64 - 1.0,
-            )
+            (variance_of_mean(&changes), trials - 1.0)
         } else {
-            let parts = [base, new]
-                .map(|side| (side.variance() / side.len() as f64, side.len() as f64 - 1.0));
-            let variance = parts[0].0 + parts[1].0;
-            (
-                variance.sqrt(),
-                variance.powi(2)
-                    / parts
-                        .iter()
-                        .map(|(part, freedom)| part * part / freedom)
-                        .sum::<f64>(),
-            )
+            let variance = variance_of_mean(base) + variance_of_mean(new);
+            let weight = |side: &[f64]| variance_of_mean(side).powi(2) / (side.len() as f64 - 1.0);
+            (variance, variance.powi(2) / (weight(base) + weight(new)))
         };
+
+        let value = new.mean() - base.mean();
         let spread = ((base.variance() + new.variance()) / 2.0).sqrt();
         Some(Self {
             value,
-            error,
-            freedom,
             effect_size: (spread > 1e-9 * base.mean().abs()).then(|| value / spread),
+            is_paired,
+            error: variance.sqrt(),
+            freedom,
+            trials,
         })
+    }
+
+    /// The same means and spreads, from this many times the trials.
+    pub fn times(self, factor: f64) -> Self {
+        let trials = self.trials * factor;
+        Self {
+            error: self.error / factor.sqrt(),
+            freedom: self.freedom * (trials - 1.0) / (self.trials - 1.0),
+            trials,
+            ..self
+        }
+    }
+
+    /// With at least the error that rounding both sides to whole numbers gives.
+    pub fn with_rounding_noise(self) -> Self {
+        const ROUNDING_VARIANCE: f64 = 1.0 / 12.0;
+
+        let least = (2.0 * ROUNDING_VARIANCE / self.trials).sqrt();
+        Self {
+            error: self.error.max(least),
+            ..self
+        }
+    }
+
+    /// Whether the two sides are the very same.
+    pub fn is_nil(&self) -> bool {
+        self.value == 0.0 && self.error == 0.0
+    }
+
+    /// Whether the 95% interval leaves out 0.
+    pub fn is_clear(&self) -> bool {
+        !self.bounds(TWO_SIDED_95).holds(0.0)
     }
 
     /// How far the true difference may lie from `value` on one side, with this confidence.
@@ -117,6 +175,15 @@ impl Difference {
             student(self.freedom).inverse_cdf(confidence) * self.error
         } else {
             0.0
+        }
+    }
+
+    /// Each end has this confidence.
+    pub fn bounds(&self, confidence: f64) -> Interval {
+        let margin = self.margin(confidence);
+        Interval {
+            low: self.value - margin,
+            high: self.value + margin,
         }
     }
 
@@ -159,8 +226,9 @@ mod tests {
             assert!((got - expected).abs() < 1e-5, "{got} is not {expected}")
         };
         near(Estimate::of(&base).unwrap().high.unwrap(), 11.794194);
-        let [welch, paired] =
-            [false, true].map(|paired| Difference::of(&base, &new, paired).unwrap());
+        let on_seeds = |first: u64, values: [f64; 5]| (first..).zip(values).collect();
+        let welch = Difference::between(&on_seeds(0, base), &on_seeds(9, new)).unwrap();
+        let paired = Difference::between(&on_seeds(0, base), &on_seeds(0, new)).unwrap();
         near(welch.chance_of(welch.value), 0.016630);
         near(paired.chance_of(paired.value), 0.008525);
     }

@@ -14,7 +14,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use self::live::{Engine, Hosts};
-use crate::outcome::Outcome;
+use crate::outcome::{Figures, Outcome};
 use crate::trial::Trial;
 
 /// How long the players have to join, on the trial's own links.
@@ -59,7 +59,11 @@ impl Job {
     /// How late its timers may ring. In a crowd they then ring together, which saves a quarter of the CPU time.
     fn timer_slack(&self) -> Duration {
         Duration::from_micros(self.crowd.saturating_sub(16) as u64)
-            .min(self.trial.tolerance / 20)
+            .min(
+                self.trial
+                    .tolerance
+                    .map_or(MAX_SLACK, |tolerance| tolerance / 20),
+            )
             .min(MAX_SLACK)
     }
 }
@@ -112,11 +116,10 @@ fn not_joined(trial: &Trial, absent: impl Iterator<Item = usize>) -> String {
     )
 }
 
-fn undrained() -> String {
-    format!(
-        "messages were still in flight {} s after the end",
-        crate::meter::MAX_DRAIN.as_secs()
-    )
+/// For a trial whose links would hold the game's last messages for too long. Another attempt would meet the same.
+fn give_up_draining(figures: &mut Figures) {
+    figures.faults.push(format!("messages would still have been in flight {} s after the end; raise the rate, or shorten the queue", crate::meter::MAX_DRAIN.as_secs()));
+    figures.faults_would_recur = true;
 }
 
 fn blank_outcome(trial: &Trial) -> Outcome {
@@ -124,6 +127,7 @@ fn blank_outcome(trial: &Trial) -> Outcome {
     outcome.pairs.hosts = trial.hosts.clone();
     (outcome.detail.seconds, outcome.detail.step) =
         (trial.duration.as_secs_f64(), trial.step().as_secs_f64());
+    outcome.detail.events = trial.events.clone();
     outcome.detail.radio = trial.layout.radio.clone().filter(|_| {
         trial
             .game

@@ -14,9 +14,9 @@ use laglab_node::Time;
 use serde_json::Value;
 
 use super::Job;
-use super::live::{Carried, Engine, Hosts, Offloads, hub_interface_name};
+use super::live::{Carried, Engine, Hosts, LatenessMeter, Offloads, hub_interface_name};
 use crate::address::{self, Mac};
-use crate::distribution::Distribution;
+
 use crate::network::{
     Aqm, Capacity, Cause, FULL_MTU, Host, JitterShape, Ledger, Link, Patch, Usage,
 };
@@ -298,8 +298,14 @@ fn tc(options: &[&str], script: &str) -> Result<String> {
 struct Netem {
     names: Vec<String>,
     longest_transit: Duration,
+    mean_delay: Duration,
+    changer: Option<Changer>,
+}
+
+/// The thread that makes the events.
+struct Changer {
     zero: mpsc::Sender<Time>,
-    changer: JoinHandle<Result<Distribution>>,
+    thread: JoinHandle<Result<LatenessMeter>>,
 }
 
 pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
@@ -351,11 +357,13 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
         .then(|| spawn_tc(&["-batch", "-"]))
         .transpose()?;
     let (zero, told) = mpsc::channel();
-    let changer = std::thread::spawn(move || {
-        standing.map_or(Ok(Distribution::default()), |tc| {
+    let thread = std::thread::spawn(move || {
+        standing.map_or(Ok(LatenessMeter::default()), |tc| {
             make_changes(tc, &changes, &told)
         })
     });
+    let mean_delay =
+        all().map(|(_, link)| link.delay).sum::<Duration>() / all().count().max(1) as u32;
     let longest_transit = all()
         .map(|(_, link)| transit(link))
         .max()
@@ -365,8 +373,8 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
         Box::new(Netem {
             names: trial.hosts.clone(),
             longest_transit,
-            zero,
-            changer,
+            mean_delay,
+            changer: Some(Changer { zero, thread }),
         }),
     ))
 }
@@ -376,17 +384,17 @@ fn make_changes(
     mut tc: Child,
     changes: &[(Duration, String)],
     told: &mpsc::Receiver<Time>,
-) -> Result<Distribution> {
-    let (mut input, mut lateness_ms) = (
+) -> Result<LatenessMeter> {
+    let (mut input, mut lateness) = (
         tc.stdin.take().expect("it was piped"),
-        Distribution::default(),
+        LatenessMeter::default(),
     );
     if let Ok(zero) = told.recv() {
         for (at, script) in changes {
             if told.recv_timeout((zero + *at) - sys::now()) == Err(RecvTimeoutError::Disconnected) {
                 break;
             }
-            lateness_ms.add(crate::units::millis(sys::now() - (zero + *at)));
+            lateness.add(zero + *at, sys::now(), 1);
             if input.write_all(script.as_bytes()).is_err() {
                 break;
             }
@@ -400,22 +408,25 @@ fn make_changes(
         "the kernel's netem refused a change: {}",
         said.trim()
     );
-    Ok(lateness_ms)
+    Ok(lateness)
 }
 
 impl Engine for Netem {
     fn start(&mut self, zero: Time) {
-        let _ = self.zero.send(zero);
+        if let Some(changer) = &self.changer {
+            let _ = changer.zero.send(zero);
+        }
     }
 
     fn longest_transit(&self) -> Duration {
         self.longest_transit
     }
 
-    fn finish(self: Box<Self>) -> Result<Carried> {
-        drop(self.zero);
-        let lateness_ms = self
-            .changer
+    fn finish(&mut self) -> Result<Carried> {
+        let changer = self.changer.take().context("netem has stopped already")?;
+        drop(changer.zero);
+        let lateness = changer
+            .thread
             .join()
             .map_err(|_| anyhow!("changing netem crashed"))??;
         let qdiscs: Vec<Value> = serde_json::from_str(&tc(&["-s", "-j", "qdisc", "show"], "")?)
@@ -458,8 +469,10 @@ impl Engine for Netem {
         Ok(Carried {
             ledger,
             links,
-            lateness_ms,
-            note: None,
+            refused: BTreeMap::new(),
+            lateness: lateness.finish(),
+            mean_transit: self.mean_delay,
+            notes: Vec::new(),
         })
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use laglab_node::player::{Player, Record};
 use laglab_node::{Machine, NodeId, NodeSet, Time};
 
-use super::{JOIN_LIMIT, blank_outcome, not_joined, undrained};
+use super::{JOIN_LIMIT, blank_outcome, give_up_draining, not_joined};
 use crate::address::{self, Destination, HEADERS};
 use crate::meter::{MAX_DRAIN, Meter};
 use crate::network::{Cause, FULL_MTU, Host, Network, Timetable};
@@ -94,10 +94,9 @@ pub fn run(
             let drain = world.meter.drain(world.network.longest_transit());
             look_at = zero + trial.duration + drain.min(MAX_DRAIN);
             if world.now >= look_at {
-                outcome
-                    .figures
-                    .faults
-                    .extend((drain > MAX_DRAIN).then(undrained));
+                if drain > MAX_DRAIN {
+                    give_up_draining(&mut outcome.figures);
+                }
                 (0..trial.hosts.len()).for_each(|host| world.kill(host));
                 world.meter.finish(&mut outcome);
                 let (ledger, links) = world.network.close(&trial.hosts);

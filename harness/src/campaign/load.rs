@@ -7,6 +7,7 @@ use laglab_node::Mode;
 use super::Plan;
 use crate::backend::Backend;
 use crate::store::TrialId;
+use crate::sys::cores;
 use crate::trial::Trial;
 
 /// CPU time for a packet in a crowd of trials, from its sender through the emulator to its receiver; and in the simulator.
@@ -22,10 +23,6 @@ const FILES_PER_TRIAL: f64 = 8.0;
 pub struct Budget {
     shares: Vec<f64>,
     seconds: Vec<f64>,
-}
-
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 fn packets_a_second(trial: &Trial) -> f64 {
@@ -78,7 +75,7 @@ impl Budget {
             let cpu = match jobs {
                 Some(jobs) => 1.0 / jobs as f64,
                 None if is_sim => 1.0 / cores() as f64,
-                // We cannot see a user's program starve.
+                // How much a user's program needs is not known beforehand.
                 None if !trial.programs.is_empty() => 1.0,
                 None => (rate * LIVE_PACKET + 5e-4) / (cores() as f64 * FAITHFUL_SHARE),
             };

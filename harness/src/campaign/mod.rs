@@ -1,5 +1,6 @@
 //! Many trials: which to run, and how many at once.
 
+mod inputs;
 mod load;
 mod plan;
 mod request;

@@ -1,17 +1,22 @@
 //! Expands a scenario and its sweeps into combinations, each checked before anything starts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use laglab_node::{Mode, NodeId, NodeSet};
+use rand::TryRng;
+use rand::rngs::SysRng;
 use serde_json::Value;
 
+use super::inputs::{Inputs, Role};
 use super::request::{INTERVAL_KEY, Opened, Request};
+use crate::machine::MACHINE;
 use crate::scenario::{self, MAX_TRIALS, Scenario, Setting};
-use crate::store::{self, Combination, Manifest, TrialId};
+use crate::store::{self, Combination, Manifest, TcpRecord, TrialId};
+use crate::text::listed;
 use crate::trial::Trial;
 use crate::units::{millis, text_of};
 
@@ -25,6 +30,9 @@ type Choice = Vec<(String, Value)>;
 
 pub struct Plan {
     pub manifest: Manifest,
+    /// What a user should know before reading any figure.
+    pub notes: Vec<String>,
+    pub(super) inputs: Inputs,
     base: Arc<Scenario>,
     /// For each of the manifest's combinations, what it sets in `base`.
     choices: Vec<Choice>,
@@ -43,96 +51,57 @@ impl Plan {
             .or(stored.as_ref().map(|manifest| manifest.backend))
             .unwrap_or_default();
         let base = Arc::new(Scenario::new(source, files.clone())?);
-        let intervals = match base.source.value.pointer("/game/probe_interval") {
-            Some(Value::Array(intervals)) => Some(Setting {
-                key: INTERVAL_KEY.into(),
-                values: intervals.clone(),
-            }),
-            _ => None,
-        };
-        let axes: Vec<_> = sweep.iter().chain(&intervals).collect();
-        let modes: Vec<_> = if base.spec.game.is_some() {
-            base.modes().into_iter().map(Some).collect()
-        } else {
-            vec![None]
-        };
-        let size = axes.iter().fold(modes.len(), |size, axis| {
-            size.saturating_mul(axis.values.len())
-        });
-        ensure!(
-            size <= MAX_COMBINATIONS,
-            "the sweep has {size} combinations, over the limit of {MAX_COMBINATIONS}"
-        );
-        let (mut combinations, mut choices, mut hosts) = (Vec::new(), Vec::new(), None);
-        let (mut labels, mut trials) = (BTreeSet::new(), 0);
-        for (mode, choice) in modes
-            .into_iter()
-            .flat_map(|mode| choices_of(&axes, mode).map(move |it| (mode, it)))
-        {
+
+        let mut expansion = Expansion::default();
+        for (mode, choice) in choices_in(&base, &sweep)? {
             let scenario = base.with(&choice)?;
-            trials += scenario.repeat() as usize;
-            ensure!(
-                trials <= MAX_TRIALS,
-                "the run is over the limit of {MAX_TRIALS} trials"
-            );
-            let combination = combination_of(&scenario, mode, &choice);
-            let label = combination.label();
-            ensure!(
-                labels.insert(label.clone()),
-                "`{label}` is in the sweep twice; list each value once"
-            );
-            let trial = scenario.trial(mode, combination.seeds[0])?;
+            let trial = expansion.add(&scenario, mode, choice)?;
             backend
                 .accept(&trial, request.pcap)
                 .and(check_joinable(&trial))
                 .context(base.source.origin.clone())?;
-            hosts.get_or_insert(trial.hosts);
-            combinations.push(combination);
-            choices.push(choice);
         }
-        let name = Path::new(&base.source.origin)
+
+        let own_name = Path::new(&base.source.origin)
             .file_stem()
             .unwrap_or_default()
-            .to_string_lossy()
-            .into();
+            .to_string_lossy();
         let manifest = Manifest {
             format: store::FORMAT,
             laglab: env!("CARGO_PKG_VERSION").into(),
-            kernel: std::fs::read_to_string("/proc/sys/kernel/osrelease")
-                .unwrap_or_default()
-                .trim()
-                .into(),
+            kernel: MACHINE.kernel.clone(),
+            tcp: expansion.tcp_record(),
             created: jiff::Timestamp::now()
                 .strftime("%Y-%m-%dT%H:%M:%S%.3fZ")
                 .to_string(),
+            run_ids: vec![format!("{:016x}", SysRng.try_next_u64()?)],
             name: stored
                 .as_ref()
-                .map_or(name, |manifest| manifest.name.clone()),
+                .map_or(own_name.into(), |manifest| manifest.name.clone()),
             backend,
             pcap: request.pcap,
             shard: None,
             only_trial: None,
             folder: std::path::absolute(files.folder())?,
             files: files.digests(),
-            hosts: hosts.unwrap_or_default(),
+            programs: expansion.inputs.digests(Role::Program),
+            named_files: expansion.inputs.digests(Role::Named),
+            hosts: expansion.hosts,
             scenario: base.source.value.clone(),
             sweep,
-            combinations,
+            combinations: expansion.combinations,
         };
-        if let Some(changed) = stored
-            .iter()
-            .flat_map(|old| &old.files)
-            .find(|(name, digest)| manifest.files.get(*name).is_some_and(|now| now != *digest))
-        {
-            bail!(
-                "{} has changed since that run, so its trials cannot be repeated",
-                changed.0
-            );
+
+        let mut notes = expansion.idle_settings.unwrap_or_default();
+        if let Some(stored) = &stored {
+            notes.extend(check_repeatable(stored, &manifest)?);
         }
         Ok(Self {
             manifest,
+            notes,
+            inputs: expansion.inputs,
             base,
-            choices,
+            choices: expansion.choices,
         })
     }
 
@@ -160,6 +129,124 @@ impl Plan {
         }
         Ok(trial)
     }
+}
+
+/// Gathers what the manifest needs from each combination in turn.
+#[derive(Default)]
+struct Expansion {
+    combinations: Vec<Combination>,
+    choices: Vec<Choice>,
+    labels: BTreeSet<String>,
+    trials: usize,
+    /// The first combination's.
+    hosts: Vec<String>,
+    inputs: Inputs,
+    /// Those that are idle in every combination so far.
+    idle_settings: Option<Vec<String>>,
+    congestion_controls: BTreeSet<String>,
+    tcp_buffer: u64,
+}
+
+impl Expansion {
+    /// Returns the combination's first trial.
+    fn add(&mut self, scenario: &Scenario, mode: Option<Mode>, choice: Choice) -> Result<Trial> {
+        self.trials += scenario.repeat() as usize;
+        ensure!(
+            self.trials <= MAX_TRIALS,
+            "the run is over the limit of {MAX_TRIALS} trials"
+        );
+
+        let combination = combination_of(scenario, mode, &choice);
+        let label = combination.label();
+        ensure!(
+            self.labels.insert(label.clone()),
+            "`{label}` is in the sweep twice; list each value once"
+        );
+
+        let trial = scenario.trial(mode, combination.seeds[0])?;
+        if self.combinations.is_empty() {
+            self.hosts = trial.hosts.clone();
+        }
+        self.combinations.push(combination);
+        self.choices.push(choice);
+
+        match &mut self.idle_settings {
+            None => self.idle_settings = Some(scenario.idle_settings(&trial)),
+            Some(idle) if idle.is_empty() => {}
+            Some(idle) => {
+                let here = scenario.idle_settings(&trial);
+                idle.retain(|setting| here.contains(setting));
+            }
+        }
+
+        scenario.for_each_input(|name, folder| self.inputs.add_declared(name, folder))?;
+        self.inputs.add_named_by(&trial);
+        for host in trial.hosts_with_programs() {
+            self.congestion_controls
+                .insert(trial.tcp[host].algorithm().to_owned());
+        }
+        if !trial.programs.is_empty() {
+            self.tcp_buffer = self.tcp_buffer.max(trial.tcp_buffer());
+        }
+        Ok(trial)
+    }
+
+    fn tcp_record(&self) -> Option<TcpRecord> {
+        (!self.congestion_controls.is_empty()).then(|| TcpRecord {
+            congestion_control: listed(&self.congestion_controls),
+            buffer_bytes: self.tcp_buffer,
+            rmem_max: MACHINE.rmem_max,
+            wmem_max: MACHINE.wmem_max,
+        })
+    }
+}
+
+/// Each mode, with each choice of the swept keys that it reads.
+fn choices_in(base: &Scenario, sweep: &[Setting]) -> Result<Vec<(Option<Mode>, Choice)>> {
+    let intervals = match base.source.value.pointer("/game/probe_interval") {
+        Some(Value::Array(intervals)) => Some(Setting {
+            key: INTERVAL_KEY.into(),
+            values: intervals.clone(),
+        }),
+        _ => None,
+    };
+    let axes: Vec<_> = sweep.iter().chain(&intervals).collect();
+    let modes = match base.spec.game {
+        Some(_) => base.modes().into_iter().map(Some).collect(),
+        None => vec![None],
+    };
+
+    let size = axes.iter().fold(modes.len(), |size, axis| {
+        size.saturating_mul(axis.values.len())
+    });
+    ensure!(
+        size <= MAX_COMBINATIONS,
+        "the sweep has {size} combinations, over the limit of {MAX_COMBINATIONS}"
+    );
+
+    let with_choices = |mode| choices_of(&axes, mode).map(move |choice| (mode, choice));
+    Ok(modes.into_iter().flat_map(with_choices).collect())
+}
+
+/// A stored run's network must be what it was. Its programs may be a new build, and there is then a note of each.
+fn check_repeatable(stored: &Manifest, now: &Manifest) -> Result<Vec<String>> {
+    let changed = |old: &BTreeMap<String, String>, new: &BTreeMap<String, String>| {
+        let differs = |name: &&String| new.get(*name).is_some_and(|digest| *digest != old[*name]);
+        Vec::from_iter(old.keys().filter(differs).cloned())
+    };
+
+    if let Some(name) = changed(&stored.files, &now.files).first() {
+        bail!("{name} has changed since that run, so its trials cannot be repeated");
+    }
+    let programs = [
+        changed(&stored.programs, &now.programs),
+        changed(&stored.named_files, &now.named_files),
+    ];
+    Ok(programs
+        .concat()
+        .iter()
+        .map(|name| format!("{name} has changed since that run"))
+        .collect())
 }
 
 fn combination_of(scenario: &Scenario, mode: Option<Mode>, choice: &Choice) -> Combination {

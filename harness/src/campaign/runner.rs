@@ -11,13 +11,13 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 
-use super::load::cores;
 use super::{Budget, Plan};
-use crate::backend::{self, Backend, Job};
+use crate::backend::{self, Job};
 use crate::console::warn;
-use crate::network::Cause;
 use crate::outcome::Figures;
 use crate::store::{Folder, TrialId};
+use crate::sys::cores;
+use crate::text::listed;
 use crate::units::counted;
 
 /// The share of the machine that first, second and third attempts may fill. The last runs alone.
@@ -47,14 +47,6 @@ enum News {
     },
 }
 
-/// Whether it is not to be run again. A failure stands, however late the trial ran, or a retry would hide a crash.
-fn is_final(figures: &Figures, backend: Backend) -> bool {
-    figures.failure.is_some()
-        || figures.faults.is_empty()
-        || backend == Backend::Sim
-        || figures.packets.dropped.contains_key(&Cause::Memory)
-}
-
 /// Runs whichever of the plan's trials the folder lacks.
 pub fn run(
     plan: &Plan,
@@ -68,7 +60,7 @@ pub fn run(
         let known = attempts.entry(stored.number).or_default();
         *known = (
             known.0.max(stored.attempt),
-            known.1 || is_final(&stored.figures, manifest.backend),
+            known.1 || stored.figures.is_final(),
         );
     }
     let (all, before) = (manifest.trials(), |id: &TrialId| {
@@ -169,8 +161,7 @@ pub fn run(
                     (running, load) = (running - 1, load - budget.share(attempt.id));
                     match figures {
                         Ok(Some(figures))
-                            if !is_final(&figures, manifest.backend)
-                                && attempt.retries + 1 < ROOM.len() =>
+                            if !figures.is_final() && attempt.retries + 1 < ROOM.len() =>
                         {
                             // Many trials that a single stall spoils lower the limit once, not once each.
                             trusted = trusted.min((crowded * 0.7).max(0.1));
@@ -178,7 +169,7 @@ pub fn run(
                                 warn(format!(
                                     "trial {} is invalid and will be run again: {}",
                                     attempt.id.number,
-                                    figures.faults.join("; ")
+                                    listed(figures.all_faults())
                                 ))
                             });
                             queue.push_back(Attempt {
@@ -222,9 +213,14 @@ fn run_one(
         pcap: plan.manifest.pcap,
         crowd,
     };
-    let Some(outcome) = backend::run(&job, cancel, set_up)? else {
+    let ran = backend::run(&job, cancel, set_up);
+    // Losing the folder is the likelier cause of whatever else went wrong.
+    folder.check_still_ours()?;
+    let Some(mut outcome) = ran? else {
         return Ok(None);
     };
+
+    outcome.figures.notes.extend(plan.inputs.check_unchanged()?);
     draft.commit(attempt.id, job.trial.seed, &outcome)?;
     Ok(Some(Box::new(outcome.figures)))
 }

@@ -15,6 +15,7 @@ use crate::network::{Aqm, Capacity, FULL_MTU, JitterShape, Link};
 use crate::report::chart::INK;
 use crate::report::table::Table;
 use crate::report::topology::{self, Edge};
+use crate::scenario::describe_event;
 use crate::store::write_file;
 use crate::trial::Trial;
 use crate::units::{counted, millis, short, show_rate, show_span, text_of};
@@ -39,7 +40,9 @@ fn first_trial(plan: &Plan) -> Result<Trial> {
 
 /// What a user should know before reading any figure.
 pub fn notes(plan: &Plan) -> Result<Vec<String>> {
-    let (trial, mut notes) = (first_trial(plan)?, Vec::new());
+    let trial = first_trial(plan)?;
+    let mut notes = plan.notes.clone();
+
     if let Some((filled, open)) = plan
         .scenario(0)?
         .matrix()
@@ -173,15 +176,7 @@ fn links(trial: &Trial) -> Table {
 }
 
 fn event_row(event: &serde_json::Value) -> Vec<String> {
-    let others = event
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(key, _)| *key != "at");
-    let others: Vec<_> = others
-        .map(|(key, value)| format!("{key}: {}", text_of(value).replace('"', "")))
-        .collect();
-    vec![text_of(&event["at"]), others.join(", ")]
+    vec![text_of(&event["at"]), describe_event(event)]
 }
 
 /// One-way delays: as numbers when they are few, and as shades when they are many.

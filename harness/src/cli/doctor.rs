@@ -11,6 +11,7 @@ use super::BAD_INPUT;
 use crate::backend::{self, Backend, Job};
 use crate::console::say;
 use crate::data::Files;
+use crate::machine::MACHINE;
 use crate::outcome::Figures;
 use crate::scenario::{Scenario, Source};
 
@@ -75,13 +76,28 @@ pub fn execute() -> Result<i32> {
         figure("latency_p50_ms"),
         figure("emulator_late_p99_ms")
     );
-    say(match figures.faults.as_slice() {
+    let faults: Vec<_> = figures.all_faults().cloned().collect();
+    say(match faults.as_slice() {
         [] => format!("ok      timing: {timing}"),
         faults => format!(
             "WARNING timing: {timing}\n  {}. The machine is busy or throttled: stop other work, or raise `tolerance`.",
             faults.join("; ")
         ),
     })?;
+    say(format!(
+        "ok      TCP: hosts run {} unless `tcp` names another",
+        MACHINE.congestion_control
+    ))?;
+    say(
+        if std::thread::spawn(|| crate::sys::set_real_time(true))
+            .join()
+            .unwrap_or(false)
+        {
+            "ok      real-time priority (optional)"
+        } else {
+            "absent  real-time priority (optional): `ulimit -r 1` would keep the emulator on time on a busy machine"
+        },
+    )?;
     say(match crate::sys::raise_file_limit() {
         files @ 4096.. => format!("ok      open files: {files}"),
         files => {

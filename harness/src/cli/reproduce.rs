@@ -128,7 +128,7 @@ impl Session<'_> {
             self.options.jobs.map(usize::from),
             self.interrupt,
         )?;
-        let summary = report::write(&folder, &folder.trials()?, None)?;
+        let summary = report::write(&folder, &folder.trials()?, report::Options::default())?;
         self.verdict = Verdict::worst([self.verdict, summary.verdict]);
         Ok((ending == Ending::Finished).then_some(summary))
     }

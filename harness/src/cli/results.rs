@@ -1,19 +1,22 @@
 //! The commands that work on stored results: `report`, `compare` and `trend`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
 use super::parse_span;
-use crate::analysis::{Summary, Verdict, compare, intervals};
-use crate::console::say;
-use crate::console::warn;
+use crate::analysis::compare::{self, Run};
+use crate::analysis::{Summary, Verdict, intervals};
+use crate::console::{say, warn};
+use crate::report::problems::{self, Problem};
 use crate::report::{self, comparison, tables, trend};
-use crate::store::{self, Folder, Manifest, Stored, write_file};
+use crate::store::{self, Folder, Stored, write_file};
 use crate::units::{Span, millis};
 
 const SHOWN_ROWS: usize = 60;
+const SHOWN_HOST_ROWS: usize = 24;
 const SHOWN_PROBLEMS: usize = 10;
 
 #[derive(Args)]
@@ -26,74 +29,114 @@ pub struct Showing {
     json: bool,
 }
 
+#[derive(Args, Default)]
+pub struct Judging {
+    /// Judge the stored trials' timing again, by this tolerance. The trials themselves are not changed
+    #[arg(long, value_name = "T", value_parser = parse_span)]
+    tolerance: Option<Span>,
+}
+
+impl Judging {
+    fn trials(&self, folder: &Folder) -> Result<Vec<Stored>> {
+        let mut trials = folder.trials()?;
+        if let Some(Span(tolerance)) = self.tolerance {
+            store::judge_again(&mut trials, tolerance);
+        }
+        Ok(trials)
+    }
+
+    fn summarise(&self, path: &Path) -> Result<Run> {
+        let folder = Folder::open(path)?;
+        Ok(Run {
+            summary: Summary::of(&folder.manifest, &self.trials(&folder)?, None),
+            manifest: folder.manifest,
+        })
+    }
+}
+
 impl Showing {
     /// Writes a folder's report, and prints what it found.
-    pub fn report(&self, folder: &Folder) -> Result<Verdict> {
-        let (trials, limit_ms) = (
-            folder.trials()?,
-            self.converge_within.map(|limit| millis(limit.0)),
-        );
-        let summary = report::write(folder, &trials, limit_ms)?;
-        let problems = tables::problems(&summary, &trials);
-        for row in problems.rows.iter().take(SHOWN_PROBLEMS) {
-            warn(format!(
-                "trial {} ({}) {}: {}",
-                row[0], row[1], row[2], row[3]
-            ));
-        }
-        if problems.rows.len() > SHOWN_PROBLEMS {
-            warn(format!(
-                "… and {} more in the report",
-                problems.rows.len() - SHOWN_PROBLEMS
-            ));
-        }
-        let is_late = |stored: &Stored| {
-            stored
-                .figures
-                .faults
-                .iter()
-                .any(|fault| fault.contains(" ms late "))
+    pub fn report(&self, folder: &Folder, judging: &Judging) -> Result<Verdict> {
+        let trials = judging.trials(folder)?;
+        let options = report::Options {
+            converge_within_ms: self.converge_within.map(|limit| millis(limit.0)),
+            tolerance: judging.tolerance.map(|span| span.0),
         };
-        if summary
-            .combinations
-            .iter()
-            .any(|it| it.valid + it.failed < it.planned)
-            && trials.iter().any(is_late)
-        {
-            warn("The machine is too busy for this `tolerance`: stop other work, or raise it.");
-        }
+        let summary = report::write(folder, &trials, options)?;
+
+        warn_of_problems(folder, &summary, &trials);
         if self.json {
             say(serde_json::to_string_pretty(&summary)?)?;
         } else {
-            say(tables::headline(&summary)
-                .cut(SHOWN_ROWS, "summary.json")
-                .text())?;
-            if !summary.expectations.is_empty() {
-                say(tables::expectations(&summary)
-                    .cut(SHOWN_ROWS, "summary.json")
-                    .text())?;
-            }
-            say(summary.finding)?;
-            if let Some(limit) = limit_ms {
-                say(intervals::advice(&summary.probe_intervals, limit))?;
-            }
-            say(format!(
-                "Report: {}",
-                folder.path.join("report.html").display()
-            ))?;
+            print_summary(folder, &summary, options)?;
         }
-        let stored: std::collections::BTreeSet<_> =
-            trials.iter().map(|stored| stored.number).collect();
-        let missing = folder.manifest.trials().len().saturating_sub(stored.len());
-        if missing > 0 {
-            warn(format!("{missing} of this run's trials have not been run"));
-        }
-        Ok(Verdict::worst(
-            [summary.verdict]
-                .into_iter()
-                .chain((missing > 0).then_some(Verdict::Inconclusive)),
-        ))
+        Ok(summary.verdict)
     }
+}
+
+fn warn_of_problems(folder: &Folder, summary: &Summary, trials: &[Stored]) {
+    let problems = problems::of(summary, trials);
+    problems
+        .iter()
+        .take(SHOWN_PROBLEMS)
+        .map(Problem::line)
+        .for_each(warn);
+    if problems.len() > SHOWN_PROBLEMS {
+        warn(format!(
+            "… and {} more in the report",
+            problems.len() - SHOWN_PROBLEMS
+        ));
+    }
+
+    let attempted: BTreeSet<_> = trials.iter().map(|stored| stored.number).collect();
+    let missing = folder
+        .manifest
+        .trials()
+        .len()
+        .saturating_sub(attempted.len());
+    if missing > 0 {
+        warn(format!("{missing} of this run's trials have not been run"));
+    }
+
+    let settled = trials
+        .iter()
+        .filter(|stored| stored.figures.is_final())
+        .count();
+    if settled < attempted.len() && trials.iter().any(|it| !it.figures.timing_faults.is_empty()) {
+        warn(format!(
+            "The machine was too busy. Stop other work and run the same command with `--out {0}`, or accept more \
+             lateness with `laglab report {0} --tolerance 10ms`.",
+            folder.path.display()
+        ));
+    }
+}
+
+fn print_summary(folder: &Folder, summary: &Summary, options: report::Options) -> Result<()> {
+    say(tables::headline(summary)
+        .cut(SHOWN_ROWS, "summary.json")
+        .text())?;
+    let by_host = tables::headline_by_host(&folder.manifest, summary);
+    if !by_host.rows.is_empty() {
+        say(by_host.cut(SHOWN_HOST_ROWS, "host-summary.csv").text())?;
+    }
+    if !summary.expectations.is_empty() {
+        say(tables::expectations(summary)
+            .cut(SHOWN_ROWS, "summary.json")
+            .text())?;
+    }
+
+    say(&summary.finding)?;
+    if let Some(limit) = options.converge_within_ms {
+        say(intervals::advice(&summary.probe_intervals, limit))?;
+    }
+    summary.caveats.iter().try_for_each(say)?;
+    for doubt in summary.doubts.iter().take(SHOWN_PROBLEMS) {
+        say(format!("Inconclusive: {doubt}."))?;
+    }
+    say(format!(
+        "Report: {}",
+        folder.path.join("report.html").display()
+    ))
 }
 
 #[derive(Args)]
@@ -105,6 +148,8 @@ pub struct Report {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
+    judging: Judging,
+    #[command(flatten)]
     showing: Showing,
 }
 
@@ -115,20 +160,14 @@ impl Report {
             (_, None) => bail!("several folders are merged into a new one; name it with --out"),
             (folders, Some(out)) => {
                 let (folder, missing) = store::merge(folders, out)?;
-                missing
-                    .iter()
-                    .for_each(|shard| warn(format!("shard {shard} is missing")));
+                for shard in missing {
+                    warn(format!("shard {shard} is missing"));
+                }
                 folder
             }
         };
-        Ok(self.showing.report(&folder)? as i32)
+        Ok(self.showing.report(&folder, &self.judging)? as i32)
     }
-}
-
-fn summarise(path: &Path) -> Result<(Manifest, Summary)> {
-    let folder = Folder::open(path)?;
-    let summary = Summary::of(&folder.manifest, &folder.trials()?, None);
-    Ok((folder.manifest, summary))
 }
 
 #[derive(Args)]
@@ -146,27 +185,32 @@ pub struct Compare {
     /// Also write JUnit XML to this file
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+    #[command(flatten)]
+    judging: Judging,
 }
 
 impl Compare {
     pub fn execute(self) -> Result<i32> {
-        let (base, new) = (summarise(&self.base)?, summarise(&self.new)?);
-        let found = compare::compare((&base.0, &base.1), (&new.0, &new.1))
-            .context("these runs cannot be compared")?;
-        for (path, text) in [
-            (&self.markdown, comparison::markdown(&found)),
-            (&self.junit, comparison::junit(&found)?),
-        ] {
-            path.iter().try_for_each(|path| {
-                std::fs::write(path, &text)
-                    .with_context(|| format!("cannot write {}", path.display()))
-            })?;
+        let base = self.judging.summarise(&self.base)?;
+        let new = self.judging.summarise(&self.new)?;
+        let found = compare::compare(&base, &new).context("these runs cannot be compared")?;
+
+        // These may be /dev/stdout or a file that CI holds open, so they are not replaced by a rename.
+        let write = |path: &Path, text: String| {
+            std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+        };
+        if let Some(path) = &self.markdown {
+            write(path, comparison::markdown(&found))?;
         }
-        say(if self.json {
-            serde_json::to_string_pretty(&found)?
+        if let Some(path) = &self.junit {
+            write(path, comparison::junit(&found)?)?;
+        }
+
+        if self.json {
+            say(serde_json::to_string_pretty(&found)?)?;
         } else {
-            comparison::text(&found)
-        })?;
+            say(comparison::text(&found))?;
+        }
         Ok(found.verdict as i32)
     }
 }
@@ -183,13 +227,13 @@ pub struct Trend {
 
 impl Trend {
     pub fn execute(self) -> Result<()> {
-        let runs: Vec<_> = self
+        let runs = self
             .folders
             .iter()
-            .map(|path| summarise(path))
-            .collect::<Result<_>>()?;
+            .map(|path| Judging::default().summarise(path));
+        let runs: Vec<_> = runs.collect::<Result<_>>()?;
+
         write_file(&self.out, trend::page(&runs)?)?;
-        say(format!("Trend: {}", self.out.display()))?;
-        Ok(())
+        say(format!("Trend: {}", self.out.display()))
     }
 }

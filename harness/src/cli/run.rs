@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::results::Showing;
+use super::results::{Judging, Showing};
 use super::{CampaignArgs, check, interruption};
 use crate::analysis::Verdict;
 use crate::campaign::{self, Ending, Plan};
@@ -69,7 +69,7 @@ impl Run {
             self.campaign.jobs.map(usize::from),
             &*interruption()?,
         )?;
-        let verdict: Verdict = self.showing.report(&folder)?;
+        let verdict: Verdict = self.showing.report(&folder, &Judging::default())?;
         if ending == Ending::Interrupted {
             warn(format!(
                 "Interrupted. The finished trials are kept; run the same command with `--out {}` for the rest.",
@@ -92,7 +92,7 @@ pub fn run_into(
         Ok(ending) => Ok((folder, ending)),
         Err(error) => {
             folder.remove_if_unused();
-            if out.exists() {
+            if folder.check_still_ours().is_ok() {
                 warn(format!(
                     "The finished trials are kept; once this is mended, run the same command with `--out {}` for the rest.",
                     out.display()

@@ -133,8 +133,7 @@ pub fn visit(mut job: Job, host: Host, command: &[OsString]) -> Result<i32> {
     let (status, outcome) = Supervisor::new(&job)?.run_guest(host, command)?;
     let figures = outcome.figures;
     figures
-        .faults
-        .iter()
+        .all_faults()
         .chain(&figures.notes)
         .for_each(|fault| warn(format!("warning: {fault}")));
     figures

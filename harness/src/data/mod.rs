@@ -41,6 +41,11 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     Ok(text)
 }
 
+/// A digest as it is stored: its first 128 bits, in hexadecimal.
+pub fn digest_text(hash: blake3::Hash) -> String {
+    hash.to_hex()[..32].into()
+}
+
 /// What is wrong with a data file, and on which line.
 #[derive(Debug)]
 pub struct Flaw {
@@ -111,10 +116,10 @@ impl Files {
             Some(line) => anyhow!("{name}:{line}: {message}"),
             None => anyhow!("{name}: {message}"),
         })?);
-        self.digests.lock().expect("no reader panics").insert(
-            name.to_owned(),
-            blake3::hash(text.as_bytes()).to_hex()[..32].into(),
-        );
+        self.digests
+            .lock()
+            .expect("no reader panics")
+            .insert(name.to_owned(), digest_text(blake3::hash(text.as_bytes())));
         parsed.insert(key, value.clone());
         Ok(value)
     }

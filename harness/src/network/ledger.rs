@@ -18,6 +18,8 @@ pub enum Cause {
     NoLink,
     NoSuchHost,
     TooBig,
+    /// A program had taken its host's interface down.
+    InterfaceDown,
     /// netem does not say whether it was loss or a full queue.
     Netem,
     /// The emulator's receive ring overflowed.
@@ -33,7 +35,10 @@ pub enum Cause {
 impl Cause {
     /// Whether the scenario asked for such drops. Any other makes the trial invalid.
     pub fn is_asked_for(self) -> bool {
-        self < Self::RingFull
+        !matches!(
+            self,
+            Self::RingFull | Self::Memory | Self::Kernel | Self::SocketFull
+        )
     }
 
     pub fn describe(self) -> &'static str {
@@ -46,6 +51,7 @@ impl Cause {
             Self::NoLink => "no link",
             Self::NoSuchHost => "no such host",
             Self::TooBig => "over the MTU",
+            Self::InterfaceDown => "interface down",
             Self::Netem => "netem's loss or queue",
             Self::RingFull => "the emulator fell behind",
             Self::Memory => "the emulator's memory bound",

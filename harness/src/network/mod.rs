@@ -90,6 +90,8 @@ pub struct Network<P> {
     arriving: Timetable<Packet<P>>,
     memory: u64,
     longest_transit: Duration,
+    /// Over all packets delivered.
+    total_transit: Duration,
     step: Duration,
 }
 
@@ -117,6 +119,7 @@ impl<P: Clone> Network<P> {
             arriving,
             memory,
             longest_transit,
+            total_transit: Duration::ZERO,
             step,
         };
         network.reset(now);
@@ -434,6 +437,7 @@ impl<P: Clone> Network<P> {
         let (due, packet) = self.arriving.take(now)?;
         self.memory -= u64::from(packet.size) + BOOKKEEPING;
         self.ledger.delivered += 1;
+        self.total_transit += due - packet.entered;
         self.ledger.corrupted += u64::from(packet.corruption.is_some());
         Some((due, packet))
     }
@@ -441,6 +445,11 @@ impl<P: Clone> Network<P> {
     /// The longest that any packet has needed so far.
     pub fn longest_transit(&self) -> Duration {
         self.longest_transit
+    }
+
+    pub fn mean_transit(&self) -> Duration {
+        self.total_transit
+            .div_f64(self.ledger.delivered.max(1) as f64)
     }
 
     /// The ledger, and the use of each link that carried anything, by its name.

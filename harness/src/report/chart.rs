@@ -105,6 +105,8 @@ pub struct Chart {
     pub series: Vec<Series>,
     /// Upright lines.
     pub marks: Vec<(f64, Colour)>,
+    /// Dashed upright lines, each with its number above it.
+    pub events: Vec<(f64, u32)>,
     pub notes: Vec<(f64, f64, String)>,
     /// Names for x = 0, 1, 2 and so on, in place of numbers.
     pub categories: Vec<String>,
@@ -387,6 +389,20 @@ impl<B: DrawingBackend> Pen<'_, B> {
         plot.draw_series(marks.map(|&(x, colour)| {
             PathElement::new([(x, y_low), (x, y_high)], colour.mix(0.45).stroke_width(s))
         }))?;
+        for &(x, number) in &chart.events {
+            let stroke = INK.mix(0.7).stroke_width(s);
+            plot.draw_series(DashedLineSeries::new(
+                [(x, y_low), (x, y_high)],
+                4 * s,
+                4 * s,
+                stroke,
+            ))?;
+            let font = self
+                .font(13, &INK)
+                .pos(Pos::new(HPos::Center, VPos::Bottom));
+            plot.draw_series([EmptyElement::at((x, y_high))
+                + Text::new(number.to_string(), (0, -2 * s as i32), font)])?;
+        }
         for (
             index,
             Series {

@@ -5,71 +5,68 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::table::{Table, markdown_text};
 use crate::analysis::Verdict;
-use crate::analysis::compare::{Comparison, Row};
+use crate::analysis::compare::{Change, Comparison, Row};
 use crate::analysis::stats::round;
 use crate::text::printable;
 
+const HEADER: [&str; 8] = [
+    "",
+    "metric",
+    "base",
+    "new",
+    "change (95%)",
+    "effect size",
+    "matters",
+    "verdict",
+];
+const SHOWN_ROWS: usize = 60;
+
 fn word(verdict: Verdict) -> &'static str {
-    if verdict == Verdict::Fail {
-        "REGRESSION"
-    } else {
-        super::tables::verdict_word(verdict)
+    match verdict {
+        Verdict::Fail => "REGRESSION",
+        other => super::tables::verdict_word(other),
     }
 }
 
-fn cells(row: &Row) -> Vec<String> {
-    let figures = row.change.as_ref().map_or_else(Default::default, |it| {
-        let signed = |value: f64| {
-            format!(
-                "{}{}",
-                if value > 0.0 { "+" } else { "" },
-                round((value * 1e6).round() / 1e6)
-            )
-        };
-        let change = format!(
-            "{} ({} to {})",
-            signed(it.new - it.base),
-            signed(it.low),
-            signed(it.high)
-        );
-        [
-            round(it.base),
-            round(it.new),
-            change,
-            it.effect_size
-                .map(|d| format!("{d:.1}"))
-                .unwrap_or_default(),
-            round(it.matters),
-        ]
-    });
-    let verdict = if row.verdict == Verdict::Pass {
-        word(row.verdict).into()
-    } else {
-        format!("{}: {}", word(row.verdict), row.reason)
+fn change_cells(change: &Change) -> [String; 5] {
+    let signed = |value: f64| {
+        let value = (value * 1e6).round() / 1e6;
+        format!("{}{}", if value > 0.0 { "+" } else { "" }, round(value))
     };
-    [row.combination.clone(), row.metric.clone()]
-        .into_iter()
-        .chain(figures)
-        .chain([verdict])
-        .collect()
+
+    [
+        round(change.base),
+        round(change.new),
+        format!(
+            "{} ({} to {})",
+            signed(change.new - change.base),
+            signed(change.low),
+            signed(change.high)
+        ),
+        change
+            .effect_size
+            .map(|d| format!("{d:.1}"))
+            .unwrap_or_default(),
+        round(change.matters),
+    ]
 }
 
+fn cells(row: &Row) -> Vec<String> {
+    let mut cells = vec![row.combination.clone(), row.figure()];
+    cells.extend(row.change.as_ref().map(change_cells).unwrap_or_default());
+    cells.push(match row.verdict {
+        Verdict::Pass => word(row.verdict).into(),
+        _ => format!("{}: {}", word(row.verdict), row.reason),
+    });
+    cells
+}
+
+/// The worst come first. Hosts and percentiles that pass are only counted.
 fn table(comparison: &Comparison) -> Table {
-    let mut rows: Vec<_> = comparison.rows.iter().collect();
+    let is_shown = |row: &&Row| row.verdict != Verdict::Pass || !row.is_detail();
+    let mut rows: Vec<_> = comparison.rows.iter().filter(is_shown).collect();
     rows.sort_by_key(|row| (row.verdict != Verdict::Fail, row.verdict == Verdict::Pass));
-    Table::new(
-        [
-            "",
-            "metric",
-            "base",
-            "new",
-            "change (95%)",
-            "effect size",
-            "matters",
-            "verdict",
-        ],
-        rows.into_iter().map(cells),
-    )
+    Table::new(HEADER, rows.into_iter().map(cells))
 }
 
 fn conclusion(comparison: &Comparison) -> String {
@@ -80,43 +77,47 @@ fn conclusion(comparison: &Comparison) -> String {
             .filter(|row| row.verdict == verdict)
             .count()
     };
-    let (passed, regressed, open) = (
+    let mut words = format!(
+        "{}: {} ({} pass, {} regressed, {} inconclusive)",
+        comparison.name,
+        word(comparison.verdict),
         count(Verdict::Pass),
         count(Verdict::Fail),
-        count(Verdict::Inconclusive),
+        count(Verdict::Inconclusive)
     );
-    format!(
-        "{}: {} ({passed} pass, {regressed} regressed, {open} inconclusive)",
-        comparison.name,
-        word(comparison.verdict)
-    )
+
+    if let Some(repeats) = comparison.repeats_needed
+        && comparison.verdict == Verdict::Inconclusive
+    {
+        words += &format!("; about {repeats} repeats of each run would decide");
+    }
+    words
 }
 
 pub fn text(comparison: &Comparison) -> String {
-    let differences: String = comparison
+    let mut lines: Vec<_> = comparison
         .differences
         .iter()
-        .map(|it| format!("differs: {it}\n"))
+        .map(|it| format!("differs: {it}"))
         .collect();
-    format!(
-        "{}{}\n{}",
-        printable(&differences),
-        table(comparison).cut(60, "--json").text(),
-        printable(&conclusion(comparison))
-    )
+    lines.push(table(comparison).cut(SHOWN_ROWS, "--json").text());
+    lines.extend(comparison.caveats.iter().cloned());
+    lines.push(conclusion(comparison));
+    lines.join("\n")
 }
 
 pub fn markdown(comparison: &Comparison) -> String {
-    let differences: String = comparison
+    let differences = comparison
         .differences
         .iter()
-        .map(|it| format!("- Differs: {}\n", markdown_text(it)))
+        .map(|it| format!("Differs: {it}"));
+    let remarks: String = differences
+        .chain(comparison.caveats.iter().cloned())
+        .map(|remark| format!("- {}\n", markdown_text(&remark)))
         .collect();
-    format!(
-        "## {}\n\n{differences}\n{}",
-        markdown_text(&conclusion(comparison)),
-        table(comparison).markdown()
-    )
+
+    let title = markdown_text(&conclusion(comparison));
+    format!("## {title}\n\n{remarks}\n{}", table(comparison).markdown())
 }
 
 /// A regression is a failure, and what is inconclusive an error, so that neither shows green.
@@ -130,13 +131,18 @@ pub fn junit(comparison: &Comparison) -> Result<String> {
         status
             .set_message(&row.reason)
             .set_description(cells(row).join("; "));
-        let mut case = TestCase::new(&row.metric, status);
+
+        let mut case = TestCase::new(row.figure(), status);
         case.set_classname(&row.combination);
         case
     };
-    let (mut report, mut suite) = (Report::new("laglab"), TestSuite::new(&comparison.name));
+
+    let remarks = [&comparison.differences[..], &comparison.caveats].concat();
+    let mut suite = TestSuite::new(&comparison.name);
     suite
         .add_test_cases(comparison.rows.iter().map(case))
-        .set_system_out(comparison.differences.join("\n"));
-    Ok(printable(&report.add_test_suite(suite).to_string()?))
+        .set_system_out(remarks.join("\n"));
+
+    let xml = Report::new("laglab").add_test_suite(suite).to_string()?;
+    Ok(printable(&xml))
 }

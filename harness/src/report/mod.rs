@@ -3,15 +3,19 @@
 pub mod chart;
 pub mod comparison;
 pub mod figures;
-mod means;
+
 pub mod page;
 pub mod papers;
+pub mod problems;
+mod summaries;
 pub mod table;
 pub mod tables;
 pub mod topology;
 pub mod trend;
 
+use std::collections::BTreeSet;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use maud::{Markup, PreEscaped, html};
@@ -19,14 +23,17 @@ use maud::{Markup, PreEscaped, html};
 use self::chart::Figure;
 use self::figures::Featured;
 use self::table::Table;
-use crate::analysis::{Summary, Verdict, intervals};
-use crate::store::{Folder, Stored, write_file, write_tables};
+use crate::analysis::series::Statistic;
+use crate::analysis::{Column, Group, Summary, Verdict, intervals};
+use crate::store::{Folder, Manifest, Stored, write_file, write_tables};
+use crate::units::{counted, show_span, text_of};
 
 /// A page shows this many rows of a table.
 const MAX_ROWS: usize = 200;
+const MAX_DOUBTS: usize = 5;
 
 /// The groups of metrics under "All figures".
-const TABLES: [(&str, &[&str]); 6] = [
+const TABLES: [(&str, &[&str]); 7] = [
     (
         "Latency and loss",
         &[
@@ -86,12 +93,22 @@ const TABLES: [(&str, &[&str]); 6] = [
     (
         "Lateness",
         &[
+            "emulator_late_mean_ms",
             "emulator_late_p50_ms",
             "emulator_late_p99_ms",
             "emulator_late_max_ms",
+            "nodes_late_mean_ms",
             "nodes_late_p50_ms",
             "nodes_late_p99_ms",
             "nodes_late_max_ms",
+        ],
+    ),
+    (
+        "Stalls and waiting, of the worst host",
+        &[
+            "machine_stalled_ms",
+            "programs_waited_own_pct",
+            "programs_waited_others_pct",
         ],
     ),
 ];
@@ -100,10 +117,7 @@ const TABLES: [(&str, &[&str]); 6] = [
 pub fn save_all(figures: &[&Figure], folder: &Path) -> Result<Vec<String>> {
     std::fs::create_dir_all(folder)
         .with_context(|| format!("cannot create {}", folder.display()))?;
-    let share = figures
-        .len()
-        .div_ceil(std::thread::available_parallelism().map_or(1, usize::from))
-        .max(1);
+    let share = figures.len().div_ceil(crate::sys::cores()).max(1);
     std::thread::scope(|scope| {
         let workers: Vec<_> = figures
             .chunks(share)
@@ -118,82 +132,33 @@ pub fn save_all(figures: &[&Figure], folder: &Path) -> Result<Vec<String>> {
     })
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub converge_within_ms: Option<f64>,
+    /// The one that the trials have been judged again by.
+    pub tolerance: Option<Duration>,
+}
+
 /// Writes the tables, the summary, the plots and `report.html` from a folder's trials.
-pub fn write(
-    folder: &Folder,
-    trials: &[Stored],
-    converge_within_ms: Option<f64>,
-) -> Result<Summary> {
-    let summary = Summary::of(&folder.manifest, trials, converge_within_ms);
+pub fn write(folder: &Folder, trials: &[Stored], options: Options) -> Result<Summary> {
+    let manifest = &folder.manifest;
+    let summary = Summary::of(manifest, trials, options.converge_within_ms);
+
+    folder.check_still_ours()?;
     write_tables(folder, trials)?;
-    means::write(folder, &summary)?;
+    summaries::write(folder, &summary)?;
     write_file(
         &folder.path.join("summary.json"),
         serde_json::to_vec_pretty(&summary)?,
     )?;
+
     let featured = figures::featured(folder, trials, &summary)?;
-    let sections = figures::sections(folder, &summary, &featured);
-    let svgs = save_all(
-        &sections
-            .iter()
-            .flat_map(|section| &section.1)
-            .collect::<Vec<_>>(),
-        &folder.path.join("plots"),
-    )?;
-    let (manifest, mut svgs) = (&folder.manifest, svgs.iter());
-    let problems = tables::problems(&summary, trials);
-    let sum = |count: fn(&crate::analysis::Group) -> usize| {
-        summary.combinations.iter().map(count).sum::<usize>()
-    };
-    let own: Vec<_> = summary
-        .users_metrics()
-        .into_iter()
-        .flat_map(|name| {
-            [
-                name.to_owned(),
-                format!("{name}_p50"),
-                format!("{name}_p99"),
-            ]
-        })
-        .collect();
     let body = html! {
-        p.quiet { (manifest.scenario["description"].as_str().unwrap_or_default()) }
-        p.finding { (summary.finding) }
-        @if summary.verdict != Verdict::Pass || sum(|it| it.valid) < sum(|it| it.planned) || sum(|it| it.invalid) > 0 {
-            p.finding.warning {
-                (sum(|it| it.valid)) " of " (sum(|it| it.planned)) " trials are valid. " (sum(|it| it.invalid)) " attempts were invalid and "
-                (sum(|it| it.failed)) " failed; they are listed under Trust and are in no average. "
-                (summary.expectations.iter().filter(|it| it.verdict != Verdict::Pass).count()) " expectations are not met."
-            }
-        }
-        (tables::headline(&summary).cut(MAX_ROWS, "summary.json").html())
-        p.quiet { "Means over valid trials, ± the 95% interval." @if summary.combinations[0].mode.is_some() { " Latency is one way, game to game." } }
-        @if let Some(limit) = converge_within_ms { p { (intervals::advice(&summary.probe_intervals, limit)) } }
-        (titled("Expectations", tables::expectations(&summary), "summary.json"))
-        @for (title, figures) in sections.iter().filter(|section| !section.1.is_empty()) {
-            h2 { (title) }
-            (page::gallery(figures.iter().zip(svgs.by_ref())))
-            @if *title == sections[0].0 { (titled("The pairs with the most to gain, in the first trial", tables::paths(&featured), "pairs.csv")) }
-        }
+        (overview(manifest, &summary, options))
+        (plots(folder, &summary, &featured)?)
         (replay(&featured))
-        h2 { "All figures" }
-        (titled("The programs' metrics", tables::labelled(&summary, &own.iter().map(String::as_str).collect::<Vec<_>>()), "summary.json"))
-        @for (title, names) in TABLES { (titled(title, tables::labelled(&summary, names), "summary.json")) }
-        @for it in &featured {
-            details open[featured.len() == 1] {
-                summary { "The first trial" @if summary.combinations.len() > 1 { " of " (it.group.label) } }
-                @if !it.pairs.by_host.is_empty() { (tables::by_host(&summary, it).cut(MAX_ROWS, "hosts.csv").html()) br; }
-                (tables::links(it).html())
-            }
-        }
-        h2 { "Trust" }
-        p {
-            "A trial is invalid if a packet was dropped that the scenario did not ask for, or if the emulator or the nodes ran later than "
-            (manifest.scenario["tolerance"].as_str().unwrap_or("2ms")) " at the 99th percentile, a quarter of that at the median, or 50 times that at worst."
-        }
-        (titled("Packets, over all trials", tables::packets(trials), ""))
-        (titled("Failed and invalid trials, and notes", problems, "trials.csv"))
-        p.quiet { "laglab " (manifest.laglab) ", the " (manifest.backend) " back end, Linux " (manifest.kernel) ", " (manifest.created) }
+        (all_figures(manifest, &summary, &featured))
+        (trust(manifest, &summary, trials, options))
         details { summary { "Scenario" } pre { (serde_yaml::to_string(&manifest.scenario)?) } }
     };
     write_file(
@@ -201,6 +166,124 @@ pub fn write(
         page::page(&manifest.name, body),
     )?;
     Ok(summary)
+}
+
+fn overview(manifest: &Manifest, summary: &Summary, options: Options) -> Markup {
+    let total = |count: fn(&Group) -> usize| summary.combinations.iter().map(count).sum::<usize>();
+    let (invalid, failed) = (total(|it| it.invalid), total(|it| it.failed));
+    let broken = summary
+        .expectations
+        .iter()
+        .filter(|it| it.verdict == Verdict::Fail)
+        .count();
+
+    let mut warnings = Vec::new();
+    if invalid + failed > 0 {
+        warnings.push(format!(
+            "{} and {} are listed under Trust, and are in no average.",
+            counted(invalid, "invalid attempt"),
+            counted(failed, "failure")
+        ));
+    }
+    if broken > 0 {
+        warnings.push(format!(
+            "The run breaks {}.",
+            counted(broken, "expectation")
+        ));
+    }
+    warnings.extend(
+        summary
+            .doubts
+            .iter()
+            .take(MAX_DOUBTS)
+            .map(|doubt| format!("Inconclusive: {doubt}.")),
+    );
+
+    html! {
+        p.quiet { (manifest.scenario["description"].as_str().unwrap_or_default()) }
+        p.finding { (summary.finding) }
+        @if !warnings.is_empty() { p.finding.warning { (warnings.join(" ")) } }
+        (tables::headline(summary).cut(MAX_ROWS, "summary.json").html())
+        p.quiet {
+            "Means over valid trials, ± the 95% interval."
+            @if summary.combinations[0].mode.is_some() { " Latency is one way, game to game." }
+            @for caveat in &summary.caveats { " " (caveat) }
+        }
+        @if let Some(limit) = options.converge_within_ms { p { (intervals::advice(&summary.probe_intervals, limit)) } }
+        (titled("Host by host", tables::headline_by_host(manifest, summary), "host-summary.csv"))
+        (titled("Expectations", tables::expectations(summary), "summary.json"))
+    }
+}
+
+/// Also saves each as a file.
+fn plots(folder: &Folder, summary: &Summary, featured: &[Featured]) -> Result<Markup> {
+    let sections = figures::sections(folder, summary, featured);
+    let all: Vec<_> = sections.iter().flat_map(|(_, figures)| figures).collect();
+    let svgs = save_all(&all, &folder.path.join("plots"))?;
+    let mut svgs = svgs.iter();
+
+    Ok(html! {
+        @for (title, figures) in sections.iter().filter(|(_, figures)| !figures.is_empty()) {
+            h2 { (title) }
+            (page::gallery(figures.iter().zip(svgs.by_ref())))
+            @if *title == figures::PATHS_SECTION {
+                (titled("The pairs with the most to gain, in the first trial", tables::paths(featured), "pairs.csv"))
+            }
+        }
+    })
+}
+
+fn all_figures(manifest: &Manifest, summary: &Summary, featured: &[Featured]) -> Markup {
+    let statistics = [
+        Statistic::Mean,
+        Statistic::Median,
+        Statistic::HighTail,
+        Statistic::Samples,
+    ];
+    let columns = summary
+        .users_metrics()
+        .into_iter()
+        .flat_map(|metric| statistics.map(|statistic| Column { metric, statistic }.name()));
+    let mut seen = BTreeSet::new();
+    let columns: Vec<_> = columns.filter(|name| seen.insert(name.clone())).collect();
+    let columns: Vec<_> = columns.iter().map(String::as_str).collect();
+
+    html! {
+        h2 { "All figures" }
+        (titled("The programs' metrics, over all hosts", tables::labelled(summary, &columns), "summary.json"))
+        (titled("The programs' metrics, host by host", tables::by_host(manifest, summary, &columns), "host-summary.csv"))
+        @for (title, names) in TABLES { (titled(title, tables::labelled(summary, names), "summary.json")) }
+        @for it in featured {
+            details open[featured.len() == 1] {
+                summary { "The links in the first trial" @if summary.combinations.len() > 1 { " of " (it.group.label) } }
+                (tables::links(it).html())
+            }
+        }
+    }
+}
+
+fn trust(manifest: &Manifest, summary: &Summary, trials: &[Stored], options: Options) -> Markup {
+    let given = manifest.scenario.get("tolerance").map(text_of);
+    let of_format_1 = (manifest.format == 1).then(|| "2ms".into());
+    let tolerance = options.tolerance.map(show_span).or(given).or(of_format_1);
+
+    html! {
+        h2 { "Trust" }
+        p {
+            "A trial is invalid if a packet was dropped that the scenario did not ask for, or if the machine kept bad time: "
+            @if let Some(tolerance) = tolerance {
+                "the emulator or the nodes ran later than " (tolerance) " at the 99th percentile, a quarter of that at the median, or 50 times that at worst."
+            } @else {
+                "lateness, stalls or other work took enough to move a mean."
+            }
+            @if options.tolerance.is_some() { " These trials were judged again by that tolerance, after the run." }
+        }
+        (titled("Packets, over all trials", tables::packets(trials), ""))
+        (titled("Failed and invalid trials, and notes", problems::table(&problems::of(summary, trials)), "trials.csv"))
+        p.quiet {
+            "laglab " (manifest.laglab) ", the " (manifest.backend) " back end, Linux " (manifest.kernel) ", " (manifest.created)
+        }
+    }
 }
 
 /// Nothing, for a table without figures.

@@ -8,6 +8,7 @@ use rand::rngs::ChaCha8Rng;
 use super::chart::{Chart, Figure, INK, Series, Style, colour};
 use super::figures::sweeps::{against_interval, against_key, overhead_parts};
 use super::table::Table;
+use crate::analysis::stats::TWO_SIDED_95;
 use crate::analysis::stats::{Difference, round};
 use crate::analysis::{Group, Summary};
 
@@ -171,31 +172,28 @@ fn direction_claim(what: &str, sizes: &Summary, metric: &str, sign: f64, why: &s
             .iter()
             .filter(move |group| group.mode == Some(mode))
     };
-    let values = |group: &Group| {
-        group
-            .samples
-            .get(metric)
-            .into_iter()
-            .flatten()
-            .map(|sample| sample.1)
-            .collect::<Vec<_>>()
-    };
     let pairs = of(Mode::Server).zip(of(Mode::ServerLocation));
     let changes: Vec<_> = pairs
         .filter_map(|(plain, ours)| {
             Some((
                 &plain.values[PLAYERS],
-                Difference::of(&values(plain), &values(ours), plain.valid == ours.valid)?,
+                Difference::between(&plain.observe(metric), &ours.observe(metric))?,
             ))
         })
         .collect();
     let holds = changes
         .iter()
-        .filter(|(_, change)| change.value * sign > change.margin(0.975))
+        .filter(|(_, change)| change.value * sign > change.margin(TWO_SIDED_95))
         .count();
     let shown: Vec<_> = changes
         .iter()
-        .map(|(size, change)| format!("{size}: {:+.1} ± {:.1}", change.value, change.margin(0.975)))
+        .map(|(size, change)| {
+            format!(
+                "{size}: {:+.1} ± {:.1}",
+                change.value,
+                change.margin(TWO_SIDED_95)
+            )
+        })
         .collect();
     let verdict = if holds == changes.len() && holds > 0 {
         "reproduced".into()
@@ -282,12 +280,11 @@ pub fn location(sizes: &Summary, twenty: &Summary, assumptions: &[Summary]) -> R
         ),
     ];
     let runs = group
-        .samples
-        .get(IMPROVED)
+        .observe(IMPROVED)
+        .values
         .into_iter()
-        .flatten()
         .zip(1..)
-        .map(|(sample, run)| (f64::from(run), sample.1));
+        .map(|(improved, run)| (f64::from(run), improved));
     let level = |label: String, value: f64, tint| {
         Series::new(
             label,

@@ -9,8 +9,11 @@ use crate::analysis::{Group, Summary, Verdict};
 use crate::metrics;
 use crate::network::Cause;
 use crate::outcome::shortfall_pct;
-use crate::store::Stored;
+use crate::store::{Manifest, Stored};
 use crate::units::counted;
+
+/// The headline has this many of the programs' metrics.
+const LEADING_METRICS: usize = 6;
 
 fn trials_cell(group: &Group) -> String {
     let of_all = if group.valid < group.planned {
@@ -96,10 +99,22 @@ pub fn headline(summary: &Summary) -> Table {
         summary
             .users_metrics()
             .into_iter()
-            .take(6)
+            .take(LEADING_METRICS)
             .map(|name| (name, name)),
     );
-    of_metrics(summary, &columns)
+
+    let mut table = of_metrics(summary, &columns);
+    if summary
+        .combinations
+        .iter()
+        .any(|group| !group.tcp.is_empty())
+    {
+        table.header.push("TCP".into());
+        for (row, group) in table.rows.iter_mut().zip(&summary.combinations) {
+            row.push(group.show_tcp().unwrap_or("-".into()));
+        }
+    }
+    table
 }
 
 pub fn verdict_word(verdict: Verdict) -> &'static str {
@@ -120,37 +135,6 @@ pub fn expectations(summary: &Summary) -> Table {
         ]
     });
     Table::new(["", "expected of", "verdict", "why"], rows)
-}
-
-/// Failed and invalid trials, and notes on the others.
-pub fn problems(summary: &Summary, trials: &[Stored]) -> Table {
-    let labels: BTreeMap<_, _> = summary
-        .combinations
-        .iter()
-        .map(|group| (group.index, group.label.as_str()))
-        .collect();
-    let mut rows = Vec::new();
-    for stored in trials {
-        let figures = &stored.figures;
-        let kinds = figures
-            .failure
-            .iter()
-            .map(|it| ("failed", it))
-            .chain(figures.faults.iter().map(|it| ("invalid", it)))
-            .chain(figures.notes.iter().map(|it| ("note", it)));
-        let label = labels.get(&stored.combination).copied().unwrap_or_default();
-        rows.extend(
-            kinds.map(|(kind, why)| {
-                vec![stored.folder_name(), label.into(), kind.into(), why.clone()]
-            }),
-        );
-    }
-    rows.sort_by_key(|row| {
-        ["failed", "invalid", "note"]
-            .iter()
-            .position(|&kind| kind == row[2])
-    });
-    Table::new(["trial", "combination", "state", "why"], rows)
 }
 
 fn drops(dropped: &BTreeMap<Cause, u64>) -> String {
@@ -222,33 +206,47 @@ pub fn links(featured: &Featured) -> Table {
     )
 }
 
-/// The mean of each of the user's metrics on each host, in the first trial.
-pub fn by_host(summary: &Summary, featured: &Featured) -> Table {
-    let (table, metrics) = (
-        &featured.pairs,
-        Vec::from_iter(summary.users_metrics().into_iter().take(12)),
-    );
-    let means: BTreeMap<_, _> = table
-        .by_host
-        .iter()
-        .map(|row| ((row.host, row.metric.as_str()), row.mean))
-        .collect();
-    let row = |(host, name): (usize, &String)| {
-        let cells: Vec<_> = metrics
+/// These columns for each combination and host that has any of them.
+pub fn by_host(manifest: &Manifest, summary: &Summary, columns: &[&str]) -> Table {
+    let hosts = || {
+        summary
+            .combinations
             .iter()
-            .map(|&metric| means.get(&(host, metric)))
-            .collect();
-        let shown = cells
-            .iter()
-            .map(|mean| mean.map_or("-".into(), |&mean| round(mean)));
-        cells
-            .iter()
-            .any(Option::is_some)
-            .then(|| [name.clone()].into_iter().chain(shown).collect())
+            .flat_map(|group| group.hosts.values())
     };
-    Table::new(
-        ["host"].iter().chain(&metrics).copied(),
-        table.hosts.iter().enumerate().filter_map(row),
+    let is_had = |column: &&str| hosts().any(|estimates| estimates.contains_key(*column));
+    let columns: Vec<_> = columns.iter().copied().filter(is_had).collect();
+
+    let mut rows = Vec::new();
+    for group in &summary.combinations {
+        for (host, estimates) in manifest.in_hosts_order(&group.hosts) {
+            if columns.iter().any(|&column| estimates.contains_key(column)) {
+                let mut row = vec![group.label.clone(), host.clone()];
+                row.extend(
+                    columns
+                        .iter()
+                        .map(|&column| group.show_estimate(estimates.get(column))),
+                );
+                rows.push(row);
+            }
+        }
+    }
+    Table::new(["", "host"].into_iter().chain(columns), rows)
+}
+
+/// The headline's metrics of programs again, where several hosts report one and the pooled figure may hide them.
+pub fn headline_by_host(manifest: &Manifest, summary: &Summary) -> Table {
+    let is_shared = |metric: &&str| {
+        summary
+            .combinations
+            .iter()
+            .any(|group| group.reporters(metric).count() > 1)
+    };
+    let leading = summary.users_metrics().into_iter().take(LEADING_METRICS);
+    by_host(
+        manifest,
+        summary,
+        &Vec::from_iter(leading.filter(is_shared)),
     )
 }
 

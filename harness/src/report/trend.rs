@@ -9,17 +9,17 @@ use super::chart::{Chart, Figure, Series, colour};
 use super::page;
 use super::table::Table;
 use crate::analysis::Summary;
+use crate::analysis::compare::Run;
 use crate::metrics;
-use crate::store::Manifest;
 
-pub fn page(runs: &[(Manifest, Summary)]) -> Result<String> {
+pub fn page(runs: &[Run]) -> Result<String> {
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
     runs.iter()
-        .for_each(|run| by_name.entry(&run.0.name).or_default().push(run));
+        .for_each(|run| by_name.entry(&run.manifest.name).or_default().push(run));
     let mut sections = Vec::new();
     for (name, mut runs) in by_name {
-        runs.sort_by_key(|run| &run.0.created);
-        let latest = &runs[runs.len() - 1].1;
+        runs.sort_by_key(|run| &run.manifest.created);
+        let latest = &runs[runs.len() - 1].summary;
         let ours = metrics::watched(latest.combinations[0].mode.is_some());
         let figure = |metric: &str| {
             let series = |(index, label): (usize, &String)| {
@@ -37,7 +37,7 @@ pub fn page(runs: &[(Manifest, Summary)]) -> Result<String> {
                     colour(index),
                     runs.iter()
                         .zip(1..)
-                        .filter_map(|(run, x)| Some((f64::from(x), of_run(&run.1)?))),
+                        .filter_map(|(run, x)| Some((f64::from(x), of_run(&run.summary)?))),
                 )
             };
             let series: Vec<_> = latest
@@ -64,8 +64,8 @@ pub fn page(runs: &[(Manifest, Summary)]) -> Result<String> {
         let rows = runs.iter().zip(1..).map(|(run, number): (_, u32)| {
             vec![
                 number.to_string(),
-                run.0.created.clone(),
-                run.1.finding.clone(),
+                run.manifest.created.clone(),
+                run.summary.finding.clone(),
             ]
         });
         sections.push(html! {

@@ -1,5 +1,6 @@
 //! From a scenario's YAML to a [`Trial`] that a back end can run.
 
+mod expect;
 mod game;
 mod hosts;
 mod presets;
@@ -19,16 +20,18 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use laglab_node::Mode;
 
+pub use self::expect::{Better, Expectation, Over};
 pub use self::game::reads;
 use self::hosts::Hosts;
 use self::source::Fault;
 pub use self::source::{Source, parse_value, suggest};
-pub use self::spec::{Better, Expectation, Spec};
+pub use self::spec::Spec;
 pub use self::sweep::Setting;
 use self::wiring::Wiring;
 use crate::data::matrix::Matrix;
 use crate::data::{Files, read_text};
-use crate::trial::Trial;
+use crate::trial::{Event, Trial};
+use crate::units::text_of;
 
 const MAX_SCENARIO_BYTES: u64 = 16 << 20;
 pub const MAX_TRIALS: usize = 1_000_000;
@@ -54,6 +57,16 @@ pub fn open(name: &str) -> Result<(Source, Files)> {
         Source::parse(name.to_owned(), &read_text(path, MAX_SCENARIO_BYTES)?)?,
         Files::new(folder.into()),
     ))
+}
+
+/// As `between: [a,b], loss: 5%`.
+pub fn describe_event(written: &serde_json::Value) -> String {
+    let keys = written.as_object().into_iter().flatten();
+    let described: Vec<_> = keys
+        .filter(|(key, _)| *key != "at")
+        .map(|(key, value)| format!("{key}: {}", text_of(value).replace('"', "")))
+        .collect();
+    described.join(", ")
 }
 
 /// A scenario whose keys have been checked.
@@ -111,38 +124,7 @@ impl Scenario {
             return Fault::at("game.modes", format!("`{twice}` is listed twice; keep one"));
         }
         for (metric, expectation) in &self.spec.expect {
-            let path = format!("expect.{metric}");
-            let ours = || crate::metrics::ALL.iter().map(|metric| metric.name);
-            let mode_names = || Mode::ALL.into_iter().map(Mode::name);
-            if self.spec.programs.is_empty() && !ours().any(|name| name == metric) {
-                return Fault::at(
-                    path,
-                    format!("unknown metric `{metric}`; {}", suggest(metric, ours())),
-                );
-            } else if let Some(odd) = expectation
-                .modes
-                .iter()
-                .flatten()
-                .find(|name| !mode_names().any(|known| known == *name))
-            {
-                return Fault::at(
-                    path,
-                    format!("unknown mode `{odd}`; {}", suggest(odd, mode_names())),
-                );
-            } else if *expectation == Expectation::default()
-                || expectation.matters.is_some_and(|change| change <= 0.0)
-            {
-                return Fault::at(
-                    path,
-                    "give `min`, `max`, `better`, `compare`, or a `matters` above 0",
-                );
-            } else if expectation
-                .min
-                .zip(expectation.max)
-                .is_some_and(|(min, max)| min > max)
-            {
-                return Fault::at(path, "`min` is above `max`; swap them");
-            }
+            expectation.check(metric, &self.spec)?;
         }
         Ok(())
     }
@@ -180,6 +162,62 @@ impl Scenario {
             .map_err(|fault| self.source.explain(fault))
     }
 
+    /// Calls `visit` with each of `inputs` and the folder that it starts from, and gives an error its place.
+    pub fn for_each_input(&self, mut visit: impl FnMut(&str, &Path) -> Result<()>) -> Result<()> {
+        let names = self.spec.inputs.iter().flat_map(|many| &many.0);
+        for (index, name) in names.enumerate() {
+            visit(name, self.files.folder()).map_err(|error| {
+                self.source
+                    .explain(Fault::new(format!("inputs[{index}]"), error))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The settings that do nothing in one of its trials.
+    pub fn idle_settings(&self, trial: &Trial) -> Vec<String> {
+        let mut idle = wiring::idle::idle_settings(&trial.layout, &trial.hosts);
+
+        let for_programs = [
+            ("tcp", self.spec.tcp.is_some()),
+            ("inputs", self.spec.inputs.is_some()),
+            ("vars", !self.spec.vars.is_empty()),
+        ];
+        for (key, is_set) in for_programs {
+            if is_set && trial.is_game_only() {
+                idle.push(format!("`{key}` does nothing without `programs`"));
+            }
+        }
+
+        for (metric, expected) in &self.spec.expect {
+            if expected.compare == Some(false)
+                && (expected.matters.is_some() || expected.better.is_some())
+            {
+                idle.push(format!(
+                    "expect.{metric}: `matters` and `better` do nothing with `compare: false`"
+                ));
+            }
+        }
+        idle
+    }
+
+    /// In order of time, each with its keys as they were written.
+    fn events(&self) -> Vec<Event> {
+        let written = self.source.value["events"].as_array().into_iter().flatten();
+        let mut events: Vec<_> = self
+            .spec
+            .events
+            .iter()
+            .zip(written)
+            .map(|(spec, written)| Event {
+                at: spec.at.0,
+                label: describe_event(written),
+            })
+            .collect();
+        events.sort_by_key(|event| event.at);
+        events
+    }
+
     fn resolve(&self, mode: Option<Mode>, seed: u64) -> Result<Trial, Fault> {
         let (spec, duration) = (&self.spec, self.duration());
         let hosts = Hosts::of(spec, &self.source.value, &self.files, seed)?;
@@ -201,7 +239,7 @@ impl Scenario {
             .map(|(game, mode)| game.resolve(mode, &hosts, &layout, seed, duration));
         Ok(Trial {
             game: game.transpose()?,
-            programs: programs::resolve(&spec.programs, &hosts, duration)?,
+            programs: programs::resolve(spec, &hosts, duration)?,
             environment: programs::environment(&spec.vars)?,
             tcp: tcp::resolve(spec.tcp.as_ref().map_or(&[], |many| &many.0), &hosts)?,
             hosts: hosts.names,
@@ -210,9 +248,15 @@ impl Scenario {
             lives,
             duration,
             measure_from: spec.measure_from.map(|span| span.0).unwrap_or_default(),
-            tolerance: spec
-                .tolerance
-                .map_or(Duration::from_millis(2), |span| span.0),
+            tolerance: spec.tolerance.map(|span| span.0),
+            expected: spec.expect.keys().cloned().collect(),
+            counts: spec
+                .expect
+                .iter()
+                .filter(|(_, it)| it.is_count())
+                .map(|(metric, _)| metric.clone())
+                .collect(),
+            events: self.events(),
             seed,
         })
     }

@@ -9,11 +9,14 @@ use serde_json::Value;
 
 use super::hosts::{Hosts, Names};
 use super::source::Fault;
+use super::spec::{Many, Spec};
+use crate::measure::lines::Patterns;
+use crate::metrics;
 use crate::trial::{Program, Ready};
 use crate::units::{Span, show_span, text_of};
 
 const MAX_PROGRAMS: usize = 2000;
-const OUR_VARIABLES: [&str; 4] = ["HOST", "SEED", "OUT", "METRICS"];
+const OUR_VARIABLES: [&str; 5] = ["HOST", "SEED", "OUT", "TMP", "METRICS"];
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -31,48 +34,44 @@ pub struct ProgramSpec {
     at: Option<Span>,
     /// It fails the trial if it runs for longer.
     timeout: Option<Span>,
+    /// The exit statuses that are no failure (0).
+    ok_status: Option<Many<u8>>,
+    /// Patterns that find samples in its output.
+    metrics: Option<Many<PatternSpec>>,
 }
 
-pub fn resolve(
-    specs: &[ProgramSpec],
-    hosts: &Hosts,
-    duration: Duration,
-) -> Result<Vec<Program>, Fault> {
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct PatternSpec {
+    /// A regular expression. Each named group is a metric, and one called `host` credits another host.
+    #[serde(rename = "match")]
+    pattern: String,
+}
+
+pub fn resolve(spec: &Spec, hosts: &Hosts, duration: Duration) -> Result<Vec<Program>, Fault> {
     let mut programs = Vec::new();
-    for (entry, spec) in specs.iter().enumerate() {
+    for (entry, program) in spec.programs.iter().enumerate() {
         let path = format!("programs[{entry}]");
-        if spec.run.0.is_empty() {
-            return Fault::at(path + ".run", "the command is empty");
-        } else if spec.at.is_some_and(|at| at.0 >= duration) {
-            return Fault::at(
-                path + ".at",
-                "this is not before the trial's end; raise `duration`, or move it",
-            );
-        } else if !spec.background
-            && spec.timeout.is_some_and(|limit| {
-                limit.0 + spec.at.map_or(Duration::ZERO, |at| at.0) >= duration
-            })
-        {
-            let advice = format!(
-                "the trial would end first, at {}; raise `duration`, or lower this",
-                show_span(duration)
-            );
-            return Fault::at(path + ".timeout", advice);
+        program.check(&path, duration)?;
+        let patterns = program.patterns(&path, spec.game.is_some())?;
+        let ok_status = match &program.ok_status {
+            Some(statuses) => statuses.0.iter().copied().map(i32::from).collect(),
+            None => vec![0],
+        };
+
+        for host in hosts.group(&format!("{path}.host"), &program.host)? {
+            programs.push(Program {
+                entry,
+                host,
+                command: program.run.0.clone(),
+                background: program.background,
+                ready: program.ready.clone(),
+                at: program.at.map(|at| at.0),
+                timeout: program.timeout.map(|limit| limit.0),
+                ok_status: ok_status.clone(),
+                patterns: patterns.clone(),
+            });
         }
-        programs.extend(
-            hosts
-                .group(&format!("{path}.host"), &spec.host)?
-                .into_iter()
-                .map(|host| Program {
-                    entry,
-                    host,
-                    command: spec.run.0.clone(),
-                    background: spec.background,
-                    ready: spec.ready.clone(),
-                    at: spec.at.map(|at| at.0),
-                    timeout: spec.timeout.map(|limit| limit.0),
-                }),
-        );
         if programs.len() > MAX_PROGRAMS {
             return Fault::at(
                 path,
@@ -81,6 +80,54 @@ pub fn resolve(
         }
     }
     Ok(programs)
+}
+
+impl ProgramSpec {
+    fn check(&self, path: &str, duration: Duration) -> Result<(), Fault> {
+        let at = self.at.map_or(Duration::ZERO, |at| at.0);
+        let outlasts_trial = self.timeout.is_some_and(|limit| at + limit.0 >= duration);
+
+        if self.run.0.is_empty() {
+            Fault::at(format!("{path}.run"), "the command is empty")
+        } else if at >= duration {
+            Fault::at(
+                format!("{path}.at"),
+                "this is not before the trial's end; raise `duration`, or move it",
+            )
+        } else if outlasts_trial && !self.background {
+            let advice = format!(
+                "the trial would end first, at {}; raise `duration`, or lower this",
+                show_span(duration)
+            );
+            Fault::at(format!("{path}.timeout"), advice)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn patterns(&self, path: &str, has_game: bool) -> Result<Vec<String>, Fault> {
+        let specs = self.metrics.iter().flat_map(|many| &many.0);
+        let patterns: Vec<_> = specs.map(|spec| spec.pattern.clone()).collect();
+
+        for (index, pattern) in patterns.iter().enumerate() {
+            let path = format!("{path}.metrics[{index}].match");
+            let compiled = Patterns::new(std::slice::from_ref(pattern))
+                .map_err(|error| Fault::new(&path, error))?;
+
+            if compiled.metrics().next().is_none() {
+                return Fault::at(
+                    path,
+                    "name a group after its metric, as in `time=(?<rtt_ms>[0-9.]+)`",
+                );
+            } else if patterns[..index].contains(pattern) {
+                return Fault::at(path, "this pattern is given twice; keep one");
+            }
+            for (name, _) in compiled.metrics() {
+                metrics::check_users_name(name, has_game).map_err(|why| Fault::new(&path, why))?;
+            }
+        }
+        Ok(patterns)
+    }
 }
 
 /// The environment that `vars` gives programs.

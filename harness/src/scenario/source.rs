@@ -18,7 +18,7 @@ const USERS_KEYS: [&str; 5] = [
     "radio.waypoints",
 ];
 /// Keys whose values are our words, in any case.
-const KEYWORDS: [&str; 13] = [
+const KEYWORDS: [&str; 15] = [
     "modes",
     "profile",
     "jitter_shape",
@@ -32,6 +32,8 @@ const KEYWORDS: [&str; 13] = [
     "relay",
     "layout",
     "better",
+    "kind",
+    "over",
 ];
 
 /// What is wrong, and at which path.

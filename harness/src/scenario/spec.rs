@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 
+use super::expect::Expectation;
 use super::game::GameSpec;
 use super::hosts::{HostList, Name, Names};
 use super::presets::Preset;
@@ -51,6 +52,8 @@ pub struct Spec {
     /// Your own programs.
     #[serde(default)]
     pub programs: Vec<ProgramSpec>,
+    /// Files and folders that the programs depend on, besides those that `run` names.
+    pub inputs: Option<Many<String>>,
     /// The hosts' TCP, or a list of such settings, each with its `host`.
     pub tcp: Option<Many<TcpSpec>>,
     /// Limits on metrics, and how `compare` is to judge them.
@@ -61,13 +64,13 @@ pub struct Spec {
     pub sweep: BTreeMap<String, Many<Value>>,
     /// How long a trial lasts (10s).
     pub duration: Option<Span>,
-    /// Latency and loss count from here (0s).
+    /// The game's latency and loss, and programs' samples, count from here (0s).
     pub measure_from: Option<Span>,
     /// Trials of each combination (3).
     pub repeat: Option<u32>,
     /// Decides every draw (1).
     pub seed: Option<u64>,
-    /// How late the emulator and the nodes may run at the 99th percentile (2ms).
+    /// How late the emulator and the nodes may run at the 99th percentile (limits that follow the harm).
     pub tolerance: Option<Span>,
 }
 
@@ -265,30 +268,6 @@ with_settings! {
 pub enum Direction {
     Up,
     Down,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Better {
-    Lower,
-    Higher,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Expectation {
-    /// The mean over trials is at least this.
-    pub min: Option<f64>,
-    /// The mean over trials is at most this.
-    pub max: Option<f64>,
-    /// The limits hold only for these modes (all).
-    pub modes: Option<Vec<String>>,
-    /// Which way is better, for `compare`. `max` alone implies lower, and `min` alone higher.
-    pub better: Option<Better>,
-    /// The smallest change that matters to `compare`, in the metric's unit.
-    pub matters: Option<f64>,
-    /// Whether `compare` judges it (true).
-    pub compare: Option<bool>,
 }
 
 /// One value, or a list of them.

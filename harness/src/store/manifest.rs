@@ -18,7 +18,12 @@ pub struct Manifest {
     pub format: u32,
     pub laglab: String,
     pub kernel: String,
+    /// What the hosts' TCP was set to, in a run with programs.
+    pub tcp: Option<TcpRecord>,
     pub created: String,
+    /// Each trial bears one of these. The first is this folder's own, and the others are of shards merged into it.
+    #[serde(default)]
+    pub run_ids: Vec<String>,
     pub name: String,
     pub backend: Backend,
     pub pcap: bool,
@@ -27,12 +32,29 @@ pub struct Manifest {
     /// Where the scenario's paths start, and a digest of each file that it reads.
     pub folder: PathBuf,
     pub files: BTreeMap<String, String>,
+    /// Digests of `inputs`, and of the executables that the commands name.
+    #[serde(default)]
+    pub programs: BTreeMap<String, String>,
+    /// Digests of the other files that the commands name.
+    #[serde(default)]
+    pub named_files: BTreeMap<String, String>,
     /// Those of the first trial.
     pub hosts: Vec<String>,
     /// With the command line's single values set.
     pub scenario: Value,
     pub sweep: Vec<Setting>,
     pub combinations: Vec<Combination>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TcpRecord {
+    /// Each that some host was given. A program may have chosen another, which its trial records.
+    pub congestion_control: String,
+    /// The most that a socket could buffer each way, in the combination with the most.
+    pub buffer_bytes: u64,
+    /// The machine's limits on what a program sets for itself.
+    pub rmem_max: Option<u64>,
+    pub wmem_max: Option<u64>,
 }
 
 /// Part `index` of `count`, from 1.
@@ -114,8 +136,8 @@ impl Manifest {
             .as_u64()
             .with_context(|| format!("{} is not a laglab manifest", path.display()))?;
         ensure!(
-            format == u64::from(FORMAT),
-            "{} has format {format}, and this laglab reads {FORMAT}; upgrade laglab",
+            (1..=u64::from(FORMAT)).contains(&format),
+            "{} has format {format}, and this laglab reads 1 to {FORMAT}; upgrade laglab",
             path.display()
         );
         let manifest: Self = serde_json::from_value(value)
@@ -152,79 +174,47 @@ impl Manifest {
         .collect()
     }
 
-    fn labels(&self) -> impl Iterator<Item = String> {
-        self.combinations.iter().map(Combination::label)
-    }
+    /// For each combination, the place of the one that it is measured against: its mode's baseline, with the same value of
+    /// every key that the baseline reads.
+    pub fn baselines(&self) -> Vec<Option<usize>> {
+        let mut keys_read = BTreeMap::new();
+        let mut places = BTreeMap::new();
+        for (place, it) in self.combinations.iter().enumerate() {
+            let mode = it.mode.map(Mode::name);
+            keys_read.entry(mode).or_insert(&it.values);
+            places.insert((mode, Vec::from_iter(it.values.values())), place);
+        }
 
-    /// What keeps the two from being parts of one run, if anything does.
-    pub fn differs_from(&self, other: &Self) -> Option<String> {
-        let mut differences = self.differences(other);
-        let others = [
-            (self.backend != other.backend, "the back end"),
-            (
-                !self.labels().eq(other.labels()),
-                "the order of the swept keys",
-            ),
-            (self.pcap != other.pcap, "--pcap"),
-            (self.laglab != other.laglab, "laglab's version"),
-        ];
-        differences.extend(
-            others
-                .into_iter()
-                .filter(|it| it.0)
-                .map(|it| it.1.to_owned()),
-        );
-        differences.into_iter().next()
-    }
-
-    /// How the scenarios differ, one line for each value.
-    pub fn differences(&self, other: &Self) -> Vec<String> {
-        let flat = |manifest: &Self| {
-            let mut leaves = BTreeMap::new();
-            flatten(String::new(), &manifest.scenario, &mut leaves);
-            leaves.extend(manifest.sweep.iter().map(|it| {
-                (
-                    format!("sweep of {}", it.key),
-                    Value::from(it.values.clone()).to_string(),
-                )
-            }));
-            leaves.extend(manifest.files.iter().map(|(name, digest)| {
-                (
-                    format!("content of {name}"),
-                    digest.chars().take(8).collect(),
-                )
-            }));
-            leaves
+        let baseline_of = |it: &Combination| {
+            let baseline = it
+                .mode
+                .map(Mode::baseline)
+                .filter(|&baseline| it.mode != Some(baseline))?;
+            let mode = Some(baseline.name());
+            let values = keys_read.get(&mode)?.keys().map(|key| it.values.get(key));
+            places.get(&(mode, values.collect::<Option<_>>()?)).copied()
         };
-        let (old, new) = (flat(self), flat(other));
-        let keys: std::collections::BTreeSet<_> = old
-            .keys()
-            .chain(new.keys())
-            .filter(|&key| old.get(key) != new.get(key))
-            .collect();
-        let show = |value: Option<&String>| value.cloned().unwrap_or_else(|| "not set".into());
-        keys.into_iter()
-            .map(|key| format!("{key}: {} -> {}", show(old.get(key)), show(new.get(key))))
-            .collect()
+        self.combinations.iter().map(baseline_of).collect()
     }
-}
 
-fn flatten(path: String, value: &Value, leaves: &mut BTreeMap<String, String>) {
-    match value {
-        Value::Object(map) => map
-            .iter()
-            .for_each(|(key, inner)| flatten(format!("{path}.{key}"), inner, leaves)),
-        Value::Array(items) if items.iter().any(Value::is_object) => {
-            items
+    pub fn picks_hosts_at_random(&self) -> bool {
+        self.scenario
+            .pointer("/matrix/pick")
+            .is_some_and(Value::is_number)
+    }
+
+    /// As the scenario lists them, and then any that only some trials have.
+    pub fn in_hosts_order<'a, T>(
+        &self,
+        by_host: &'a BTreeMap<String, T>,
+    ) -> Vec<(&'a String, &'a T)> {
+        let mut entries: Vec<_> = by_host.iter().collect();
+        entries.sort_by_cached_key(|(host, _)| {
+            self.hosts
                 .iter()
-                .enumerate()
-                .for_each(|(index, item)| flatten(format!("{path}[{index}]"), item, leaves));
-        }
-        leaf => {
-            _ = leaves.insert(
-                path.trim_start_matches('.').into(),
-                crate::units::text_of(leaf),
-            )
-        }
+                .position(|it| it == *host)
+                .unwrap_or(usize::MAX)
+        });
+        entries
     }
 }

@@ -1,11 +1,15 @@
 //! Joins the shards of one run.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Folder, Manifest};
+use super::{Folder, Manifest, Shard};
+use crate::console::warn;
+
+const WHOLE: Shard = Shard { index: 1, count: 1 };
 
 /// Copies the folders' trials into `out`. Also returns the shards that none of them holds, as `2/4`.
 pub fn merge(paths: &[PathBuf], out: &Path) -> Result<(Folder, Vec<String>)> {
@@ -13,80 +17,88 @@ pub fn merge(paths: &[PathBuf], out: &Path) -> Result<(Folder, Vec<String>)> {
         .iter()
         .map(|path| Folder::open(path))
         .collect::<Result<_>>()?;
-    let first = &folders[0];
-    let count = first.manifest.shard.map_or(1, |shard| shard.count);
-    let mut holders = std::collections::BTreeMap::new();
-    for folder in &folders {
-        let (path, (index, its_count)) = (
-            folder.path.display(),
-            folder
-                .manifest
-                .shard
-                .map_or((1, 1), |shard| (shard.index, shard.count)),
-        );
-        if let Some(difference) = first.manifest.differs_from(&folder.manifest) {
-            bail!(
-                "{path} and {} are not parts of one run ({difference})",
-                first.path.display()
-            );
-        }
-        ensure!(
-            its_count == count,
-            "{path} is one of {its_count} shards, and {} one of {count}",
-            first.path.display()
-        );
-        if let Some(other) = holders.insert(index, &folder.path) {
-            bail!(
-                "shard {index}/{count} is there twice: {} and {path}; leave one out",
-                other.display()
-            );
-        }
-    }
-    let merged = Folder::begin(
-        out,
-        &Manifest {
-            shard: None,
-            ..first.manifest.clone()
-        },
-    )?;
+    let missing = missing_shards(&folders)?;
+
+    let manifest = Manifest {
+        shard: None,
+        ..folders[0].manifest.clone()
+    };
+    let mut merged = Folder::begin(out, &manifest)?;
+
     // A trial that has been run in `out` itself since an earlier merge must not count twice.
     let settled = merged
         .trials()?
         .into_iter()
-        .filter(|it| it.figures.faults.is_empty() || it.figures.failure.is_some());
-    let settled: std::collections::BTreeSet<_> = settled.map(|stored| stored.number).collect();
+        .filter(|it| it.figures.is_final());
+    let settled: BTreeSet<_> = settled.map(|stored| stored.number).collect();
+
     for folder in &folders {
-        for stored in folder
-            .trials()?
-            .iter()
-            .filter(|it| !settled.contains(&it.number) && !merged.trial_path(it).exists())
-        {
+        merged.adopt(&folder.manifest)?;
+        for stored in folder.trials()? {
+            if settled.contains(&stored.number) || merged.trial_path(&stored).exists() {
+                continue;
+            }
+
+            let source = folder.trial_path(&stored);
             let draft = merged.draft(stored.number, stored.attempt)?;
-            copy_tree(&folder.trial_path(stored), draft.path())
-                .with_context(|| format!("cannot copy {}", folder.trial_path(stored).display()))?;
-            fs::rename(draft.path(), merged.trial_path(stored))?;
+            copy_tree(&source, draft.path())
+                .with_context(|| format!("cannot copy {}", source.display()))?;
+            draft.put_in_place()?;
         }
     }
-    Ok((
-        merged,
-        (1..=count)
-            .filter(|index| !holders.contains_key(index))
-            .map(|index| format!("{index}/{count}"))
-            .collect(),
-    ))
+    Ok((merged, missing))
+}
+
+/// Fails unless the folders are different parts of one run.
+fn missing_shards(folders: &[Folder]) -> Result<Vec<String>> {
+    let first = &folders[0];
+    let count = first.manifest.shard.unwrap_or(WHOLE).count;
+    let mut holders = BTreeMap::new();
+
+    for folder in folders {
+        let (path, first_path) = (folder.path.display(), first.path.display());
+        let shard = folder.manifest.shard.unwrap_or(WHOLE);
+
+        if let Some(difference) = first.manifest.differs_from(&folder.manifest) {
+            bail!("{path} and {first_path} are not parts of one run ({difference})");
+        }
+        ensure!(
+            shard.count == count,
+            "{path} is one of {} shards, and {first_path} one of {count}",
+            shard.count
+        );
+        if let Some(other) = holders.insert(shard.index, &folder.path) {
+            bail!(
+                "shard {}/{count} is there twice: {} and {path}; leave one out",
+                shard.index,
+                other.display()
+            );
+        }
+        if let Some(difference) = first.manifest.kernel_difference(&folder.manifest) {
+            warn(format!(
+                "note: {first_path} and {path} differ in their {difference}"
+            ));
+        }
+    }
+
+    let missing = (1..=count).filter(|index| !holders.contains_key(index));
+    Ok(missing.map(|index| format!("{index}/{count}")).collect())
 }
 
 fn copy_tree(from: &Path, to: &Path) -> std::io::Result<()> {
     fs::create_dir_all(to)?;
-    fs::read_dir(from)?.try_for_each(|entry| {
-        let (entry, kind) = entry.and_then(|entry| entry.file_type().map(|kind| (entry, kind)))?;
-        match to.join(entry.file_name()) {
-            target if kind.is_dir() => copy_tree(&entry.path(), &target),
-            target if kind.is_symlink() => {
-                std::os::unix::fs::symlink(fs::read_link(entry.path())?, target)
-            }
-            target if kind.is_file() => fs::copy(entry.path(), target).map(drop),
-            _ => Ok(()),
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let kind = entry.file_type()?;
+        let target = to.join(entry.file_name());
+
+        if kind.is_dir() {
+            copy_tree(&entry.path(), &target)?;
+        } else if kind.is_symlink() {
+            std::os::unix::fs::symlink(fs::read_link(entry.path())?, target)?;
+        } else if kind.is_file() {
+            fs::copy(entry.path(), target)?;
         }
-    })
+    }
+    Ok(())
 }

@@ -1,33 +1,21 @@
-//! The files that other tools read: CSV tables and HdrHistogram logs.
+//! The CSV tables with a row for each trial, or for each part of one.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
-use hdrhistogram::Histogram;
-use hdrhistogram::serialization::V2DeflateSerializer;
-use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 
-use super::{Folder, Stored, replace};
-use crate::distribution::Distribution;
-use crate::metrics;
-use crate::outcome::{Outcome, shortfall_pct};
+use super::{Combination, Folder, Manifest, Stored, replace};
+use crate::metrics::{self, KEY_COLUMNS};
+use crate::outcome::{PairRow, PairTable, shortfall_pct};
 use crate::text::printable;
 use crate::units::short;
 
-/// Both tables start with the first six, and `trials.csv` ends with the last two.
-pub const KEY_COLUMNS: [&str; 8] = [
-    "mode",
-    "probe_interval_ms",
-    "repeat",
-    "seed",
-    "backend",
-    "valid",
-    "trial",
-    "problem",
+const LEADING_COLUMNS: usize = 6;
+const HOST_COLUMNS: [&str; 8] = [
+    "host", "metric", "samples", "mean", "p50", "p99", "trial", "sum",
 ];
-const HOST_COLUMNS: [&str; 7] = ["host", "metric", "samples", "mean", "p50", "p99", "trial"];
 const PAIR_COLUMNS: [&str; 14] = [
     "from",
     "to",
@@ -57,6 +45,88 @@ pub fn number_cell(number: Option<f64>) -> String {
     number.map(short).unwrap_or_default()
 }
 
+/// Writes a table whose rows `fill` gives.
+pub fn write_csv(
+    path: &Path,
+    header: impl IntoIterator<Item = impl AsRef<str>>,
+    fill: impl FnOnce(&mut csv::Writer<File>) -> Result<()>,
+) -> Result<()> {
+    replace(path, |draft| {
+        let mut table = csv::Writer::from_path(draft)?;
+        table.write_record(header.into_iter().map(|name| text_cell(name.as_ref())))?;
+        fill(&mut table)?;
+        Ok(table.flush()?)
+    })
+}
+
+/// The columns of a run's swept keys.
+#[derive(Clone, Copy)]
+pub struct SweptColumns<'a>(pub &'a Manifest);
+
+impl SweptColumns<'_> {
+    /// `seed` and `repeat` can be swept, and are columns already.
+    pub fn names(self) -> Vec<String> {
+        let name = |key: &String| match KEY_COLUMNS.contains(&key.as_str()) {
+            true => format!("sweep.{key}"),
+            false => key.clone(),
+        };
+        self.0
+            .sweep
+            .iter()
+            .map(|setting| name(&setting.key))
+            .collect()
+    }
+
+    pub fn cells(self, combination: &Combination) -> Vec<String> {
+        let cell = |key| combination.values.get(key).map(|value| text_cell(value));
+        self.0
+            .sweep
+            .iter()
+            .map(|setting| cell(&setting.key).unwrap_or_default())
+            .collect()
+    }
+}
+
+/// The names that every table here starts with, and then these.
+fn header(manifest: &Manifest, others: &[&str]) -> Vec<String> {
+    let mut names: Vec<_> = KEY_COLUMNS[..LEADING_COLUMNS]
+        .iter()
+        .map(|&name| name.to_owned())
+        .collect();
+    names.extend(SweptColumns(manifest).names());
+    names.extend(others.iter().map(|&name| name.to_owned()));
+    names
+}
+
+fn leading_cells(manifest: &Manifest, stored: &Stored) -> Vec<String> {
+    let combination = &manifest.combinations[stored.combination];
+    let mut cells = vec![
+        combination
+            .mode
+            .map(|mode| mode.to_string())
+            .unwrap_or_default(),
+        number_cell(combination.probe_interval_ms),
+        stored.repeat.to_string(),
+        stored.seed.to_string(),
+        manifest.backend.to_string(),
+        stored.figures.is_valid().to_string(),
+    ];
+    cells.extend(SweptColumns(manifest).cells(combination));
+    cells
+}
+
+pub fn write_tables(folder: &Folder, trials: &[Stored]) -> Result<()> {
+    write_trials(folder, trials)?;
+    write_pairs(folder, trials)?;
+    if trials
+        .iter()
+        .any(|stored| !stored.figures.readings.is_empty())
+    {
+        write_hosts(folder, trials)?;
+    }
+    Ok(())
+}
+
 /// Ours in their own order, then the user's.
 fn metric_columns(trials: &[Stored]) -> Vec<&str> {
     let present: BTreeSet<_> = trials
@@ -64,212 +134,123 @@ fn metric_columns(trials: &[Stored]) -> Vec<&str> {
         .flat_map(|stored| stored.figures.metrics.keys())
         .map(String::as_str)
         .collect();
+
     let ours = metrics::ALL
         .iter()
-        .filter(|metric| metric.always || present.contains(metric.name))
-        .map(|metric| metric.name);
-    ours.chain(
-        present
-            .iter()
-            .copied()
-            .filter(|name| metrics::find(name).is_none()),
-    )
-    .collect()
+        .filter(|metric| metric.always || present.contains(metric.name));
+    let users = present.iter().filter(|name| metrics::find(name).is_none());
+    ours.map(|metric| metric.name)
+        .chain(users.copied())
+        .collect()
 }
 
-pub fn write_tables(folder: &Folder, trials: &[Stored]) -> Result<()> {
-    let (manifest, columns) = (&folder.manifest, metric_columns(trials));
-    let key_names = || {
-        KEY_COLUMNS[..6]
+fn write_trials(folder: &Folder, trials: &[Stored]) -> Result<()> {
+    let columns = metric_columns(trials);
+    let mut names = header(&folder.manifest, &[]);
+    for &metric in &columns {
+        // A program may call its metric what a swept key is called.
+        let mut name = metric.to_owned();
+        while names.contains(&name) || (name != metric && columns.contains(&name.as_str())) {
+            name.insert_str(0, "metric.");
+        }
+        names.push(name);
+    }
+    names.extend(
+        KEY_COLUMNS[LEADING_COLUMNS..]
             .iter()
-            .copied()
-            .chain(manifest.sweep.iter().map(|setting| setting.key.as_str()))
-    };
-    let keys = |stored: &Stored| {
-        let combination = &manifest.combinations[stored.combination];
-        let fixed = [
-            combination
-                .mode
-                .map(|mode| mode.to_string())
-                .unwrap_or_default(),
-            number_cell(combination.probe_interval_ms),
-            stored.repeat.to_string(),
-            stored.seed.to_string(),
-            manifest.backend.to_string(),
-            stored.figures.is_valid().to_string(),
-        ];
-        let swept = manifest.sweep.iter().map(|setting| {
-            combination
-                .values
-                .get(&setting.key)
-                .map(|value| text_cell(value))
-                .unwrap_or_default()
-        });
-        fixed.into_iter().chain(swept).collect::<Vec<_>>()
-    };
-    replace(&folder.path.join("trials.csv"), |path| {
-        let mut table = csv::Writer::from_path(path)?;
-        table.write_record(
-            key_names()
-                .chain(columns.iter().copied())
-                .chain(KEY_COLUMNS[6..].iter().copied())
-                .map(text_cell),
-        )?;
+            .map(|&name| name.to_owned()),
+    );
+
+    write_csv(&folder.path.join("trials.csv"), names, |table| {
         for stored in trials {
             let figures = &stored.figures;
-            let problems: Vec<_> = figures
+            let problems = figures
                 .failure
                 .iter()
-                .chain(&figures.faults)
+                .chain(figures.all_faults())
+                .chain(&figures.doubts);
+            let problems: Vec<_> = problems
                 .filter_map(|problem| problem.lines().next())
                 .collect();
-            let values = columns
-                .iter()
-                .map(|&column| number_cell(figures.metrics.get(column).copied()));
-            table.write_record(
-                keys(stored)
-                    .into_iter()
-                    .chain(values)
-                    .chain([stored.folder_name(), text_cell(&problems.join("; "))]),
-            )?;
+
+            let mut cells = leading_cells(&folder.manifest, stored);
+            cells.extend(
+                columns
+                    .iter()
+                    .map(|&column| number_cell(figures.metrics.get(column).copied())),
+            );
+            cells.extend([stored.folder_name(), text_cell(&problems.join("; "))]);
+            table.write_record(cells)?;
         }
-        Ok(table.flush()?)
-    })?;
-    let reporting = || {
-        trials
-            .iter()
-            .filter(|stored| !stored.figures.users_metrics.is_empty())
-    };
-    if reporting().next().is_some() {
-        replace(&folder.path.join("hosts.csv"), |path| {
-            let mut table = csv::Writer::from_path(path)?;
-            table.write_record(key_names().chain(HOST_COLUMNS).map(text_cell))?;
-            for stored in reporting() {
-                let (hosts, keys) = (folder.pairs(stored)?, keys(stored));
-                for row in &hosts.by_host {
-                    let names = [&hosts.hosts[row.host], &row.metric].map(|name| text_cell(name));
-                    let numbers = [row.samples as f64, row.mean, row.p50, row.p99].map(short);
-                    table.write_record(
-                        keys.iter()
-                            .chain(&names)
-                            .chain(&numbers)
-                            .chain([&stored.folder_name()]),
-                    )?;
-                }
-            }
-            Ok(table.flush()?)
-        })?;
-    }
-    replace(&folder.path.join("pairs.csv"), |path| {
-        let mut table = csv::Writer::from_path(path)?;
-        table.write_record(key_names().chain(PAIR_COLUMNS).map(text_cell))?;
-        for stored in trials {
-            let (pairs, keys) = (folder.pairs(stored)?, keys(stored));
-            for row in &pairs.rows {
-                let path = |via: Option<&Vec<_>>| {
-                    via.map(|via| text_cell(&pairs.path(row.from, via, row.to)))
-                        .unwrap_or_default()
-                };
-                let cells = [
-                    text_cell(&pairs.hosts[row.from]),
-                    text_cell(&pairs.hosts[row.to]),
-                    row.sent.to_string(),
-                    row.delivered.to_string(),
-                    number_cell(shortfall_pct(row.sent, row.delivered)),
-                    number_cell(row.latency_p50_ms),
-                    number_cell(row.latency_p99_ms),
-                    path(row.final_via.as_ref()),
-                    number_cell(shortfall_pct(row.sent, row.timely)),
-                    number_cell(row.latency_mean_ms),
-                    number_cell(row.direct.as_ref().map(|way| way.delay_ms)),
-                    path(row.best.as_ref().map(|way| &way.via)),
-                    number_cell(row.best.as_ref().map(|way| way.delay_ms)),
-                    stored.folder_name(),
-                ];
-                table.write_record(keys.iter().chain(&cells))?;
-            }
-        }
-        Ok(table.flush()?)
+        Ok(())
     })
 }
 
-pub(super) fn write_trial_files(folder: &Path, outcome: &Outcome) -> Result<()> {
-    let Outcome { pairs, detail, .. } = outcome;
-    let length = Duration::from_secs_f64(detail.seconds);
-    if !pairs.rows.is_empty() {
-        write_log(
-            &folder.join("latency.hlog"),
-            "one-way latency of all pairs, in microseconds",
-            length,
-            [(None, &detail.latency_ms)],
-        )?;
-        write_log(
-            &folder.join("worst-pair.hlog"),
-            "one-way latency of the worst pair, in microseconds",
-            length,
-            [(None, &detail.worst_latency_ms)],
-        )?;
-        let mut routes = csv::Writer::from_path(folder.join("routes.csv"))?;
-        routes.write_record(["at_ms", "from", "to", "path"])?;
-        for change in &detail.route_changes {
-            let names = [
-                &pairs.hosts[change.from],
-                &pairs.hosts[change.to],
-                &pairs.path(change.from, &change.via, change.to),
-            ];
-            routes.write_record(
-                [short(change.at_ms)]
-                    .into_iter()
-                    .chain(names.map(|name| text_cell(name))),
-            )?;
+fn write_hosts(folder: &Folder, trials: &[Stored]) -> Result<()> {
+    let names = header(&folder.manifest, &HOST_COLUMNS);
+
+    write_csv(&folder.path.join("hosts.csv"), names, |table| {
+        for stored in trials {
+            let leading = leading_cells(&folder.manifest, stored);
+            for reading in &stored.figures.readings {
+                let Some(host) = reading.subject.host() else {
+                    continue;
+                };
+                let digest = reading.digest;
+                let of_samples = |value| number_cell((digest.samples > 0).then_some(value));
+
+                let cells = [
+                    text_cell(host),
+                    text_cell(&reading.metric),
+                    digest.samples.to_string(),
+                    of_samples(digest.mean()),
+                    of_samples(digest.p50),
+                    of_samples(digest.p99),
+                    stored.folder_name(),
+                    short(digest.sum),
+                ];
+                table.write_record(leading.iter().chain(&cells))?;
+            }
         }
-        routes.flush()?;
-    }
-    if !detail.reported.is_empty() {
-        // HdrHistogram holds whole numbers from zero up.
-        let fitting = detail.reported.iter().filter(|(_, samples)| {
-            samples
-                .iter()
-                .all(|(value, _)| (0.0..1e15).contains(&value))
-        });
-        let tagged = fitting.map(|(name, samples)| (Some(name.replace([',', ' '], "_")), samples));
-        write_log(
-            &folder.join("metrics.hlog"),
-            "the programs' metrics, in thousandths",
-            length,
-            tagged,
-        )?;
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
-/// One interval for each histogram, with every value times 1,000.
-fn write_log<'a>(
-    path: &Path,
-    what: &str,
-    length: Duration,
-    histograms: impl IntoIterator<Item = (Option<String>, &'a Distribution)>,
-) -> Result<()> {
-    let (mut bytes, mut serializer) = (Vec::new(), V2DeflateSerializer::new());
-    let mut builder = IntervalLogWriterBuilder::new();
-    let mut log = builder
-        .add_comment(what)
-        .with_max_value_divisor(1e3)
-        .begin_log_with(&mut bytes, &mut serializer)?;
-    for (tag, samples) in histograms {
-        let mut histogram = Histogram::<u64>::new_with_max(
-            (samples.quantile(1.0).unwrap_or(0.0) * 1e3) as u64 + 2048,
-            3,
-        )?;
-        samples.iter().try_for_each(|(value, count)| {
-            histogram.record_n((value * 1e3).round() as u64, count)
-        })?;
-        log.write_histogram(
-            &histogram,
-            Duration::ZERO,
-            length,
-            tag.as_deref().and_then(Tag::new),
-        )?;
-    }
-    Ok(std::fs::write(path, bytes)?)
+fn write_pairs(folder: &Folder, trials: &[Stored]) -> Result<()> {
+    let names = header(&folder.manifest, &PAIR_COLUMNS);
+
+    write_csv(&folder.path.join("pairs.csv"), names, |table| {
+        for stored in trials {
+            let pairs = folder.pairs(stored)?;
+            let leading = leading_cells(&folder.manifest, stored);
+            for row in &pairs.rows {
+                table.write_record(leading.iter().chain(&pair_cells(&pairs, row, stored)))?;
+            }
+        }
+        Ok(())
+    })
+}
+
+fn pair_cells(pairs: &PairTable, row: &PairRow, stored: &Stored) -> [String; PAIR_COLUMNS.len()] {
+    let path = |via: Option<&Vec<_>>| {
+        via.map(|via| text_cell(&pairs.path(row.from, via, row.to)))
+            .unwrap_or_default()
+    };
+
+    [
+        text_cell(&pairs.hosts[row.from]),
+        text_cell(&pairs.hosts[row.to]),
+        row.sent.to_string(),
+        row.delivered.to_string(),
+        number_cell(shortfall_pct(row.sent, row.delivered)),
+        number_cell(row.latency_p50_ms),
+        number_cell(row.latency_p99_ms),
+        path(row.final_via.as_ref()),
+        number_cell(shortfall_pct(row.sent, row.timely)),
+        number_cell(row.latency_mean_ms),
+        number_cell(row.direct.as_ref().map(|way| way.delay_ms)),
+        path(row.best.as_ref().map(|way| &way.via)),
+        number_cell(row.best.as_ref().map(|way| way.delay_ms)),
+        stored.folder_name(),
+    ]
 }

@@ -4,6 +4,7 @@
 mod packet;
 
 use std::io;
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use laglab_node::Time;
@@ -24,6 +25,20 @@ pub fn now() -> Time {
 /// The clock of packet timestamps.
 pub fn wall_clock() -> Time {
     read_clock(ClockId::CLOCK_REALTIME)
+}
+
+/// The wall clock less the shared one, in ns. Being interrupted between the two readings could only make it smaller.
+pub fn wall_clock_offset() -> i64 {
+    let offset = |_| wall_clock().as_nanos() as i64 - now().as_nanos() as i64;
+    (0..5).map(offset).max().unwrap_or_default()
+}
+
+pub fn thread_cpu_time() -> Duration {
+    read_clock(ClockId::CLOCK_THREAD_CPUTIME_ID) - Time::ZERO
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 fn read_clock(clock: ClockId) -> Time {
@@ -60,6 +75,46 @@ pub fn wake_promptly(slack: Duration) {
             libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
         }
     }
+}
+
+/// Gives this thread the lowest real-time priority, or takes it away, and says whether the kernel agreed. Nothing that
+/// the thread starts inherits it.
+pub fn set_real_time(wanted: bool) -> bool {
+    let (policy, sched_priority) = if wanted {
+        (libc::SCHED_FIFO, 1)
+    } else {
+        (libc::SCHED_OTHER, 0)
+    };
+    let policy = policy | libc::SCHED_RESET_ON_FORK;
+    // SAFETY: `sched_param` is this one integer to the kernel, which only reads it.
+    unsafe {
+        libc::syscall(
+            libc::SYS_sched_setscheduler,
+            0,
+            policy,
+            &raw const sched_priority,
+        ) == 0
+    }
+}
+
+/// Lets a new pseudo-terminal's other end be opened, and returns its number.
+pub fn unlock_terminal(master: &impl AsRawFd) -> io::Result<u32> {
+    let locked: libc::c_int = 0;
+    let mut number: libc::c_uint = 0;
+    // SAFETY: each request is given the integer that ioctl_tty(2) says it reads or writes.
+    unsafe {
+        Errno::result(libc::ioctl(
+            master.as_raw_fd(),
+            libc::TIOCSPTLCK,
+            &raw const locked,
+        ))?;
+        Errno::result(libc::ioctl(
+            master.as_raw_fd(),
+            libc::TIOCGPTN,
+            &raw mut number,
+        ))?;
+    }
+    Ok(number)
 }
 
 /// Whether the programs that this thread starts get their addresses at random, as they usually do. Hundreds of ours

@@ -5,16 +5,18 @@
 
 mod hosts;
 mod lateness;
+mod launcher;
 pub mod mounts;
 pub mod node;
 mod nodes;
-mod output;
 mod programs;
-mod reported;
 pub mod sandbox;
+mod streams;
 pub mod supervisor;
+mod watch;
 pub mod worker;
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -27,10 +29,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::hosts::{Hosts, Offloads, hub_interface, hub_interface_name, hub_side_of};
-pub use self::lateness::Lateness;
+pub use self::lateness::{LatenessMeter, LatenessRecord, Period};
 pub use self::worker::launch;
-use crate::distribution::Distribution;
-use crate::network::{Ledger, Usage};
+
+use crate::network::{Host, Ledger, Usage};
 
 /// What joins the hosts.
 pub trait Engine {
@@ -38,20 +40,30 @@ pub trait Engine {
     fn start(&mut self, zero: Time);
     /// The longest that a packet has needed so far.
     fn longest_transit(&self) -> Duration;
-    fn finish(self: Box<Self>) -> Result<Carried>;
+    /// Call it once.
+    fn finish(&mut self) -> Result<Carried>;
 }
 
 /// An engine's account of a trial.
 pub struct Carried {
     pub ledger: Ledger,
     pub links: Vec<(String, Usage)>,
-    pub lateness_ms: Distribution,
-    pub note: Option<String>,
+    /// Packets that the ledger has as delivered, and that the kernel would not hand to this host.
+    pub refused: BTreeMap<Host, u64>,
+    pub lateness: LatenessRecord,
+    /// How long the links took over a packet.
+    pub mean_transit: Duration,
+    pub notes: Vec<String>,
 }
 
-/// The folder for one host's output, made if need be.
+/// The folder for one host's output.
+fn host_path(trial_folder: &Path, slug: &str) -> PathBuf {
+    trial_folder.join("hosts").join(slug)
+}
+
+/// The same, made if need be.
 pub fn host_folder(trial_folder: &Path, slug: &str) -> Result<PathBuf> {
-    let folder = trial_folder.join("hosts").join(slug);
+    let folder = host_path(trial_folder, slug);
     std::fs::create_dir_all(&folder)
         .with_context(|| format!("cannot create {}", folder.display()))?;
     Ok(folder)

@@ -13,9 +13,9 @@ use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{setsockopt, sockopt};
 use serde::{Deserialize, Serialize};
 
-use super::{Lateness, get, put};
+use super::{LatenessMeter, LatenessRecord, get, put};
 use crate::address::GAME_PORT;
-use crate::distribution::Distribution;
+
 use crate::sys;
 
 pub const ROLE: &str = "--game-node";
@@ -49,7 +49,7 @@ pub struct Report {
 
 #[derive(Serialize, Deserialize)]
 pub struct End {
-    pub lateness_ms: Distribution,
+    pub lateness: LatenessRecord,
     pub socket_drops: u64,
     pub refused: u64,
 }
@@ -92,7 +92,7 @@ pub fn main() -> Result<i32> {
     node.player.finish();
     records.extend(std::iter::from_fn(|| node.player.poll_record()));
     let end = End {
-        lateness_ms: node.lateness.into(),
+        lateness: node.lateness.finish(),
         socket_drops: socket_drops()?,
         refused: node.refused,
     };
@@ -119,7 +119,7 @@ struct Node {
     now: Time,
     started_at: Option<Time>,
     dies_at: Option<Time>,
-    lateness: Lateness,
+    lateness: LatenessMeter,
     refused: u64,
 }
 
@@ -137,7 +137,7 @@ impl Node {
             now: sys::now(),
             started_at: None,
             dies_at: None,
-            lateness: Lateness::default(),
+            lateness: LatenessMeter::default(),
             refused: 0,
         })
     }
@@ -163,7 +163,7 @@ impl Node {
                 .started_at
                 .is_some_and(|started_at| started_at < deadline)
             {
-                self.lateness.add(self.now - deadline, 1);
+                self.lateness.add(deadline, self.now, 1);
             }
         } else if has_datagram {
             let (length, from) = self.socket.recv_from(&mut self.buffer)?;

@@ -9,11 +9,11 @@ use laglab_node::Time;
 use laglab_node::player::{Part, Record};
 use nix::unistd::Pid;
 
+use super::launcher::{Launcher, Notice};
 use super::node::{self, Cue, Report};
-use super::output::Output;
-use super::supervisor::{Happening, Stage};
-use super::{get, myself, put};
-use crate::distribution::Distribution;
+use super::streams::{Output, Pump, Source};
+use super::{LatenessRecord, get, host_path, myself, put};
+
 use crate::meter::Meter;
 use crate::network::{Cause, Host, Ledger};
 use crate::outcome::Outcome;
@@ -27,7 +27,7 @@ struct Node {
     host: Host,
     pid: Pid,
     cues: ChildStdin,
-    output: Output,
+    output: Pump<Output>,
     born_at: Time,
     heard_at: Time,
     ready: bool,
@@ -39,7 +39,7 @@ pub struct Nodes<'a> {
     pub meter: Meter<'a>,
     nodes: Vec<Node>,
     zero: Option<Time>,
-    lateness_ms: Distribution,
+    lateness: LatenessRecord,
     socket_drops: u64,
     refused: u64,
     failure: Option<(usize, String)>,
@@ -47,57 +47,48 @@ pub struct Nodes<'a> {
 
 impl<'a> Nodes<'a> {
     pub fn new(trial: &'a Trial, game: &'a Game) -> Self {
-        let (nodes, zero, lateness_ms, socket_drops, refused, failure) = Default::default();
         Self {
             trial,
             meter: Meter::new(trial, game),
-            nodes,
-            zero,
-            lateness_ms,
-            socket_drops,
-            refused,
-            failure,
+            nodes: Vec::new(),
+            zero: None,
+            lateness: LatenessRecord::default(),
+            socket_drops: 0,
+            refused: 0,
+            failure: None,
         }
     }
 
-    pub fn spawn(&mut self, stage: &Stage, host: Host, part: &Part, now: Time) -> Result<()> {
-        let log = stage
-            .job
-            .folder
-            .join("hosts")
-            .join(&stage.hosts.slugs[host])
-            .join("node.log");
-        let (output, pipe) = Output::keep(log, None, || {})?;
+    pub fn spawn(&mut self, launcher: &Launcher, host: Host, part: &Part, now: Time) -> Result<()> {
+        let job = launcher.job;
+        let log = host_path(&job.folder, &launcher.hosts.slugs[host]).join("node.log");
+        let (source, writer) = Source::pipe()?;
+        let output = Pump::start(source, Output::new(log, &job.folder))?;
+
         let mut command = myself(node::ROLE);
-        let mut child = stage
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(writer);
+        let mut child = launcher
             .hosts
-            .spawn_node(
-                host,
-                command
-                    .stdin(Stdio::piped())
-                    .stdout(Stdio::piped())
-                    .stderr(pipe),
-            )
+            .spawn_node(host, &mut command)
             .context("cannot start a node")?;
-        let (mut cues, reports) = child
-            .stdin
-            .take()
-            .zip(child.stdout.take())
-            .expect("both were piped");
+
+        let mut cues = child.stdin.take().expect("it was piped");
         // If it has died already, its reports end at once.
-        let _ = put(&mut cues, &(part, stage.job.timer_slack()));
-        let (index, tell, mut reports) = (
-            self.nodes.len(),
-            stage.tell.clone(),
-            BufReader::new(reports),
-        );
+        let _ = put(&mut cues, &(part, job.timer_slack()));
+
+        let index = self.nodes.len();
+        let notices = launcher.notices.clone();
+        let mut reports = BufReader::new(child.stdout.take().expect("it was piped"));
         std::thread::Builder::new().spawn(move || {
-            while get(&mut reports)
-                .is_ok_and(|report| tell.send(Happening::Reported(index, Some(report))).is_ok())
-            {
+            while let Ok(report) = get(&mut reports) {
+                let _ = notices.send(Notice::Reported(index, Some(report)));
             }
-            let _ = tell.send(Happening::Reported(index, None));
+            let _ = notices.send(Notice::Reported(index, None));
         })?;
+
         let pid = Pid::from_raw(child.id() as i32);
         self.nodes.push(Node {
             host,
@@ -112,8 +103,8 @@ impl<'a> Nodes<'a> {
         Ok(())
     }
 
-    pub fn pids(&self) -> impl Iterator<Item = Pid> {
-        self.nodes.iter().map(|node| node.pid)
+    pub fn includes(&self, process: Pid) -> bool {
+        self.nodes.iter().any(|node| node.pid == process)
     }
 
     pub fn joining(&self) -> impl Iterator<Item = Host> {
@@ -182,11 +173,9 @@ impl<'a> Nodes<'a> {
         let (host, just_joined) = (node.host, records.contains(&Record::Ready));
         if let Some(end) = end {
             node.ended = true;
-            self.lateness_ms.merge(&end.lateness_ms);
-            (self.socket_drops, self.refused) = (
-                self.socket_drops + end.socket_drops,
-                self.refused + end.refused,
-            );
+            self.lateness.merge(end.lateness);
+            self.socket_drops += end.socket_drops;
+            self.refused += end.refused;
         }
         records
             .into_iter()
@@ -215,9 +204,16 @@ impl<'a> Nodes<'a> {
     }
 
     /// Once all processes are gone. A game that was cut short has no figures.
-    pub fn finish(self, whole: bool, ledger: &mut Ledger, outcome: &mut Outcome) -> Result<()> {
+    pub fn finish(
+        self,
+        whole: bool,
+        ledger: &mut Ledger,
+        outcome: &mut Outcome,
+    ) -> Result<LatenessRecord> {
         for (index, node) in self.nodes.into_iter().enumerate() {
-            let last_lines = node.output.finish()?;
+            let mut output = node.output.finish()?.sink;
+            output.close(false)?;
+            let last_lines = output.last_lines();
             if let Some((_, how)) = self.failure.as_ref().filter(|(failed, _)| *failed == index) {
                 outcome.figures.failure = Some(format!(
                     "the node on {} {how}{last_lines}",
@@ -228,11 +224,8 @@ impl<'a> Nodes<'a> {
         ledger.take_back(Cause::SocketFull, self.socket_drops);
         ledger.turn_away(Cause::Kernel, self.refused);
         if whole {
-            outcome
-                .figures
-                .judge_lateness("nodes", &self.lateness_ms, self.trial.tolerance);
             self.meter.finish(outcome);
         }
-        Ok(())
+        Ok(self.lateness)
     }
 }

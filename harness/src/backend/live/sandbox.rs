@@ -17,6 +17,9 @@ use nix::unistd::{ForkResult, Pid, getegid, geteuid};
 use crate::machine::{MACHINE, sysctl};
 use crate::sys;
 
+/// A shell adds a signal's number to this, for the status of a process that the signal ended.
+pub const FIRST_SIGNAL_STATUS: i32 = 128;
+
 pub enum Side {
     /// The calling process, which has only to wait for this one.
     Outside(Pid),
@@ -64,7 +67,7 @@ pub fn enter() -> Result<Side> {
 pub fn status_of(status: WaitStatus) -> Option<(Pid, i32)> {
     match status {
         WaitStatus::Exited(pid, code) => Some((pid, code)),
-        WaitStatus::Signaled(pid, signal, _) => Some((pid, 128 + signal as i32)),
+        WaitStatus::Signaled(pid, signal, _) => Some((pid, FIRST_SIGNAL_STATUS + signal as i32)),
         _ => None,
     }
 }

@@ -73,7 +73,11 @@ pub fn launch(job: &Job, cancel: &AtomicBool, set_up: impl FnOnce()) -> Result<O
     while !cancel.load(Ordering::Relaxed) {
         if poll(&mut [PollFd::new(news.as_fd(), PollFlags::POLLIN)], 200_u8).unwrap_or(0) > 0 {
             match get(&mut news) {
-                Ok(News::SetUp) => set_up.take().into_iter().for_each(|set_up| set_up()),
+                Ok(News::SetUp) => {
+                    if let Some(set_up) = set_up.take() {
+                        set_up();
+                    }
+                }
                 Ok(News::Done(outcome)) => return Ok(Some(*outcome)),
                 Ok(News::Cannot(why)) => return Err(anyhow!(why)),
                 Err(_) => return broken("died"),

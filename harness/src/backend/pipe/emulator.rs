@@ -1,5 +1,7 @@
 //! The emulator's loop: read the rings into the link model, send what is due, wait.
 
+use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
@@ -11,9 +13,10 @@ use laglab_node::Time;
 use super::capture::Capture;
 use super::frame::{self, Frame, Headers};
 use super::pacer::{Pacer, Woken};
+use super::priority::Priority;
 use super::{Controls, too_big};
 use crate::address::{self, Destination};
-use crate::backend::live::{Carried, Lateness, hub_interface, hub_side_of};
+use crate::backend::live::{Carried, LatenessMeter, hub_interface, hub_side_of};
 use crate::network::{Cause, Host, Network};
 use crate::sys::{self, Outgoing, Ring, Sender};
 use crate::trial::Trial;
@@ -21,6 +24,9 @@ use crate::trial::Trial;
 /// Reading and sending take turns at least this often, in frames and in bytes.
 const TURN: usize = 64;
 const TURN_BYTES: usize = 256 << 10;
+
+/// Frames go on arriving during a turn, but a turn hardly takes this long.
+const LONGEST_TURN: Duration = Duration::from_millis(1);
 
 /// A frame, or one segment of a batch.
 #[derive(Clone)]
@@ -45,7 +51,8 @@ pub struct Emulator {
     links: Links,
     departures: Vec<Departure>,
     pieces: Vec<(Headers, Range<usize>)>,
-    lateness: Lateness,
+    lateness: LatenessMeter,
+    refused: BTreeMap<Host, u64>,
 }
 
 /// The link model, as it sees frames.
@@ -56,6 +63,13 @@ struct Links {
     /// The wall clock less the shared one.
     clock_offset: i64,
     icmp_errors: Vec<(Host, Vec<u8>)>,
+    first_stray: Option<Stray>,
+}
+
+/// A packet to an address that nobody has.
+struct Stray {
+    from: Host,
+    to: IpAddr,
 }
 
 impl Emulator {
@@ -78,22 +92,28 @@ impl Emulator {
             names: trial.hosts,
             network,
             capture,
-            clock_offset: clock_offset(),
+            clock_offset: sys::wall_clock_offset(),
             icmp_errors: Vec::new(),
+            first_stray: None,
         };
-        let (sender, departures, pieces, lateness) = Default::default();
         Ok(Self {
             rings,
             pacer,
-            sender,
+            sender: Sender::default(),
             links,
-            departures,
-            pieces,
-            lateness,
+            departures: Vec::new(),
+            pieces: Vec::new(),
+            lateness: LatenessMeter::default(),
+            refused: BTreeMap::new(),
         })
     }
 
-    pub fn run(mut self, controls: &Controls, ready: impl FnOnce()) -> Result<Carried> {
+    pub fn run(
+        mut self,
+        controls: &Controls,
+        mut priority: Priority,
+        ready: impl FnOnce(),
+    ) -> Result<Carried> {
         sys::keep_freed_memory();
         ready();
         let (mut zero, mut read_at, mut woken) = (None, Time::ZERO, Woken::ToRead);
@@ -115,6 +135,7 @@ impl Emulator {
                     self.links.network.advance(read_at);
                 }
             }
+            priority.review(read_at);
             let all_sent = self.send(zero);
             controls.longest_transit.store(
                 self.links.network.longest_transit().as_nanos() as u64,
@@ -137,7 +158,7 @@ impl Emulator {
             .abs()
             > 20_000
         {
-            self.links.clock_offset = clock_offset();
+            self.links.clock_offset = sys::wall_clock_offset();
         }
         let mut bytes = 0;
         for _ in 0..TURN {
@@ -155,6 +176,12 @@ impl Emulator {
                     .as_nanos()
                     .saturating_add_signed(-self.links.clock_offset),
             );
+            // A frame stamped before the wall clock was set back would seem to come from the future.
+            let stamped = if stamped > now + LONGEST_TURN {
+                stamped.min(sys::now())
+            } else {
+                stamped
+            };
             self.pacer.heard(stamped);
             match (hub_side_of(arrival.interface), arrival.bytes) {
                 (Some(from), Some(frame)) => self.links.admit(stamped, from, Frame(frame)),
@@ -196,9 +223,9 @@ impl Emulator {
                 ether_type: Frame(&departure.frame).ether_type(),
                 pieces: [head, &departure.frame[body.clone()]],
             });
-        let ledger = &mut self.links.network.ledger;
         self.sender.send(&self.rings[0], frames, |place| {
-            ledger.take_back(Cause::Kernel, self.departures[place].packets)
+            let departure = &self.departures[place];
+            *self.refused.entry(departure.to).or_default() += departure.packets;
         });
         self.pacer.sent(now, self.departures.len());
         // A batch takes time to send; each frame is charged its place in it.
@@ -208,8 +235,7 @@ impl Emulator {
         {
             let left_at = now + took * place / count;
             if zero.is_some_and(|zero| zero <= departure.due) {
-                self.lateness
-                    .add(left_at - departure.due, departure.packets);
+                self.lateness.add(departure.due, left_at, departure.packets);
             }
             // The host may answer before the batch has gone, so the capture takes the time at which it began.
             self.links.record(departure.to, now, || {
@@ -283,7 +309,7 @@ impl Emulator {
         while !self.read(sys::now()) {}
         let now = sys::now();
         if let Some(due) = self.links.network.next_time().filter(|&due| due < now) {
-            self.lateness.add(now - due, 1);
+            self.lateness.add(due, now, 1);
         }
         for ring in &self.rings {
             self.links
@@ -291,19 +317,28 @@ impl Emulator {
                 .ledger
                 .turn_away(Cause::RingFull, ring.take_drops()?);
         }
-        let note = self
-            .links
-            .capture
-            .map(Capture::finish)
-            .transpose()?
-            .flatten();
+
+        let mut notes = Vec::new();
+        if let Some(capture) = self.links.capture {
+            notes.extend(capture.finish()?);
+        }
+        if let Some(Stray { from, to }) = self.links.first_stray {
+            notes.push(format!(
+                "{} sent packets to {to}, an address that no host has; they were dropped",
+                self.links.names[from]
+            ));
+        }
+
+        let mean_transit = self.links.network.mean_transit();
         let (ledger, links) = self.links.network.close(&self.links.names);
         sys::close_without_waiting(self.rings);
         Ok(Carried {
             ledger,
             links,
-            lateness_ms: self.lateness.into(),
-            note,
+            refused: self.refused,
+            lateness: self.lateness.finish(),
+            mean_transit,
+            notes,
         })
     }
 }
@@ -326,7 +361,13 @@ impl Links {
         let to = match address::destination(destination, self.names.len()) {
             Destination::Host(to) if to != from => Some(to),
             Destination::Everyone => None,
-            _ => return self.network.ledger.turn_away(Cause::NoSuchHost, 1),
+            _ => {
+                self.first_stray.get_or_insert(Stray {
+                    from,
+                    to: destination,
+                });
+                return self.network.ledger.turn_away(Cause::NoSuchHost, 1);
+            }
         };
         let (mtu, plain) = to.map_or((u32::MAX, false), |to| self.network.limits(now, from, to));
 
@@ -411,12 +452,4 @@ fn single(frame: Frame, segment: Option<u16>) -> Vec<u8> {
         }
         None => frame.0.to_vec(),
     }
-}
-
-/// Read so that any error makes packets seem to have come later, never earlier.
-fn clock_offset() -> i64 {
-    (0..5)
-        .map(|_| sys::wall_clock().as_nanos() as i64 - sys::now().as_nanos() as i64)
-        .max()
-        .unwrap_or_default()
 }

@@ -4,6 +4,7 @@ mod capture;
 mod emulator;
 mod frame;
 mod pacer;
+mod priority;
 mod too_big;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -17,9 +18,10 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use self::capture::Capture;
 use self::emulator::Emulator;
+use self::priority::Priority;
 use super::Job;
 use super::live::{Carried, Engine, Hosts, Offloads};
-use crate::sys::{self, Ring};
+use crate::sys::Ring;
 
 /// An Ethernet header and a full-size packet.
 const LONGEST_FRAME: u32 = 1514;
@@ -36,7 +38,7 @@ struct Controls {
 
 struct Pipe {
     controls: Arc<Controls>,
-    thread: JoinHandle<Result<Carried>>,
+    thread: Option<JoinHandle<Result<Carried>>>,
 }
 
 pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
@@ -73,12 +75,18 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
             let rings = rings
                 .collect::<Result<_, _>>()
                 .context("cannot open a packet ring")?;
-            sys::wake_promptly(timer_slack);
-            Emulator::new(trial, rings, capture, crowd, only_game)?
-                .run(&shared, move || _ = ready.send(()))
+
+            Emulator::new(trial, rings, capture, crowd, only_game)?.run(
+                &shared,
+                Priority::take(timer_slack, crowd),
+                move || _ = ready.send(()),
+            )
         })?;
     let hosts = Hosts::create(&job.trial, Offloads::On)?;
-    let pipe = Box::new(Pipe { controls, thread });
+    let mut pipe = Box::new(Pipe {
+        controls,
+        thread: Some(thread),
+    });
     if is_ready.recv().is_err() {
         return Err(pipe
             .finish()
@@ -97,10 +105,12 @@ impl Engine for Pipe {
         Duration::from_nanos(self.controls.longest_transit.load(Ordering::Relaxed))
     }
 
-    fn finish(self: Box<Self>) -> Result<Carried> {
+    fn finish(&mut self) -> Result<Carried> {
         self.controls.stop.store(true, Ordering::Release);
         self.controls.bell.write(1)?;
         self.thread
+            .take()
+            .context("the emulator has stopped already")?
             .join()
             .map_err(|_| anyhow!("the emulator crashed"))?
     }

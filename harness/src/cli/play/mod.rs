@@ -114,6 +114,8 @@ impl Play {
                 ready: None,
                 at: Some(Duration::ZERO),
                 timeout: None,
+                ok_status: vec![0],
+                patterns: Vec::new(),
             });
         }
         // Nobody outside the sandbox can reach this game.

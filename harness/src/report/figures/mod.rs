@@ -2,6 +2,7 @@
 
 mod distributions;
 mod over_time;
+mod programs;
 pub mod sweeps;
 
 use anyhow::Result;
@@ -62,6 +63,8 @@ pub fn featured<'a>(
         .collect()
 }
 
+pub const PATHS_SECTION: &str = "Network and paths";
+
 pub type Section = (&'static str, Vec<Figure>);
 
 pub fn sections(folder: &Folder, summary: &Summary, featured: &[Featured]) -> Vec<Section> {
@@ -92,7 +95,7 @@ pub fn sections(folder: &Folder, summary: &Summary, featured: &[Featured]) -> Ve
     });
     vec![
         (
-            "Network and paths",
+            PATHS_SECTION,
             plan.into_iter().chain(of_game(paths)).collect(),
         ),
         ("Over time", of_game(over_time::latency_and_loss)),
@@ -101,7 +104,13 @@ pub fn sections(folder: &Folder, summary: &Summary, featured: &[Featured]) -> Ve
         ("Sweeps", swept.collect()),
         (
             "The programs' metrics",
-            distributions::own_metrics(summary, featured),
+            [
+                programs::over_time(summary, featured),
+                distributions::own_metrics(summary, featured),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
         ),
         (
             "Throughput",

@@ -4,6 +4,56 @@ use super::{FEATURED, Featured, has_data};
 use crate::network::{Cause, Usage};
 use crate::outcome::{Detail, Step, shortfall_pct};
 use crate::report::chart::{Chart, Figure, INK, Series, Style, colour};
+use crate::text::clipped;
+use crate::units::show_span;
+
+/// A chart marks this many moments.
+const MAX_EVENTS: usize = 12;
+
+/// Marks the scenario's events with numbers, and returns the sentence that explains them.
+pub fn mark_events(chart: &mut Chart, featured: &[Featured]) -> String {
+    let Some(first) = featured.first() else {
+        return String::new();
+    };
+    let events = &first.details[0].events;
+    let until = chart.x_range.map_or(f64::INFINITY, |(_, until)| until);
+    let moments: Vec<_> = events
+        .chunk_by(|a, b| a.at == b.at)
+        .filter(|moment| moment[0].at.as_secs_f64() <= until)
+        .collect();
+    if moments.is_empty() {
+        return String::new();
+    }
+
+    let mut described = Vec::new();
+    for (moment, number) in moments.iter().take(MAX_EVENTS).zip(1..) {
+        let at = moment[0].at;
+        let labels: Vec<_> = moment.iter().map(|event| event.label.as_str()).collect();
+        described.push(format!(
+            "({number}) at {}, {}",
+            show_span(at),
+            clipped(&labels.join(" and "), 100)
+        ));
+        chart.events.push((at.as_secs_f64(), number));
+    }
+    if moments.len() > MAX_EVENTS {
+        described.push(format!(
+            "{} more are not marked",
+            moments.len() - MAX_EVENTS
+        ));
+    }
+
+    let are_shared = featured.iter().all(|it| it.details[0].events == *events);
+    let whose = if are_shared {
+        String::new()
+    } else {
+        format!(" of {}", first.group.label)
+    };
+    format!(
+        " Dashed lines are the events{whose}: {}.",
+        described.join("; ")
+    )
+}
 
 pub fn latency_and_loss(featured: &[Featured]) -> Vec<Figure> {
     let seconds = featured
@@ -54,11 +104,12 @@ pub fn latency_and_loss(featured: &[Featured]) -> Vec<Figure> {
             "",
             |_| " The black one is when a path in use was first harmed; recovery runs from there to the route changes.",
         );
+        let events = mark_events(&mut chart, featured);
         Figure::chart(
             name,
             title,
             format!(
-                "Pooled over trials. Upright lines are the first trial's route changes.{recovery}"
+                "Pooled over trials. Upright lines in colour are the first trial's route changes.{recovery}{events}"
             ),
             chart,
         )

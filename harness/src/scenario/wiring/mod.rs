@@ -1,6 +1,7 @@
 //! Turns a scenario's links, shared capacity and events into a [`Layout`].
 
 mod events;
+pub mod idle;
 
 use std::sync::Arc;
 use std::time::Duration;

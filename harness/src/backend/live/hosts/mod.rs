@@ -13,7 +13,7 @@ use std::os::unix::fs::MetadataExt;
 use std::process::{Child, Command};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::unistd::{Pid, sethostname};
 
@@ -21,6 +21,7 @@ use self::carrier::CarrierWatch;
 use self::interface::Interface;
 pub use self::interface::{Offloads, hub_interface, hub_interface_name, hub_side_of};
 use self::netlink::Netlink;
+pub use self::sockets::Connection;
 use super::sandbox::blocked;
 use crate::address;
 use crate::network::Host;
@@ -36,6 +37,7 @@ struct Namespace {
 
 pub struct Hosts {
     hub: File,
+    hub_inode: u64,
     namespaces: Arc<[Namespace]>,
     by_inode: HashMap<u64, Host>,
     /// Only users' programs take interfaces down.
@@ -81,6 +83,7 @@ impl Hosts {
             Some(CarrierWatch::start(namespaces.clone())?)
         };
         Ok(Self {
+            hub_inode: hub.metadata()?.ino(),
             hub,
             namespaces,
             by_inode,
@@ -121,14 +124,17 @@ impl Hosts {
 
     /// The host that a living process is on, unless it has made a network namespace of its own.
     pub fn host_of(&self, process: Pid) -> Option<Host> {
-        let namespace = fs::metadata(format!("/proc/{process}/ns/net")).ok()?;
-        self.by_inode.get(&namespace.ino()).copied()
+        self.by_inode.get(&namespace_of(process)?).copied()
     }
 
     /// Whether a living process is in the hub, as only laglab's own helpers are.
-    pub fn is_in_hub(&self, process: Pid) -> Result<bool> {
-        let hub = self.hub.metadata().context("cannot look at the hub")?;
-        let namespace = fs::metadata(format!("/proc/{process}/ns/net"));
-        Ok(namespace.is_ok_and(|namespace| namespace.ino() == hub.ino()))
+    pub fn is_in_hub(&self, process: Pid) -> bool {
+        namespace_of(process) == Some(self.hub_inode)
     }
+}
+
+/// The inode of a process's network namespace.
+fn namespace_of(process: Pid) -> Option<u64> {
+    let namespace = fs::metadata(format!("/proc/{process}/ns/net"));
+    Some(namespace.ok()?.ino())
 }

@@ -1,0 +1,191 @@
+//! The programs' part of a trial's outcome: their samples, their first failure, and what is missing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::Result;
+use laglab_node::Time;
+
+use super::collect::{Collector, Problem};
+use super::life::{End, Remains};
+use super::{Failure, Instance, Programs, State};
+use crate::backend::live::Period;
+use crate::outcome::Outcome;
+use crate::text::{clipped, listed};
+use crate::timing::HeldUp;
+use crate::trial::{Program, Trial};
+use crate::units::millis;
+
+/// One program on one host, once its processes are gone.
+struct Ended<'a> {
+    program: &'a Program,
+    lives: Vec<Remains>,
+    /// The metrics that it gave a figure for.
+    metrics: BTreeSet<String>,
+}
+
+impl Ended<'_> {
+    fn last_end(&self) -> Option<End> {
+        self.lives.last().map(|life| life.end)
+    }
+
+    /// In the background, lasting until the trial's end is what a program is meant to do.
+    fn has_finished(&self) -> bool {
+        self.lives.last().is_some_and(|life| match life.end {
+            End::Exited => true,
+            End::Stopped => self.program.background && !life.outlived_grace,
+            End::Killed => false,
+        })
+    }
+
+    fn describe(&self, trial: &Trial) -> String {
+        let command = clipped(&self.program.command, 80);
+        format!("`{command}` on {}", trial.hosts[self.program.host])
+    }
+}
+
+impl<'a> Programs<'a> {
+    /// Once all processes are gone. `period` holds every program's life, and `zero` is time zero if it came.
+    pub fn finish(mut self, period: Period, zero: Time, outcome: &mut Outcome) -> Result<()> {
+        let trial = self.trial;
+        let mut collector = Collector::new(trial, period, zero, outcome.detail.seconds);
+        let stopped_at = self.stopped_at.unwrap_or(period.until);
+
+        let mut all = Vec::new();
+        for (index, instance) in self.instances.into_iter().enumerate() {
+            let (mut ended, taken) = instance.finish(&mut collector, stopped_at, zero)?;
+            ended.metrics = std::mem::take(&mut collector.newly_reported);
+            all.push(ended);
+
+            match taken {
+                Ok(()) => {}
+                Err(Problem::Program(how)) => {
+                    _ = self.failure.get_or_insert(Failure { index, how })
+                }
+                Err(Problem::Io(error)) => return Err(error.into()),
+            }
+        }
+
+        if let Some(Failure { index, how }) = self.failure {
+            let ended = &mut all[index];
+            let last_lines = ended.lives.last_mut().map(|life| life.output.last_lines());
+            let failure = format!(
+                "{} {how}{}",
+                ended.describe(trial),
+                last_lines.unwrap_or_default()
+            );
+            outcome.figures.failure.get_or_insert(failure);
+        } else {
+            outcome
+                .figures
+                .doubts
+                .extend(silent_hosts(&all, &collector, trial));
+            explain_lost_samples(&all, trial, outcome);
+        }
+
+        outcome.figures.timing.held_up = most_held_up(&all, trial);
+        collector.finish(outcome);
+        Ok(())
+    }
+}
+
+impl<'a> Instance<'a> {
+    fn finish(
+        self,
+        collector: &mut Collector,
+        stopped_at: Time,
+        zero: Time,
+    ) -> Result<(Ended<'a>, Result<(), Problem>)> {
+        let mut ended = Ended {
+            program: self.program,
+            lives: Vec::new(),
+            metrics: BTreeSet::new(),
+        };
+        for life in self.lives {
+            let mut remains = life.finish(stopped_at)?;
+            remains
+                .output
+                .write_timed(&self.folder.join("timed.log"), zero)?;
+            ended.lives.push(remains);
+        }
+
+        let host = self.program.host;
+        let mut taken =
+            collector.take_program(host, &self.patterns, &mut ended.lives, &self.folder);
+        if ended.has_finished() && self.state != State::Waiting {
+            taken = taken.and_then(|()| collector.complete_counts(host, &self.patterns));
+        }
+        Ok((ended, taken))
+    }
+}
+
+/// A hung player leaves no figure to be bad, so its silence beside the others is the only sign.
+fn silent_hosts(all: &[Ended], collector: &Collector, trial: &Trial) -> Vec<String> {
+    let mut by_entry = BTreeMap::<_, Vec<_>>::new();
+    for ended in all {
+        by_entry.entry(ended.program.entry).or_default().push(ended);
+    }
+
+    let is_silent = |ended: &&&Ended| {
+        let host = ended.program.host;
+        let is_covered = collector.hosts_with_samples.contains(&host) && ended.has_finished();
+        let was_killed = ended.last_end() == Some(End::Killed);
+        ended.metrics.is_empty() && !is_covered && !was_killed
+    };
+
+    let mut doubts = Vec::new();
+    for siblings in by_entry.values() {
+        let silent: Vec<_> = siblings.iter().filter(is_silent).collect();
+        let Some(reporter) = siblings.iter().find(|ended| !ended.metrics.is_empty()) else {
+            continue;
+        };
+        if !silent.is_empty() {
+            doubts.push(format!(
+                "{} reported no metric, while the same program on {} reported {}",
+                listed(silent.iter().map(|ended| &trial.hosts[ended.program.host])),
+                trial.hosts[reporter.program.host],
+                listed(reporter.metrics.iter().map(|name| format!("`{name}`"))),
+            ));
+        }
+    }
+    doubts
+}
+
+fn explain_lost_samples(all: &[Ended], trial: &Trial, outcome: &mut Outcome) {
+    let having = |test: fn(&Remains) -> bool| all.iter().find(|it| it.lives.iter().any(test));
+
+    if let Some(ended) = having(|life| life.has_lost_samples) {
+        outcome.figures.doubts.push(format!(
+            "{} seems to buffer its metrics, and the trial's end lost what it had not written; \
+             flush after each line, or flush and exit on SIGTERM",
+            ended.describe(trial)
+        ));
+    }
+
+    let was_killed_in_mid_write = |life: &Remains| {
+        life.end == End::Killed
+            && (life.metrics.ends_in_mid_line() || life.metrics.ends_in_full_buffers())
+    };
+    if let Some(ended) = having(was_killed_in_mid_write) {
+        outcome.figures.notes.push(format!(
+            "{} was killed with metrics that it had not yet written; flush after each line to keep them",
+            ended.describe(trial)
+        ));
+    }
+}
+
+fn most_held_up(all: &[Ended], trial: &Trial) -> Option<HeldUp> {
+    let held_up = |ended: &&Ended| {
+        ended
+            .lives
+            .iter()
+            .map(|life| life.held_up)
+            .sum::<Duration>()
+    };
+    let worst = all.iter().max_by_key(held_up)?;
+
+    (!held_up(&worst).is_zero()).then(|| HeldUp {
+        host: trial.hosts[worst.program.host].clone(),
+        ms: millis(held_up(&worst)),
+    })
+}

@@ -1,0 +1,367 @@
+//! Conducts a trial from inside its sandbox: set-up, time zero, kills and restarts, and the end.
+
+mod ending;
+
+use std::ffi::OsString;
+use std::process::Command;
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use laglab_node::Time;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
+use nix::unistd::{Pid, getpid};
+use signal_hook::consts::SIGCHLD;
+use signal_hook::iterator::Signals;
+
+use super::launcher::{Launcher, Notice};
+use super::nodes::Nodes;
+use super::programs::Programs;
+use super::watch::Watch;
+use super::{Engine, host_folder, sandbox};
+use crate::backend::{self, JOIN_LIMIT, Job, blank_outcome, give_up_draining, not_joined};
+use crate::meter::MAX_DRAIN;
+use crate::network::Host;
+use crate::outcome::Outcome;
+use crate::sys;
+use crate::trial::{Life, LifeEvent, Trial};
+
+const LONGEST_NAP: Duration = Duration::from_millis(500);
+/// A nap that lasts this long means that the supervisor itself was held up.
+const OVERSLEPT: Duration = Duration::from_secs(2);
+/// A kill goes on until no process is left, a millisecond a round.
+const KILL_ROUNDS: usize = 200;
+
+/// The command of `laglab shell`.
+#[derive(Clone, Copy)]
+struct Guest {
+    pid: Pid,
+    status: Option<i32>,
+}
+
+pub struct Supervisor<'a> {
+    trial: &'a Trial,
+    launcher: Launcher<'a>,
+    engine: Box<dyn Engine>,
+    notices: Receiver<Notice>,
+    programs: Programs<'a>,
+    nodes: Option<Nodes<'a>>,
+    guest: Option<Guest>,
+    /// A shell has no figures to guard.
+    watch: Option<Watch<'a>>,
+
+    /// The kills and restarts still to come.
+    lives: &'a [LifeEvent],
+    /// Restarts that wait for the old node to let go of its port.
+    reviving: Vec<LifeEvent>,
+    began: Time,
+    zero: Option<Time>,
+    is_stopping: bool,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(job: &'a Job) -> Result<Self> {
+        ensure!(
+            getpid().as_raw() == 1,
+            "a trial must run in its own PID namespace"
+        );
+        sys::raise_file_limit();
+
+        let (sender, notices) = mpsc::channel();
+        let mut signals = Signals::new([SIGCHLD])?;
+        let on_signal = sender.clone();
+        std::thread::Builder::new().spawn(move || {
+            signals
+                .forever()
+                .try_for_each(|_| on_signal.send(Notice::ChildEnded).ok())
+        })?;
+
+        let trial = &job.trial;
+        let (hosts, engine) = backend::build(job)?;
+        let launcher = Launcher {
+            job,
+            hosts,
+            notices: sender,
+        };
+
+        Ok(Self {
+            trial,
+            programs: Programs::new(trial, &launcher)?,
+            nodes: trial.game.as_ref().map(|game| Nodes::new(trial, game)),
+            launcher,
+            engine,
+            notices,
+            guest: None,
+            watch: None,
+            lives: &trial.lives,
+            reviving: Vec::new(),
+            began: sys::now(),
+            zero: None,
+            is_stopping: false,
+        })
+    }
+
+    /// `set_up` is called once every process that starts before time zero has been started.
+    pub fn run_trial(mut self, set_up: impl FnOnce()) -> Result<Outcome> {
+        let mut outcome = blank_outcome(self.trial);
+        self.watch = Some(Watch::start(self.trial)?);
+        self.run_until(None, |it| it.programs.prelude_is_ready())?;
+
+        if let Some((nodes, game)) = self.nodes.as_mut().zip(self.trial.game.as_ref()) {
+            for (id, part) in game.parts.iter() {
+                nodes.spawn(&self.launcher, id.index(), part, sys::now())?;
+            }
+        }
+        set_up();
+
+        self.run_until(Some(sys::now() + JOIN_LIMIT), |it| {
+            it.joining().next().is_none()
+        })?;
+        if self.has_failed() {
+            // What failed will say so.
+        } else if self.joining().next().is_some() {
+            outcome.figures.failure = Some(not_joined(self.trial, self.joining()));
+        } else {
+            self.play(&mut outcome)?;
+        }
+        self.finish(outcome)
+    }
+
+    fn joining(&self) -> impl Iterator<Item = Host> {
+        self.nodes.iter().flat_map(Nodes::joining)
+    }
+
+    fn play(&mut self, outcome: &mut Outcome) -> Result<()> {
+        // Nodes need a moment to hear when play begins.
+        let notice_ms = match self.nodes {
+            Some(_) => 10 + self.trial.hosts.len() as u64 / 2,
+            None => 0,
+        };
+        let zero = self.start(sys::now() + Duration::from_millis(notice_ms));
+        let end = zero + self.trial.duration;
+
+        self.run_until(Some(end), |it| {
+            it.nodes.is_none() && it.programs.are_done(|host| it.will_restart(host))
+        })?;
+        outcome.detail.seconds = (sys::now().min(end) - zero).as_secs_f64();
+
+        // How long the game's last messages need may grow while they are waited for.
+        while let Some(nodes) = self.nodes.as_ref().filter(|_| !self.has_failed()) {
+            let drain = nodes.meter.drain(self.engine.longest_transit());
+            if drain > MAX_DRAIN {
+                give_up_draining(&mut outcome.figures);
+                break;
+            } else if sys::now() >= end + drain {
+                break;
+            }
+            self.run_until(Some(end + drain), |_| false)?;
+        }
+        Ok(())
+    }
+
+    fn will_restart(&self, host: Host) -> bool {
+        self.lives
+            .iter()
+            .any(|event| event.host == host && event.what == Life::Restart)
+    }
+
+    /// Runs `command` on a host, with this process's own input and output, for as long as it takes.
+    pub fn run_guest(mut self, host: Host, command: &[OsString]) -> Result<(Option<i32>, Outcome)> {
+        self.run_until(None, |it| it.programs.prelude_is_ready())?;
+
+        if !self.has_failed() {
+            self.start(sys::now());
+            self.programs.poll(&self.launcher, sys::now(), self.zero)?;
+
+            let mut guest = Command::new(&command[0]);
+            guest.args(&command[1..]);
+            let folder = host_folder(&self.launcher.job.folder, &self.launcher.hosts.slugs[host])?;
+            let pid = self
+                .launcher
+                .spawn(guest, host, &folder, &folder.join("metrics.jsonl"))
+                .with_context(|| format!("cannot run {}", command[0].display()))?;
+
+            self.guest = Some(Guest { pid, status: None });
+            self.run_until(None, |it| {
+                it.guest.is_some_and(|guest| guest.status.is_some())
+            })?;
+        }
+
+        let status = self.guest.and_then(|guest| guest.status);
+        let outcome = blank_outcome(self.trial);
+        Ok((status, self.finish(outcome)?))
+    }
+
+    fn start(&mut self, zero: Time) -> Time {
+        self.engine.start(zero);
+        if let Some(nodes) = &mut self.nodes {
+            nodes.start(zero);
+        }
+        *self.zero.insert(zero)
+    }
+
+    fn has_failed(&self) -> bool {
+        self.programs.has_failed() || self.nodes.as_ref().is_some_and(Nodes::has_failed)
+    }
+
+    /// Returns early on a failure, unless someone is at the shell or the trial is being wound up.
+    fn run_until(&mut self, deadline: Option<Time>, is_done: impl Fn(&Self) -> bool) -> Result<()> {
+        loop {
+            let now = sys::now();
+            let due = if self.is_stopping {
+                None
+            } else {
+                self.do_what_is_due(now)?
+            };
+
+            let gives_up = self.has_failed() && self.guest.is_none() && !self.is_stopping;
+            if is_done(self) || gives_up || deadline.is_some_and(|deadline| deadline <= now) {
+                return Ok(());
+            }
+
+            let due = Time::earliest([due, deadline]);
+            let look_at = self.watch_programs(due)?;
+            let wake_at = Time::earliest([due, look_at]);
+            self.nap(wake_at.map_or(LONGEST_NAP, |at| (at - sys::now()).min(LONGEST_NAP)));
+
+            let woke = sys::now();
+            match &mut self.nodes {
+                Some(nodes) if woke - now > OVERSLEPT => nodes.excuse_silence(woke),
+                Some(nodes) => nodes.look_for_hangs(woke),
+                None => {}
+            }
+        }
+    }
+
+    fn watch_programs(&mut self, due: Option<Time>) -> Result<Option<Time>> {
+        let Some(watch) = &mut self.watch else {
+            return Ok(None);
+        };
+
+        let hosts = &self.launcher.hosts;
+        let is_node = |process| {
+            self.nodes
+                .as_ref()
+                .is_some_and(|nodes| nodes.includes(process))
+        };
+        let host_of = |process| {
+            let as_daemon = || hosts.host_of(process).filter(|_| !is_node(process));
+            self.programs.host_of(process).or_else(as_daemon)
+        };
+        watch.poll(hosts, due, host_of)
+    }
+
+    /// Waits for a notice, and handles all that have come.
+    fn nap(&mut self, longest: Duration) {
+        let first = self.notices.recv_timeout(longest).ok();
+        let notices: Vec<_> = first.into_iter().chain(self.notices.try_iter()).collect();
+        let now = sys::now();
+
+        for notice in notices {
+            match notice {
+                Notice::Printed(index) => self.programs.on_line(index),
+                Notice::Reported(index, report) => {
+                    let nodes = self.nodes.as_mut().expect("only nodes report");
+                    nodes.on_report(index, report, now);
+                }
+                Notice::ChildEnded => while self.reap(WaitPidFlag::WNOHANG) {},
+            }
+        }
+    }
+
+    /// Reaps one process that has ended, and says whether there was one.
+    fn reap(&mut self, flags: WaitPidFlag) -> bool {
+        let peeking = flags | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
+        let Some((process, status)) = waitid(Id::All, peeking).ok().and_then(sandbox::status_of)
+        else {
+            return false;
+        };
+
+        if let Some(watch) = &mut self.watch {
+            watch.on_exit(process, self.programs.host_of(process));
+        }
+        let _ = waitpid(process, None);
+
+        self.programs.on_exit(process, status);
+        if let Some(guest) = self.guest.as_mut().filter(|guest| guest.pid == process) {
+            guest.status = Some(status);
+        }
+        true
+    }
+
+    /// Returns when something is next due.
+    fn do_what_is_due(&mut self, now: Time) -> Result<Option<Time>> {
+        while let Some((event, later)) = self.lives.split_first()
+            && self.zero.is_some_and(|zero| zero + event.at <= now)
+        {
+            self.lives = later;
+            self.kill(event.host)?;
+            self.reviving.retain(|waiting| waiting.host != event.host);
+            if event.what == Life::Restart {
+                self.programs.restart(event.host);
+                self.reviving.push(*event);
+            }
+        }
+        self.revive_nodes(now)?;
+
+        let next_life = self
+            .zero
+            .zip(self.lives.first())
+            .map(|(zero, event)| zero + event.at);
+        let next_program = self.programs.poll(&self.launcher, now, self.zero)?;
+        Ok(Time::earliest([next_life, next_program]))
+    }
+
+    fn revive_nodes(&mut self, now: Time) -> Result<()> {
+        let Some((nodes, game)) = self.nodes.as_mut().zip(self.trial.game.as_ref()) else {
+            return Ok(());
+        };
+
+        let is_free = |event: &mut LifeEvent| !nodes.is_running_on(Some(event.host));
+        let free: Vec<_> = self.reviving.extract_if(.., is_free).collect();
+        for event in free {
+            if let Some(part) = game.part_after(&event) {
+                nodes.spawn(&self.launcher, event.host, &part, now)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The processes of the user's programs, their daemons too. Nodes end by themselves, so as to keep their records.
+    fn users_processes(&self) -> Result<Vec<Pid>> {
+        let is_ours = |&process: &Pid| {
+            self.nodes
+                .as_ref()
+                .is_some_and(|nodes| nodes.includes(process))
+                || self.guest.is_some_and(|guest| guest.pid == process)
+                || self.launcher.hosts.is_in_hub(process)
+        };
+
+        let mut processes = sandbox::processes()?;
+        processes.retain(|process| !is_ours(process));
+        Ok(processes)
+    }
+
+    fn kill(&mut self, host: Host) -> Result<()> {
+        self.programs.on_kill(host);
+        if let Some(nodes) = &mut self.nodes {
+            nodes.stop(Some(host));
+        }
+
+        // One may fork meanwhile, and a restart needs its ports free.
+        for _ in 0..KILL_ROUNDS {
+            let mut doomed = self.users_processes()?;
+            doomed.retain(|&process| self.launcher.hosts.host_of(process) == Some(host));
+            if doomed.is_empty() {
+                break;
+            }
+
+            for process in doomed {
+                let _ = kill(process, Signal::SIGKILL);
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
+    }
+}

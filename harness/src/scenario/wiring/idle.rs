@@ -1,0 +1,98 @@
+//! Finds settings that never take effect. They are no error, as a sweep may give them their effect in another
+//! combination.
+
+use crate::network::{Action, JitterShape, Layout, Link, Patch};
+
+/// A setting that needs another.
+struct Need {
+    words: &'static str,
+    is_set: fn(&Link) -> bool,
+    is_met: fn(&Link) -> bool,
+}
+
+const NEEDS: [Need; 3] = [
+    Need {
+        words: "`burst` does nothing without `loss`",
+        is_set: |link| link.burst > 0.0,
+        is_met: |link| link.loss > 0.0 || link.trace.is_some(),
+    },
+    Need {
+        words: "`jitter_shape` does nothing without `jitter`",
+        is_set: |link| link.jitter_shape != JitterShape::default(),
+        is_met: |link| !link.jitter.is_zero(),
+    },
+    Need {
+        words: "`keep_order: false` does nothing on a link whose delay never varies",
+        is_set: |link| !link.keep_order,
+        is_met: |link| !link.jitter.is_zero() || link.spells.is_some() || link.trace.is_some(),
+    },
+];
+
+/// Each says where the setting is, and what it lacks.
+pub fn idle_settings(layout: &Layout, hosts: &[String]) -> Vec<String> {
+    let sets_any = |patch: Patch| {
+        NEEDS
+            .iter()
+            .any(|need| (need.is_set)(&Link::default().patched(&patch)))
+    };
+    if !layout.settings().any(sets_any) {
+        return Vec::new();
+    }
+
+    let mut found = Vec::new();
+    let mut check = |place: String, first: Link, applies: &dyn Fn(&Action) -> Option<Patch>| {
+        let mut states = vec![first];
+        for patch in layout
+            .changes
+            .iter()
+            .filter_map(|(_, action)| applies(action))
+        {
+            states.push(states[states.len() - 1].patched(&patch));
+        }
+
+        for need in &NEEDS {
+            let set = || states.iter().filter(|link| (need.is_set)(link));
+            if set().next().is_some() && !set().any(need.is_met) {
+                found.push(format!("{place}: {}", need.words));
+            }
+        }
+    };
+
+    // An event on any pair may be meant for one with the default link.
+    check(
+        "default_link".into(),
+        layout.default.unwrap_or_default(),
+        &|action| match action {
+            Action::Patch(pairs, patch)
+                if pairs.iter().any(|pair| !layout.listed.contains_key(&pair)) =>
+            {
+                Some(*patch)
+            }
+            _ => None,
+        },
+    );
+
+    for (entry, settings) in layout.entries.iter().enumerate() {
+        let is_own = |pair| layout.listed.get(&pair) == Some(&entry);
+        check(
+            format!("links[{entry}]"),
+            Link::default().patched(settings),
+            &|action| match action {
+                Action::Patch(pairs, patch) if pairs.iter().any(is_own) => Some(*patch),
+                _ => None,
+            },
+        );
+    }
+
+    for (index, shared) in layout.shared.iter().enumerate() {
+        check(
+            shared.place.describe(hosts),
+            shared.link,
+            &|action| match action {
+                Action::PatchShared(changed, patch) if *changed == index => Some(*patch),
+                _ => None,
+            },
+        );
+    }
+    found
+}
