@@ -19,6 +19,10 @@ const SPIN_SHARE: f64 = 0.05;
 const MAX_LEAD: Duration = Duration::from_micros(150);
 /// Spinning for this long is cheaper than sleeping.
 const WAKE_UP: Duration = Duration::from_micros(10);
+/// A wake-up this late had to wait for the core. The scheduler lets a thread in sooner the less it has run, so it then
+/// does without spinning for a while.
+const CONTENDED: Duration = Duration::from_millis(1);
+const SPIN_PAUSE: Duration = Duration::from_secs(1);
 /// Departures are dense when, on average, they are closer than this.
 const DENSE: Duration = Duration::from_micros(200);
 /// Dense departures wake it at most this often, since a wake-up costs several packets' time.
@@ -43,6 +47,9 @@ pub struct Pacer {
     spin_share: f64,
     /// Seconds of spinning saved up, as of when.
     credit: (f64, Time),
+    /// The departure that the last wait was for.
+    awaited: Option<Time>,
+    spins_from: Time,
     sent_at: Time,
     mean_gap: Duration,
     batch_gap: Duration,
@@ -66,6 +73,8 @@ impl Pacer {
             deaf: shortest_delay.saturating_sub(READ_AHEAD).min(ring_holds),
             spin_share: SPIN_SHARE / crowd as f64,
             credit: (1.0, sys::now()),
+            awaited: None,
+            spins_from: Time::ZERO,
             sent_at: Time::ZERO,
             mean_gap: DENSE * 4,
             batch_gap: BATCH_GAP,
@@ -84,6 +93,14 @@ impl Pacer {
         self.batch_frames = self.batch_frames.saturating_add(frames as u32);
         self.mean_gap = (self.mean_gap * 31 + (began - self.sent_at).min(DENSE * 8)) / 32;
         self.sent_at = began;
+
+        if self
+            .awaited
+            .take()
+            .is_some_and(|due| began - due > CONTENDED)
+        {
+            self.spins_from = began + SPIN_PAUSE;
+        }
     }
 
     /// Returns when the rings should be read, or something is due. `read_at` is when they were last found empty, and
@@ -96,6 +113,7 @@ impl Pacer {
         bell: &EventFd,
     ) -> nix::Result<Woken> {
         let (now, due) = (sys::now(), due_after(Time::ZERO));
+        self.awaited = due;
         let is_near = |due: &Time| now < *due && *due <= read_at + self.deaf.max(BATCH_GAP);
         if let Some(due) = due.filter(|due| self.mean_gap < DENSE && is_near(due)) {
             self.wait_for_batch(now, due, due_after)?;
@@ -109,7 +127,11 @@ impl Pacer {
         let saved = self.credit.0 + (now - self.credit.1).as_secs_f64() * self.spin_share;
         self.credit = (saved.min(MAX_LEAD.as_secs_f64() * 16.0), now);
         // The lead shrinks as credit is spent, so spinning settles at its share whatever the packet rate.
-        let lead = Duration::from_secs_f64(self.credit.0.max(0.0) / 16.0);
+        let lead = if now < self.spins_from {
+            Duration::ZERO
+        } else {
+            Duration::from_secs_f64(self.credit.0.max(0.0) / 16.0)
+        };
         if let Some(due) = due.filter(|&due| due <= now + lead.max(WAKE_UP)) {
             let mut spun_to = now;
             while spun_to < due
