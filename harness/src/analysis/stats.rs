@@ -108,7 +108,15 @@ pub struct Difference {
 impl Difference {
     /// Trials on the same seeds are paired; otherwise it is Welch's test. Each side needs two.
     pub fn between(base: &Observations, new: &Observations) -> Option<Self> {
-        let is_paired = base.seeds == new.seeds;
+        Self::of(base, new, base.seeds == new.seeds)
+    }
+
+    /// Welch's test, whatever the seeds.
+    pub fn unpaired(base: &Observations, new: &Observations) -> Option<Self> {
+        Self::of(base, new, false)
+    }
+
+    fn of(base: &Observations, new: &Observations, is_paired: bool) -> Option<Self> {
         let (base, new) = (base.values.as_slice(), new.values.as_slice());
         let trials = base.len().min(new.len()) as f64;
         if trials < 2.0 {

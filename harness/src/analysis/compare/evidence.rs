@@ -8,6 +8,9 @@ use crate::scenario::Better;
 /// Logarithms are taken of each value plus this share of the base's mean, so that values near 0 do not rule them.
 const LOG_OFFSET: f64 = 0.125;
 
+/// Student's bound alone will do at this confidence, which leaves room for any likely skew.
+const BEYOND_SKEW: f64 = 0.9999;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Direction {
     Rise,
@@ -19,8 +22,11 @@ pub struct Evidence {
     pub difference: Difference,
     /// Where nobody has said which way is better, a change either way counts.
     better: Option<Better>,
-    /// Whole numbers can differ by the same in every trial through chance alone, so this has their rounding noise too.
-    cautious: Difference,
+    /// Pairing halves the degrees of freedom, which with few trials costs more than it gains unless the seed decides the
+    /// figure. So a worsening may show either way, and its chance is doubled for looking twice.
+    unpaired: Option<Difference>,
+    /// Whole numbers that vary can differ by the same in every trial through chance alone.
+    is_coarse: bool,
     ratio: Option<Ratio>,
     counted: Option<CountedChange>,
 }
@@ -79,16 +85,12 @@ impl Evidence {
             .iter()
             .chain(&new.values)
             .all(|value| value.fract() == 0.0);
-        let is_coarse = are_whole && (varies(base) || varies(new));
 
         Some(Self {
             difference,
             better,
-            cautious: if is_coarse {
-                difference.with_rounding_noise()
-            } else {
-                difference
-            },
+            unpaired: Difference::unpaired(base, new).filter(|_| difference.is_paired),
+            is_coarse: are_whole && (varies(base) || varies(new)),
             ratio: Ratio::between(base, new).filter(|_| counted.is_none()),
             counted,
         })
@@ -99,13 +101,18 @@ impl Evidence {
         Self {
             difference: self.difference.times(factor),
             better: self.better,
-            cautious: self.cautious.times(factor),
+            unpaired: self.unpaired.map(|it| it.times(factor)),
+            is_coarse: self.is_coarse,
             ratio: self.ratio.map(|ratio| Ratio {
                 logs: ratio.logs.times(factor),
                 ..ratio
             }),
             counted: self.counted.map(|counted| counted.times(factor)),
         }
+    }
+
+    pub fn counts_either_way(&self) -> bool {
+        self.better.is_none()
     }
 
     fn bad_directions(&self) -> &'static [Direction] {
@@ -152,9 +159,32 @@ impl Evidence {
 
     /// With 95% confidence.
     pub fn rules_out(&self, worsening: f64) -> bool {
-        let as_ratio = self.ratio.map(|ratio| ratio.bounds(ONE_SIDED_95));
-        let mut all = [self.bounds(ONE_SIDED_95)].into_iter().chain(as_ratio);
-        all.all(|bounds| self.worst_of(bounds) < worsening)
+        let excludes = |bounds| self.worst_of(bounds) < worsening;
+        let holds_as_ratio = self
+            .ratio
+            .is_none_or(|ratio| excludes(ratio.bounds(ONE_SIDED_95)));
+
+        excludes(self.bounds(if holds_as_ratio {
+            ONE_SIDED_95
+        } else {
+            BEYOND_SKEW
+        }))
+    }
+
+    fn students_chance(&self, change: f64) -> f64 {
+        let chance = |test: Difference| {
+            let test = if self.is_coarse {
+                test.with_rounding_noise()
+            } else {
+                test
+            };
+            test.chance_of(change)
+        };
+
+        match self.unpaired {
+            Some(unpaired) => 2.0 * chance(self.difference).min(chance(unpaired)),
+            None => chance(self.difference),
+        }
     }
 
     /// Of so great a worsening, were there no change.
@@ -166,7 +196,7 @@ impl Evidence {
                 Direction::Fall => (-self.difference.value, counted.map(CountedChange::reversed)),
             };
             let exact = counted.map_or(0.0, CountedChange::chance_of_rise);
-            self.cautious.chance_of(change).max(exact)
+            self.students_chance(change).max(exact)
         };
 
         let directions = self.bad_directions();

@@ -1,37 +1,15 @@
-//! Which of a combination's figures the gate judges, and by what size of change.
+//! Which of a combination's figures the gate judges, and how.
 
 use std::collections::BTreeSet;
 
 use super::evidence::Evidence;
+use super::sizes;
 use crate::analysis::exact::{CountedChange, Events, Model};
 use crate::analysis::series::{Observations, Series, Statistic};
 use crate::analysis::{Column, Group, Verdict};
 use crate::measure::{Digest, Domain, Subject};
 use crate::metrics::{self, Matters};
 use crate::scenario::{Better, Expectation, Over};
-
-/// For a mean or a median without `matters`.
-const USUAL: Matters = Matters {
-    amount: 1e-9,
-    share_of_base: 0.05,
-};
-const SAMPLES: Matters = Matters {
-    amount: 1e-9,
-    share_of_base: 0.1,
-};
-/// The 99th percentile of normal samples is 3.7 times as noisy as their mean.
-const TAIL_FACTOR: f64 = 4.0;
-/// A long tail is noisier still, so it may also move by this share of its distance from the median.
-const TAIL_SHARE: f64 = 0.5;
-/// A count may move by this many of the standard deviations that chance alone gives it, and by one event.
-const COUNT_DEVIATIONS: f64 = 2.0;
-/// For something that is true or false of a whole trial.
-const SHARE_OF_TRIALS: f64 = 0.1;
-/// For something that is true or false many times in a trial, by the rarer of the two.
-const SHARE_OF_SAMPLES: Matters = Matters {
-    amount: 0.01,
-    share_of_base: 0.1,
-};
 
 /// With fewer samples in a trial, percentiles say nothing that the mean does not.
 const SAMPLES_FOR_PERCENTILES: f64 = 10.0;
@@ -148,10 +126,7 @@ impl<'a> Sides<'a> {
         if main.statistic == Statistic::Mean {
             statistics.push(Statistic::Samples);
             if self.domain(metric) == Domain::Numbers {
-                statistics.push(Statistic::Median);
-                let better = self.better(main);
-                statistics.extend((better != Some(Better::Higher)).then_some(Statistic::HighTail));
-                statistics.extend((better != Some(Better::Lower)).then_some(Statistic::LowTail));
+                statistics.extend([Statistic::Median, Statistic::HighTail, Statistic::LowTail]);
             }
         }
         statistics
@@ -353,39 +328,13 @@ impl<'a> Sides<'a> {
             return given;
         }
 
-        let level = |statistic| base.mean(statistic).unwrap_or_default();
         let given_for_mean = self.expectation(column.metric).and_then(|it| it.matters);
-        let of_mean = given_for_mean.unwrap_or(
-            self.ours(column.metric)
-                .unwrap_or(USUAL)
-                .at(level(Statistic::Mean)),
-        );
-        // A percentile of whole numbers cannot move by less than one.
-        let is_whole = |it: &Digest| {
-            [it.sum, it.p50, it.p99]
-                .iter()
-                .all(|value| value.fract() == 0.0)
-        };
-        let least_step = f64::from(base.digests().iter().all(is_whole));
-
-        match column.statistic {
-            Statistic::Mean if !self.is_true_or_false(column) => of_mean,
-            Statistic::Mean if !varies_within_trials(base, new) => SHARE_OF_TRIALS,
-            Statistic::Mean => {
-                SHARE_OF_SAMPLES.at(level(Statistic::Mean).min(1.0 - level(Statistic::Mean)))
-            }
-            Statistic::Sum => {
-                let by_chance = COUNT_DEVIATIONS * level(Statistic::Sum).sqrt();
-                USUAL.at(level(Statistic::Sum)).max(by_chance).max(1.0)
-            }
-            Statistic::Samples => SAMPLES.at(level(Statistic::Samples)),
-            Statistic::Median => of_mean.max(least_step),
-            Statistic::HighTail | Statistic::LowTail => {
-                let length = (level(column.statistic) - level(Statistic::Median)).abs();
-                (of_mean * TAIL_FACTOR)
-                    .max(length * TAIL_SHARE)
-                    .max(least_step)
-            }
+        if let Some(ours) = self.ours(column.metric) {
+            ours.at(base.mean(Statistic::Mean).unwrap_or_default())
+        } else if self.is_true_or_false(column) {
+            sizes::of_share(base, varies_within_trials(base, new))
+        } else {
+            sizes::of(column.statistic, base, given_for_mean)
         }
     }
 }

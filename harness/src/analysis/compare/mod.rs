@@ -3,6 +3,7 @@
 
 mod evidence;
 mod figures;
+mod sizes;
 #[cfg(test)]
 mod tests;
 
@@ -326,6 +327,12 @@ impl Row {
             paired: difference.is_paired,
         };
 
+        let how = match (test.evidence.counts_either_way(), difference.value > 0.0) {
+            (false, _) => "worse",
+            (true, true) => "higher",
+            (true, false) => "lower",
+        };
+
         self.verdict = test.verdict(adjusted_chance);
         self.reason = match self.verdict {
             Verdict::Pass => "no worsening that matters".into(),
@@ -341,13 +348,16 @@ impl Row {
                     round(change.new)
                 )
             }
-            Verdict::Fail => "worse".into(),
+            Verdict::Fail if test.evidence.counts_either_way() => {
+                format!("{how}, and `better` is not set")
+            }
+            Verdict::Fail => how.into(),
             Verdict::Inconclusive => {
                 let is_likely = test.evidence.worsening() > 0.0 && !interval.holds(0.0);
                 let doubt = if is_likely {
-                    "likely worse, but not sure"
+                    format!("likely {how}, but not sure")
                 } else {
-                    "too uncertain"
+                    "too uncertain".into()
                 };
                 self.repeats_needed = test.repeats_needed(all_tests);
 
