@@ -1,4 +1,5 @@
 # Copy this to .github/workflows. It expects laglab's source in laglab/ (a submodule) and your scenarios in scenarios/.
+# Start it once by hand with `accept`. GitHub drops a cache that is unused for a week, and that night is then not green.
 name: laglab nightly
 on:
   schedule:

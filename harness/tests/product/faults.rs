@@ -17,7 +17,7 @@ fn start(lab: &Lab, arguments: &str) -> Child {
 }
 
 /// The live processes of this name that work in the lab's folder, which are ours alone.
-fn processes(lab: &Lab, name: &str) -> Vec<Pid> {
+pub fn processes(lab: &Lab, name: &str) -> Vec<Pid> {
     let ours = |entry: std::fs::DirEntry| {
         let named = std::fs::read_to_string(entry.path().join("comm"))
             .ok()?

@@ -27,6 +27,7 @@ pub struct Lab {
     _turn: Box<dyn std::any::Any>,
 }
 
+#[derive(Debug)]
 pub struct Ran {
     pub status: i32,
     pub stdout: String,
@@ -45,6 +46,17 @@ impl Ran {
         assert!(
             self.stdout.contains(words) || self.stderr.contains(words),
             "no `{words}` in:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(self, words: &str) -> Self {
+        assert!(
+            !self.stdout.contains(words) && !self.stderr.contains(words),
+            "`{words}` is in:\n{}\n{}",
             self.stdout,
             self.stderr
         );
@@ -167,6 +179,20 @@ impl Lab {
             stdout,
             stderr,
         }
+    }
+
+    /// Writes `s.yaml`: two hosts 10 ms apart and one trial, with room for a noisy machine, and then these keys.
+    pub fn scenario(&self, keys: &str) -> &Self {
+        self.write(
+            "s.yaml",
+            format!(
+                "hosts: [a, b]\ndefault_link: {{ rtt: 10ms }}\nrepeat: 1\ntolerance: 200ms\n{keys}"
+            ),
+        )
+    }
+
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
     }
 
     pub fn all_rows(&self, table: &str) -> Vec<Row> {

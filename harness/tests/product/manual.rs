@@ -37,6 +37,8 @@ fn every_scenario_key_and_metric_is_documented() {
         "game",
         "real-networks",
         "campaigns",
+        "gate",
+        "hosts",
     ]
     .map(page)
     .concat();

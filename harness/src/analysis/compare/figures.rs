@@ -142,11 +142,22 @@ impl<'a> Sides<'a> {
             hosts.len() == 1 && self.new.reporters(column.metric).all(|it| it == hosts[0]);
         let is_pooled = self.setting(column, |it| it.over) == Some(Over::All);
 
-        let mut subjects = vec![&Subject::All];
-        if !has_one_host && !is_pooled {
-            subjects.extend(hosts);
+        if hosts.is_empty() || has_one_host || is_pooled {
+            return vec![&Subject::All];
         }
-        subjects
+
+        // A pooled percentile jumps from one host's level to another's as their numbers of samples change, though no host is
+        // any worse. So it is judged only where the hosts cannot all speak for themselves.
+        let always_reports =
+            |host: &&Subject| self.base.series(column.metric, host).trials() == self.base.valid;
+        let hosts_suffice = !self.hosts_vary && hosts.iter().all(always_reports);
+        let needs_pooled =
+            matches!(column.statistic, Statistic::Mean | Statistic::Sum) || !hosts_suffice;
+        needs_pooled
+            .then_some(&Subject::All)
+            .into_iter()
+            .chain(hosts)
+            .collect()
     }
 
     fn domain(self, metric: &str) -> Domain {

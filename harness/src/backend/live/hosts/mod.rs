@@ -21,7 +21,7 @@ use self::carrier::CarrierWatch;
 use self::interface::Interface;
 pub use self::interface::{Offloads, hub_interface, hub_interface_name, hub_side_of};
 use self::netlink::Netlink;
-pub use self::sockets::Connection;
+pub use self::sockets::{Connection, Counters};
 use super::sandbox::blocked;
 use crate::address;
 use crate::network::Host;

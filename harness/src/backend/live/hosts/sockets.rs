@@ -27,6 +27,8 @@ pub struct Counters {
     pub tcp_connections: u64,
     /// Of those, the ones still open.
     pub tcp_established: u64,
+    /// Datagrams that programs have read.
+    pub udp_reads: u64,
     /// Datagrams that found their socket full.
     pub udp_drops: u64,
 }
@@ -73,15 +75,20 @@ impl Hosts {
     pub fn counters(&self, host: Host) -> Result<Counters> {
         let table = self.both_tables(host, "snmp")?;
         let v4 = |protocol, name| snmp_counter(&table, protocol, name).unwrap_or(0);
-        let v6_drops = table
-            .lines()
-            .find_map(|line| line.strip_prefix("Udp6RcvbufErrors")?.trim().parse().ok());
+        let udp = |name| {
+            let prefix = format!("Udp6{name} ");
+            let v6 = table
+                .lines()
+                .find_map(|line| line.strip_prefix(&prefix)?.trim().parse().ok());
+            v4("Udp:", name) + v6.unwrap_or(0)
+        };
 
         Ok(Counters {
             // TCP counts both families together.
             tcp_connections: v4("Tcp:", "ActiveOpens") + v4("Tcp:", "PassiveOpens"),
             tcp_established: v4("Tcp:", "CurrEstab"),
-            udp_drops: v4("Udp:", "RcvbufErrors") + v6_drops.unwrap_or(0),
+            udp_reads: udp("InDatagrams"),
+            udp_drops: udp("RcvbufErrors"),
         })
     }
 

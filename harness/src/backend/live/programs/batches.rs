@@ -19,6 +19,7 @@ const BATCH_PACE: Duration = Duration::from_micros(500);
 /// A few samples of one metric at once may be one for each peer, unless they are all that the program ever wrote.
 const LEAST_REPEATS: usize = 10;
 const LEAST_REPEATS_IF_ALONE: usize = 2;
+const NEARLY_ALL: f64 = 0.9;
 
 /// Lines that came together, and the time in which their samples must have been made.
 pub struct Batch {
@@ -51,7 +52,7 @@ impl Burst {
 /// The batches of a stream that began at `started_at`, in order.
 ///
 /// A program that reports as it goes also has a burst now and then, as when an outage ends. So there are none unless
-/// most of its lines came in them.
+/// nearly all of its lines came in them.
 pub fn find(spool: &mut Spool, syntax: Syntax, started_at: Time) -> io::Result<Vec<Batch>> {
     let mut batches = Vec::new();
     let mut current: Option<Burst> = None;
@@ -108,7 +109,8 @@ pub fn find(spool: &mut Spool, syntax: Syntax, started_at: Time) -> io::Result<V
         batches.push(last);
     }
 
-    if batches.iter().map(Burst::lines).sum::<usize>() * 2 <= all_lines {
+    let batched_lines: usize = batches.iter().map(Burst::lines).sum();
+    if (batched_lines as f64) < NEARLY_ALL * all_lines as f64 {
         batches.clear();
     }
     Ok(batches.into_iter().map(|burst| burst.batch).collect())
@@ -150,7 +152,7 @@ mod tests {
         assert_eq!(untimed([(3000, 1)]), 0);
         assert_eq!(untimed(ticks(5000, 60)), 0);
         assert_eq!(untimed((1..=9).map(|second| (second * 1000, 3))), 0);
-        let with_outage = ticks(0, 100).chain([(2500, 60)]).chain(ticks(2530, 100));
+        let with_outage = ticks(0, 100).chain([(2500, 900)]).chain(ticks(2530, 100));
         assert_eq!(untimed(with_outage), 0);
     }
 }

@@ -220,7 +220,7 @@ fn explain_full_sockets(figures: &mut Figures) {
         .collect();
     if !dropping.is_empty() {
         figures.notes.push(format!(
-            "programs on {} did not read their UDP sockets fast enough, and lost datagrams that the links had delivered",
+            "programs on {} let their UDP sockets overflow, and lost datagrams that the links had delivered",
             listed(dropping.iter().map(|wait| &wait.host))
         ));
     }

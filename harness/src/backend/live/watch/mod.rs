@@ -140,7 +140,7 @@ impl ProgramWatch {
         let now = sys::now();
         for host in trial.hosts_with_programs() {
             let counters = hosts.counters(host)?;
-            self.waiting.close_interval(host, now, counters.udp_drops);
+            self.waiting.close_interval(host, now, counters);
 
             if counters.tcp_connections > 0 {
                 self.algorithms.note_use(host);

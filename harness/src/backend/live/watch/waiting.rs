@@ -15,6 +15,7 @@ use nix::unistd::Pid;
 use procfs::process::{Process, Schedstat};
 use procfs::{CurrentSI, KernelStats};
 
+use crate::backend::live::hosts::Counters;
 use crate::network::Host;
 use crate::sys;
 use crate::timing::Wait;
@@ -49,7 +50,7 @@ struct Account {
     total: Turn,
     waited_by_all_threads: Duration,
     wake_ups: u64,
-    drops: u64,
+    counters: Counters,
     waited_at_drops: Duration,
 }
 
@@ -64,7 +65,7 @@ impl Waiting {
             total: Turn::default(),
             waited_by_all_threads: Duration::ZERO,
             wake_ups: 0,
-            drops: 0,
+            counters: Counters::default(),
             waited_at_drops: Duration::ZERO,
         };
 
@@ -92,8 +93,8 @@ impl Waiting {
         }
     }
 
-    /// Books what was noted of a host since the last call. `drops` is its sockets' running total.
-    pub fn close_interval(&mut self, host: Host, now: Time, drops: u64) {
+    /// Books what was noted of a host since the last call.
+    pub fn close_interval(&mut self, host: Host, now: Time, counters: Counters) {
         let account = &mut self.accounts[host];
         let worst = account.worst.take();
         if worst.is_some() {
@@ -105,11 +106,13 @@ impl Waiting {
         account.total.waited += worst.waited;
         account.total.ran += worst.ran;
 
-        if drops > account.drops {
+        // A program that reads nothing even when it has the core would have lost them anyway.
+        let before = std::mem::replace(&mut account.counters, counters);
+        if counters.udp_drops > before.udp_drops && counters.udp_reads > before.udp_reads {
             let waited = worst.waited.max(account.waited_last_time);
             account.waited_at_drops = account.waited_at_drops.max(waited);
         }
-        account.drops = drops;
+
         account.waited_last_time = worst.waited;
     }
 
@@ -137,13 +140,14 @@ impl Waiting {
                 own_ms: millis(account.total.waited) * (1.0 - blame),
                 others_ms: millis(account.total.waited) * blame,
                 others_each_ms: each_ms * blame,
-                drops: account.drops,
+                drops: account.counters.udp_drops,
                 others_at_drops_ms: at_drops_ms * blame,
             }
         };
 
         let accounts = self.accounts.iter().zip(names);
-        let notable = accounts.filter(|(it, _)| it.total.waited >= LEAST_KEPT || it.drops > 0);
+        let notable =
+            accounts.filter(|(it, _)| it.total.waited >= LEAST_KEPT || it.counters.udp_drops > 0);
         Ok(notable.map(wait).collect())
     }
 }
