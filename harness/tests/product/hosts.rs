@@ -69,7 +69,7 @@ fn the_run_names_the_tcp_that_its_sockets_had() {
     lab.write("send.pl", SENDER).scenario(
         "vars: { own: '' }
 programs:
-  - { host: b, run: "gauge drain 0.0.0.0:9000", background: true, ready: { tcp: 9000 } }
+  - { host: b, run: 'gauge drain 0.0.0.0:9000', background: true, ready: { tcp: 9000 } }
   - { host: a, run: perl send.pl $LAGLAB_OWN }",
     );
     let sent_with = |options: &str| {

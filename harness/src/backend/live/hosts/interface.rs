@@ -18,9 +18,9 @@ const LOOPBACK: u32 = 1;
 /// Past the tunnel devices that some kernels put in every namespace.
 const ETH0: u32 = 100;
 const FIRST_HUB_INTERFACE: u32 = 101;
-const IPV6_DEFAULTS: &str = "/proc/sys/net/ipv6/conf/default";
+const IPV6_SETTINGS: &str = "/proc/sys/net/ipv6/conf";
 
-static HAS_IPV6: LazyLock<bool> = LazyLock::new(|| Path::new(IPV6_DEFAULTS).exists());
+static HAS_IPV6: LazyLock<bool> = LazyLock::new(|| Path::new(IPV6_SETTINGS).exists());
 
 pub fn hub_interface(host: Host) -> u32 {
     FIRST_HUB_INTERFACE + host as u32
@@ -46,12 +46,17 @@ pub enum Offloads {
 
 /// Keeps the hub's own ends of the veths from sending anything.
 pub fn silence_hub() -> Result<()> {
-    set_ipv6_default("disable_ipv6", "1")
+    set_ipv6("default/disable_ipv6", "1")
 }
 
-fn set_ipv6_default(name: &str, value: &str) -> Result<()> {
+/// Has the host that this thread is on keep its IPv6 address when its interface goes down, as it keeps the other.
+pub fn keep_addresses() -> Result<()> {
+    set_ipv6("all/keep_addr_on_down", "1")
+}
+
+fn set_ipv6(name: &str, value: &str) -> Result<()> {
     if *HAS_IPV6 {
-        fs::write(Path::new(IPV6_DEFAULTS).join(name), value)
+        fs::write(Path::new(IPV6_SETTINGS).join(name), value)
             .map_err(|error| blocked(&format!("set IPv6's {name}"), error))?;
     }
     Ok(())
@@ -72,8 +77,7 @@ impl Interface {
         let on_host = Netlink::open().map_err(|error| blocked("open a host's namespace", error))?;
         if self.for_programs {
             // Without this an idle host would solicit routers.
-            set_ipv6_default("accept_ra", "0")?;
-            set_ipv6_default("keep_addr_on_down", "1")?;
+            set_ipv6("default/accept_ra", "0")?;
         }
 
         let veth = Veth {

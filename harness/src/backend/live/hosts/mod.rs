@@ -12,6 +12,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::process::{Child, Command};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use nix::sched::{CloneFlags, setns, unshare};
@@ -25,7 +26,7 @@ pub use self::sockets::{Connection, Counters};
 use super::sandbox::blocked;
 use crate::address;
 use crate::network::Host;
-use crate::trial::Trial;
+use crate::trial::{Tcp, Trial};
 
 const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
 
@@ -33,6 +34,9 @@ const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
 struct Namespace {
     file: File,
     interface: Interface,
+    tcp: Tcp,
+    /// The kernel is slower to find a sysctl the more namespaces have used it, so most wait for the host's first program.
+    is_configured: AtomicBool,
 }
 
 pub struct Hosts {
@@ -42,6 +46,7 @@ pub struct Hosts {
     by_inode: HashMap<u64, Host>,
     /// Only users' programs take interfaces down.
     carrier_watch: Option<CarrierWatch>,
+    tcp_buffer: u64,
     pub slugs: Vec<String>,
 }
 
@@ -51,7 +56,6 @@ impl Hosts {
         let in_hub = Netlink::open()?;
         interface::silence_hub()?;
 
-        let tcp_buffer = trial.tcp_buffer();
         let mut namespaces = Vec::new();
         let mut by_inode = HashMap::new();
         for host in 0..trial.hosts.len() {
@@ -60,19 +64,21 @@ impl Hosts {
             let file = File::open(OWN_NAMESPACE)
                 .map_err(|error| blocked("open a host's namespace", error))?;
 
-            let mut interface = Interface {
+            let interface = Interface {
                 host,
                 offloads,
                 for_programs: !trial.is_game_only(),
-                route_congestion_control: None,
+                route_congestion_control: tcp::refused_congestion_control(&trial.tcp[host]),
             };
-            if interface.for_programs {
-                interface.route_congestion_control = tcp::configure(&trial.tcp[host], tcp_buffer)?;
-            }
             interface.create(&in_hub, &file)?;
 
             by_inode.insert(file.metadata()?.ino(), host);
-            namespaces.push(Namespace { file, interface });
+            namespaces.push(Namespace {
+                file,
+                interface,
+                tcp: trial.tcp[host].clone(),
+                is_configured: false.into(),
+            });
         }
         setns(&hub, CloneFlags::CLONE_NEWNET)?;
 
@@ -88,6 +94,7 @@ impl Hosts {
             namespaces,
             by_inode,
             carrier_watch,
+            tcp_buffer: trial.tcp_buffer(),
             slugs: address::slugs(&trial.hosts),
         })
     }
@@ -109,6 +116,12 @@ impl Hosts {
     /// Starts a user's command, which also gets the host's name and its view of `/sys`.
     pub fn spawn_program(&self, host: Host, command: &mut Command) -> Result<Child> {
         self.on(host, || {
+            let namespace = &self.namespaces[host];
+            if !namespace.is_configured.swap(true, Ordering::Relaxed) {
+                tcp::configure(&namespace.tcp, self.tcp_buffer)?;
+                interface::keep_addresses()?;
+            }
+
             unshare(CloneFlags::CLONE_NEWUTS)?;
             sethostname(&self.slugs[host])?;
             sysfs::with_own_interfaces(|| Ok(command.spawn()?))

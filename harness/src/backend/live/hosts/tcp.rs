@@ -5,7 +5,6 @@ use std::io;
 
 use anyhow::{Context, Result};
 
-use crate::machine::MACHINE;
 use crate::trial::Tcp;
 
 /// Linux's own least and first sizes of the buffers, in bytes (ip-sysctl). Only the greatest is ours.
@@ -16,13 +15,21 @@ fn set(name: &str, value: &str) -> io::Result<()> {
     fs::write(format!("/proc/sys/net/ipv4/{name}"), value)
 }
 
-/// Sets up the namespace that this thread is in. Returns an algorithm that was asked for and could not be made its
-/// default. A route can have any, but then overrides what a program chooses for its own socket (`tcp_ca_dst_init`).
-pub fn configure(tcp: &Tcp, buffer_bytes: u64) -> Result<Option<String>> {
-    let must_set = |name: &str, value: &str| {
-        set(name, value).with_context(|| format!("cannot set a host's {name}"))
-    };
+fn must_set(name: &str, value: &str) -> Result<()> {
+    set(name, value).with_context(|| format!("cannot set a host's {name}"))
+}
 
+/// Makes the algorithm that was asked for the default of this thread's namespace. Returns it if the kernel refuses.
+/// A route can have any, but then overrides what a program chooses for its own socket (`tcp_ca_dst_init`).
+pub fn refused_congestion_control(tcp: &Tcp) -> Option<String> {
+    let asked = tcp.congestion_control.as_ref()?;
+    set("tcp_congestion_control", asked)
+        .is_err()
+        .then(|| asked.clone())
+}
+
+/// The other settings of this thread's namespace.
+pub fn configure(tcp: &Tcp, buffer_bytes: u64) -> Result<()> {
     must_set(
         "tcp_rmem",
         &format!("{RECEIVE_BUFFER_START} {buffer_bytes}"),
@@ -30,14 +37,12 @@ pub fn configure(tcp: &Tcp, buffer_bytes: u64) -> Result<Option<String>> {
     must_set("tcp_wmem", &format!("{SEND_BUFFER_START} {buffer_bytes}"))?;
     // A daemon that is told to run as another user may still want its usual port.
     must_set("ip_unprivileged_port_start", "0")?;
+
     if let Some(ecn) = tcp.ecn {
         must_set("tcp_ecn", if ecn { "1" } else { "0" })?;
     }
-
-    let Some(asked) = &tcp.congestion_control else {
-        must_set("tcp_congestion_control", &MACHINE.congestion_control)?;
-        return Ok(None);
-    };
-    let is_refused = set("tcp_congestion_control", asked).is_err();
-    Ok(is_refused.then(|| asked.clone()))
+    if tcp.congestion_control.is_none() {
+        must_set("tcp_congestion_control", tcp.algorithm())?;
+    }
+    Ok(())
 }
