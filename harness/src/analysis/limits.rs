@@ -157,7 +157,12 @@ struct Mean<'a> {
 fn breach(expected: &Expectation, means: &[Mean]) -> Option<String> {
     let describe = |breaking: Vec<&Mean>, how: &str, limit: f64| {
         let worst = breaking.first()?;
-        let mut words = format!("{} is {how} of {}", short(worst.value), short(limit));
+        // Rounding must not hide a narrow breach.
+        let is_narrow = (worst.value - limit).abs() < limit.abs() / 100.0;
+        let rounded = round(worst.value).parse().ok().filter(|_| !is_narrow);
+        let value = short(rounded.unwrap_or(worst.value));
+
+        let mut words = format!("{value} is {how} of {}", short(limit));
         if let Some(host) = worst.subject.host() {
             words += &format!(" on {host}");
         }

@@ -292,7 +292,8 @@ impl<B: DrawingBackend> Pen<'_, B> {
             self.shape(&Shape::Text((x + 17.0, y), label, HPos::Left, 15, INK))?;
             x += width;
         }
-        Ok(y as u32 + 16)
+        let room_for_events = if chart.events.is_empty() { 0 } else { 12 };
+        Ok(y as u32 + 16 + room_for_events)
     }
 
     fn chart(&self, chart: &Chart) -> Drawn<B> {

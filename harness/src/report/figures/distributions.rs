@@ -148,6 +148,8 @@ pub fn own_metrics(summary: &Summary, featured: &[Featured]) -> Vec<Figure> {
         .into_iter()
         .take(MAX_OWN_METRICS)
         .enumerate()
+        // A count's samples are only its instalments.
+        .filter(|(_, metric)| !summary.combinations[0].is_count(metric))
         .flat_map(figures)
         .collect()
 }

@@ -53,10 +53,11 @@ fn figure(index: usize, metric: &str, featured: &[Featured]) -> Option<Figure> {
             "Each line pools all hosts.".into(),
         ),
     };
-    let series = lines.iter().map(|line| line.draw(step, is_count));
 
     let details = featured.iter().flat_map(|it| &it.details);
     let seconds = details.map(|detail| detail.seconds).fold(0.0, f64::max);
+    let series = lines.iter().map(|line| line.draw(step, is_count, seconds));
+
     let y_label = if is_count {
         format!("{metric} a second")
     } else {
@@ -70,6 +71,9 @@ fn figure(index: usize, metric: &str, featured: &[Featured]) -> Option<Figure> {
         "{what} in steps of {} s, over the trials together. {whose}",
         short(step)
     );
+    if !is_count {
+        caption += " A line breaks where there were no samples.";
+    }
     if let untimed @ 1.. = all.iter().map(|series| series.untimed).sum::<u64>() {
         caption += &format!(
             " {} came in batches and cannot be shown.",
@@ -103,7 +107,7 @@ fn lines_of_hosts<'a>(featured: &'a Featured, metric: &str) -> (Vec<Line<'a>>, S
     let subjects: BTreeSet<_> = all.iter().map(|series| &series.subject).collect();
     let mut subjects = Vec::from_iter(subjects);
 
-    let mut whose = "Each line is a host, and breaks where it was silent.".to_owned();
+    let mut whose = "Each line is a host.".to_owned();
     if subjects.len() > MAX_HOSTS {
         whose += &format!(
             " Of {} hosts, these have the highest and lowest figures.",
@@ -148,14 +152,13 @@ impl Line<'_> {
         pooled
     }
 
-    fn draw(&self, step: f64, is_count: bool) -> Series {
+    fn draw(&self, step: f64, is_count: bool, seconds: f64) -> Series {
         let bins = self.pooled_bins(step);
         let time = |index: u32| (f64::from(index) + 0.5) * step;
 
         let mut points = Vec::new();
         if is_count {
-            let last = bins.keys().next_back().map_or(0, |&index| index + 1);
-            for index in 0..=last {
+            for index in 0..(seconds / step).ceil() as u32 {
                 let sum = bins.get(&index).map_or(0.0, |bin| bin.sum);
                 points.push((time(index), sum / step / self.trials as f64));
             }
