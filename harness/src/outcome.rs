@@ -58,7 +58,7 @@ pub enum Standing {
 }
 
 impl Figures {
-    /// A failure while the machine kept bad time may be the machine's.
+    /// A failure while the machine stalled may be the machine's.
     pub fn standing(&self) -> Standing {
         if !self.timing_faults.is_empty() {
             Standing::Invalid
@@ -92,7 +92,10 @@ impl Figures {
 
     /// Without a tolerance, the limits follow the harm.
     pub fn judge_timing(&mut self, tolerance: Option<Duration>) {
-        self.timing_faults = self.timing.faults(tolerance);
+        self.timing_faults = match self.failure {
+            Some(_) => self.timing.disruptions(tolerance),
+            None => self.timing.faults(tolerance),
+        };
     }
 
     /// Puts the timing among the metrics.

@@ -21,7 +21,11 @@ pub fn without_styling(output: &str) -> Cow<'_, str> {
     static CONTROL_SEQUENCE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\x1b\[[0-?]*[ -/]*[@-~]").expect("the pattern is valid"));
 
-    CONTROL_SEQUENCE.replace_all(output, "")
+    if output.contains('\x1b') {
+        CONTROL_SEQUENCE.replace_all(output, "")
+    } else {
+        Cow::Borrowed(output)
+    }
 }
 
 /// One printable line of at most `most` characters, and an ellipsis if that is not all.

@@ -103,14 +103,20 @@ struct Rule<'a> {
 impl Timing {
     /// The ways in which the figures cannot be trusted.
     pub fn faults(&self, tolerance: Option<Duration>) -> Vec<String> {
-        let rule = Rule {
-            timing: self,
-            given_ms: tolerance.map(millis),
-        };
+        let rule = Rule::new(self, tolerance);
 
         let mut faults = Vec::new();
         faults.extend(self.emulator.and_then(|it| rule.lateness("emulator", it)));
         faults.extend(self.nodes.and_then(|it| rule.lateness("nodes", it)));
+        faults.extend(self.disruptions(tolerance));
+        faults
+    }
+
+    /// Those of the faults that could make a sound program fail, as a little lateness could not.
+    pub fn disruptions(&self, tolerance: Option<Duration>) -> Vec<String> {
+        let rule = Rule::new(self, tolerance);
+
+        let mut faults = Vec::new();
         faults.extend(rule.stalls());
         faults.extend(rule.clock_step());
         faults.extend(self.waits.iter().find_map(|wait| rule.waiting(wait)));
@@ -120,7 +126,14 @@ impl Timing {
     }
 }
 
-impl Rule<'_> {
+impl<'a> Rule<'a> {
+    fn new(timing: &'a Timing, tolerance: Option<Duration>) -> Self {
+        Self {
+            timing,
+            given_ms: tolerance.map(millis),
+        }
+    }
+
     fn tolerance_ms(&self) -> f64 {
         self.given_ms.unwrap_or(USUAL_TOLERANCE_MS)
     }

@@ -1,5 +1,5 @@
 # Copy this to .github/workflows. It expects laglab's source in laglab/ (a submodule) and your scenarios in scenarios/.
-# Start it once by hand with `accept`. GitHub drops a cache that is unused for a week, and that night is then not green.
+# Start it once by hand with `accept`. GitHub drops a cache that is unused for a week, and nights then fail until you do so again.
 name: laglab nightly
 on:
   schedule:
@@ -27,6 +27,9 @@ jobs:
           path: state
           key: laglab-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: laglab-
+      - name: Refuse to go on without a baseline
+        if: ${{ !inputs.accept }}
+        run: test -d state/baseline
       - run: laglab/scripts/nightly ${{ inputs.accept && '--accept' || '' }} state scenarios
       - if: always()
         run: cat state/latest/*.md >>"$GITHUB_STEP_SUMMARY" || true

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::series::Statistic;
 use super::stats::round;
 use super::{Group, Verdict};
 use crate::measure::Subject;
@@ -98,16 +99,32 @@ fn check_limits(name: &str, expected: &Expectation, group: &Group) -> Finding {
     if subjects.is_empty() || expected.over == Some(Over::All) {
         subjects = vec![&Subject::All];
     }
+
+    // A figure that only a leader has passes from host to host. One that all had in some trial is owed by all in each.
+    let has_in = |subject: &&Subject, seed| group.series(column.metric, subject).has_trial(seed);
+    let is_everyones = group
+        .seeds
+        .iter()
+        .any(|&seed| subjects.iter().all(|it| has_in(it, seed)));
+    let lacking = subjects
+        .iter()
+        .filter(|it| is_everyones && group.series(column.metric, it).trials() < group.valid);
+    let lacking: Vec<_> = lacking.filter_map(|subject| subject.host()).collect();
+
     let mean_of = |subject| {
-        let mean = group
-            .series(column.metric, subject)
-            .mean(column.statistic)?;
+        let series = group.series(column.metric, subject);
+        let mean = match column.statistic {
+            Statistic::Samples if series.trials() > 0 && is_everyones => {
+                series.samples_in(&group.seeds).mean()?
+            }
+            statistic => series.mean(statistic)?,
+        };
         Some(Mean {
             subject,
             value: crate::units::tidy(mean),
         })
     };
-    let mut means: Vec<_> = subjects.into_iter().filter_map(mean_of).collect();
+    let mut means: Vec<_> = subjects.iter().copied().filter_map(mean_of).collect();
     means.sort_by(|a, b| a.value.total_cmp(&b.value));
 
     if let Some(breach) = breach(expected, &means) {
@@ -126,6 +143,13 @@ fn check_limits(name: &str, expected: &Expectation, group: &Group) -> Finding {
         _ if having < group.valid => Finding::new(
             if_missing,
             format!("only {having} of {} trials have this figure", group.valid),
+        ),
+        _ if !lacking.is_empty() => Finding::new(
+            Verdict::Inconclusive,
+            format!(
+                "some trials lack this figure on {}; if that is in order, add `over: all`",
+                listed(lacking)
+            ),
         ),
         _ if !group.doubts.is_empty() => Finding::new(
             Verdict::Inconclusive,

@@ -97,6 +97,10 @@ impl Series {
         self.digests.len()
     }
 
+    pub fn has_trial(&self, seed: u64) -> bool {
+        self.seeds.contains(&seed)
+    }
+
     pub fn domain(&self) -> Domain {
         self.digests
             .iter()

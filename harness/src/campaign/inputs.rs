@@ -17,6 +17,12 @@ use crate::trial::Trial;
 /// What is in these changes by itself, or has no end.
 const KERNELS_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 
+/// Files that an interpreter runs, and that need not be executable themselves.
+const CODE_EXTENSIONS: [&str; 16] = [
+    "sh", "bash", "py", "pl", "rb", "js", "mjs", "ts", "lua", "php", "jar", "dll", "exe", "so",
+    "wasm", "pck",
+];
+
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
@@ -33,9 +39,9 @@ static INNER_WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[^\s;|&()<>`"'=
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// An executable, or one of `inputs`.
+    /// An executable, a script, or one of `inputs`.
     Program,
-    /// Another file in a command. It may be a script, or something that the program writes.
+    /// Another file in a command. It may be a configuration, or something that the program writes.
     Named,
 }
 
@@ -106,7 +112,10 @@ impl Inputs {
             return;
         };
 
-        let role = if is_executable(&file) {
+        let is_code = path
+            .extension()
+            .is_some_and(|it| CODE_EXTENSIONS.iter().any(|known| it == *known));
+        let role = if is_code || is_executable(&file) {
             Role::Program
         } else {
             Role::Named

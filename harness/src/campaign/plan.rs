@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use laglab_node::{Mode, NodeId, NodeSet};
-use rand::TryRng;
-use rand::rngs::SysRng;
+
 use serde_json::Value;
 
 use super::inputs::{Inputs, Role};
@@ -74,7 +73,7 @@ impl Plan {
             created: jiff::Timestamp::now()
                 .strftime("%Y-%m-%dT%H:%M:%S%.3fZ")
                 .to_string(),
-            run_ids: vec![format!("{:016x}", SysRng.try_next_u64()?)],
+            run_ids: vec![Manifest::new_run_id()?],
             name: stored
                 .as_ref()
                 .map_or(own_name.into(), |manifest| manifest.name.clone()),

@@ -46,8 +46,12 @@ impl Syntax<'_> {
 }
 
 fn parse_json(line: &[u8]) -> Result<Entry, String> {
-    let object: Map<String, Json> = serde_json::from_slice(line).map_err(|_| {
-        let text = clipped(&String::from_utf8_lossy(line.trim_ascii()), 60);
+    // jq and its like colour what they write to a terminal.
+    let line = String::from_utf8_lossy(line);
+    let line = without_styling(&line);
+
+    let object: Map<String, Json> = serde_json::from_str(&line).map_err(|_| {
+        let text = clipped(line.trim(), 60);
         format!(r#"`{text}` is not one JSON object, such as {{"rollbacks": 3}}"#)
     })?;
 
@@ -135,6 +139,7 @@ fn value_of(metric: &str, text: &str, is_count: bool) -> Result<Option<Value>, S
     let number = text
         .parse::<f64>()
         .ok()
+        .filter(|number| number.is_finite() || !is_count)
         .or_else(|| time_in_unit_of(metric, text));
     // `1,024` may be either of two numbers, and is not one occurrence.
     let looks_numeric =
@@ -192,13 +197,15 @@ mod tests {
     #[test]
     fn words_count_once_for_a_count_and_are_an_error_otherwise() {
         assert_eq!(matched("(?<desyncs>DESYNC)", "DESYNC at 7"), Ok(vec![1.0]));
+        assert_eq!(matched("(?<desyncs>NaN)", "x is NaN"), Ok(vec![1.0]));
         assert!(matched("(?<lag>DESYNC)", "DESYNC at 7").is_err());
         assert!(matched("(?<desyncs>.+) desyncs", "1,024 desyncs").is_err());
     }
 
     #[test]
     fn a_json_line_may_name_its_time_and_host() {
-        let entry = parse_json(br#"{"@time": 1.5, "@host": "b", "won": true, "lag": null}"#);
+        let line = r#"{"@time": 1.5, "@host": "b", "won": true, "lag": null}"#;
+        let entry = parse_json(format!("\x1b[1;39m{line}\x1b[0m").as_bytes());
         let expected = Entry {
             unix_time: Some(1.5),
             host: Some("b".into()),

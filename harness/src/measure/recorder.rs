@@ -171,7 +171,13 @@ impl<'a> Recorder<'a> {
                     "every sample of `{metric}` on {} came before `measure_from` ({measure_from})",
                     listed(all_early)
                 );
-                if self.trial.expected.contains(metric) {
+                // An entry may be for one of the metric's percentiles.
+                let mut endings = self
+                    .trial
+                    .expected
+                    .iter()
+                    .filter_map(|it| it.strip_prefix(metric));
+                if endings.any(|ending| ending.is_empty() || ending.starts_with('_')) {
                     figures.doubts.push(remark);
                 } else {
                     figures.notes.push(remark);

@@ -55,11 +55,18 @@ impl Manifest {
             leaves.insert(format!("sweep of {}", setting.key), values.to_string());
         }
 
-        // A file that `run` names and only one of the two found is most likely what the programs write.
+        // A file that only one of the two found is most likely what the programs write, unless it stands in for another.
+        let is_own = |run: &Self, other: &Self, name: &String| {
+            run.named_files.contains_key(name) && !other.named_files.contains_key(name)
+        };
+        let other_has_its_own = other
+            .named_files
+            .keys()
+            .any(|name| is_own(other, self, name));
         let named = self
             .named_files
             .iter()
-            .filter(|(name, _)| other.named_files.contains_key(*name));
+            .filter(|(name, _)| other_has_its_own || !is_own(self, other, name));
         let programs = self.programs.iter().filter(|_| other.format > 1);
         for (name, digest) in self.files.iter().chain(programs).chain(named) {
             let digest = digest.chars().take(SHOWN_DIGEST).collect();

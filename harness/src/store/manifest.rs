@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use laglab_node::Mode;
+use rand::TryRng;
+use rand::rngs::SysRng;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -130,6 +132,10 @@ pub struct TrialId {
 }
 
 impl Manifest {
+    pub fn new_run_id() -> Result<String> {
+        Ok(format!("{:016x}", SysRng.try_next_u64()?))
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         let value: Value = read_json(path)?;
         let format = value["format"]

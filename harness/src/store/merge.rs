@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Folder, Manifest, Shard};
+use super::{Folder, Manifest, Shard, Stored};
 use crate::console::warn;
 
 const WHOLE: Shard = Shard { index: 1, count: 1 };
@@ -21,15 +21,15 @@ pub fn merge(paths: &[PathBuf], out: &Path) -> Result<(Folder, Vec<String>)> {
 
     let manifest = Manifest {
         shard: None,
+        run_ids: vec![Manifest::new_run_id()?],
         ..folders[0].manifest.clone()
     };
     let mut merged = Folder::begin(out, &manifest)?;
 
+    let earlier = merged.trials()?;
+    check_same_shards(&merged, &earlier, &folders)?;
     // A trial that has been run in `out` itself since an earlier merge must not count twice.
-    let settled = merged
-        .trials()?
-        .into_iter()
-        .filter(|it| it.figures.is_final());
+    let settled = earlier.iter().filter(|it| it.figures.is_final());
     let settled: BTreeSet<_> = settled.map(|stored| stored.number).collect();
 
     for folder in &folders {
@@ -47,6 +47,32 @@ pub fn merge(paths: &[PathBuf], out: &Path) -> Result<(Folder, Vec<String>)> {
         }
     }
     Ok((merged, missing))
+}
+
+/// Fails if `merged` has trials of a shard that has been run afresh since, as they would stand in for the new ones.
+fn check_same_shards(merged: &Folder, earlier: &[Stored], folders: &[Folder]) -> Result<()> {
+    for folder in folders {
+        let numbers: BTreeSet<_> = folder
+            .manifest
+            .trials()
+            .iter()
+            .map(|id| id.number)
+            .collect();
+        let is_foreign = |id: &String| {
+            Some(id) != merged.manifest.run_ids.first() && !folder.manifest.run_ids.contains(id)
+        };
+        let is_stale = |it: &Stored| {
+            numbers.contains(&it.number) && it.run_id.as_ref().is_some_and(is_foreign)
+        };
+
+        ensure!(
+            !earlier.iter().any(is_stale),
+            "{} holds an earlier run of the trials in {}; choose another --out",
+            merged.path.display(),
+            folder.path.display()
+        );
+    }
+    Ok(())
 }
 
 /// Fails unless the folders are different parts of one run.

@@ -83,6 +83,33 @@ programs: [{ host: [a, b], run: "[ $LAGLAB_HOST = a ] || sleep 9; echo '{\"won\"
 }
 
 #[test]
+fn a_hung_host_is_not_covered_by_its_count_of_zero_or_by_an_entry_of_its_own() {
+    let lab = Lab::new();
+    lab.write("bot.sh", "[ $LAGLAB_HOST = b ] || echo lag 5; sleep 9");
+    let bot = r"run: sh bot.sh, background: true, metrics: [{ match: 'lag (?<lag>\d)|(?<desyncs>DESYNC)' }]";
+    lab.scenario(&format!(
+        "duration: 500ms
+programs: [{{ host: a, {bot} }}, {{ host: b, {bot} }}]
+expect: {{ desyncs: {{ kind: count, max: 0 }} }}"
+    ));
+
+    lab.sh("laglab run s.yaml")
+        .ends(3)
+        .says("b reported no metric");
+}
+
+#[test]
+fn a_limit_is_not_met_by_the_trials_in_which_a_host_got_as_far_as_reporting() {
+    let lab = Lab::new();
+    lab.write("bot.sh", r#"echo '{"up": 1}'; if mkdir $LAGLAB_HOST || [ $LAGLAB_HOST = a ]; then echo '{"lag": 5}'; fi"#);
+    lab.scenario("programs: [{ host: [a, b], run: sh bot.sh >> $LAGLAB_METRICS }]\nexpect: { lag: { max: 20 } }");
+
+    lab.sh("laglab run s.yaml --repeat 2")
+        .ends(3)
+        .says("some trials lack this figure on b");
+}
+
+#[test]
 fn a_trial_that_ends_before_what_it_was_to_test_is_inconclusive() {
     let lab = Lab::new();
     let program = r#"programs: [{ host: a, run: "echo '{\"alive\": 1}' >> $LAGLAB_METRICS" }]"#;

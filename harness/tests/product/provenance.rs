@@ -60,11 +60,36 @@ fn inputs_are_digested_without_the_results_among_them() {
 #[test]
 fn a_build_that_changes_during_a_run_stops_it() {
     let lab = Lab::new();
-    build(&lab, "bot", 1);
-    lab.scenario("programs: [{ host: a, run: 'sh bot; echo >> bot' }]");
+    lab.write("bot.sh", "true")
+        .scenario("programs: [{ host: a, run: 'sh bot.sh; echo >> bot.sh' }]");
     lab.sh(RESUME)
         .ends(2)
-        .says("bot has changed since the run began");
+        .says("bot.sh has changed since the run began");
+}
+
+#[test]
+fn a_file_named_through_the_environment_is_part_of_the_run() {
+    let lab = Lab::new();
+    lab.write("one.toml", "1")
+        .write("two.toml", "2")
+        .scenario("programs: [{ host: a, run: cat $CONFIG }]");
+    lab.sh(&format!(
+        "CONFIG=one.toml {RESUME} && CONFIG=two.toml {RESUME}"
+    ))
+    .ends(2)
+    .says("content of one.toml");
+}
+
+#[test]
+fn shards_that_were_run_afresh_are_not_merged_over_their_forerunners() {
+    let lab = Lab::new();
+    let shards = "for i in 1 2; do laglab run wired --backend sim --shard $i/2 --out s$i; done";
+    let merge = "laglab report s1 s2 --out merged";
+
+    lab.sh(&format!("{shards}; {merge} && {merge}")).ends(0);
+    lab.sh(&format!("rm -r s2; {shards}; {merge}"))
+        .ends(2)
+        .says("an earlier run of the trials in s2");
 }
 
 #[test]

@@ -56,6 +56,12 @@ fn a_program_that_is_ended_with_a_full_buffer_never_passes() {
             .says("flush after each line");
     }
 
+    let in_file = r#"open FILE, ">>", "$ENV{LAGLAB_OUT}/metrics.jsonl"; print FILE $all"#;
+    with_server(&lab, &format!("{lines}; {in_file}"), "");
+    lab.sh("laglab run s.yaml")
+        .ends(3)
+        .says("flush after each line");
+
     let flushes = "$SIG{TERM} = sub { syswrite METRICS, substr $all, 8192; exit }";
     with_server(
         &lab,
@@ -234,6 +240,25 @@ expect: { desyncs: { kind: count, max: 0 } }",
     lab.sh("laglab run s.yaml")
         .ends(1)
         .says("no trial has this figure");
+}
+
+#[test]
+fn a_count_is_zero_only_if_no_line_can_have_been_lost() {
+    let lab = Lab::new();
+    let run = |server: &str| {
+        lab.write("server.sh", server).scenario(r"programs:
+  - { host: b, run: sh server.sh, background: true, metrics: [{ match: 'desyncs=(?<desyncs>\d+)' }] }
+  - { host: a, run: sleep 0.5 }
+expect: { desyncs: { kind: count, max: 0 } }").sh("laglab run s.yaml")
+    };
+
+    run("echo fine; sleep 9").ends(0);
+    run(r#"perl -e 'print "desyncs=1\n"; sleep 9' | cat"#)
+        .ends(3)
+        .says("through a pipe");
+    run("trap 'printf desyncs=7; exit' TERM; sleep 9 & wait")
+        .ends(1)
+        .says("7 is over");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use anyhow::Result;
 use laglab_node::Time;
 
 use super::collect::{Collector, Problem};
-use super::life::{End, Remains};
+use super::life::{End, Remains, Stop};
 use super::{Failure, Instance, Programs, State};
 use crate::backend::live::Period;
 use crate::outcome::Outcome;
@@ -22,6 +22,8 @@ struct Ended<'a> {
     lives: Vec<Remains>,
     /// The metrics that it gave a figure for.
     metrics: BTreeSet<String>,
+    /// One of its patterns is for a count.
+    counts_lines: bool,
 }
 
 impl Ended<'_> {
@@ -49,11 +51,14 @@ impl<'a> Programs<'a> {
     pub fn finish(mut self, period: Period, zero: Time, outcome: &mut Outcome) -> Result<()> {
         let trial = self.trial;
         let mut collector = Collector::new(trial, period, zero, outcome.detail.seconds);
-        let stopped_at = self.stopped_at.unwrap_or(period.until);
+        let stop = Stop {
+            at: self.stopped_at.unwrap_or(period.until),
+            writers: &self.writers,
+        };
 
         let mut all = Vec::new();
         for (index, instance) in self.instances.into_iter().enumerate() {
-            let (mut ended, taken) = instance.finish(&mut collector, stopped_at, zero)?;
+            let (mut ended, taken) = instance.finish(trial, &mut collector, stop, zero)?;
             ended.metrics = std::mem::take(&mut collector.newly_reported);
             all.push(ended);
 
@@ -92,17 +97,22 @@ impl<'a> Programs<'a> {
 impl<'a> Instance<'a> {
     fn finish(
         self,
+        trial: &Trial,
         collector: &mut Collector,
-        stopped_at: Time,
+        stop: Stop,
         zero: Time,
     ) -> Result<(Ended<'a>, Result<(), Problem>)> {
         let mut ended = Ended {
             program: self.program,
             lives: Vec::new(),
             metrics: BTreeSet::new(),
+            counts_lines: self
+                .patterns
+                .metrics()
+                .any(|(name, _)| trial.counts.contains(name)),
         };
         for life in self.lives {
-            let mut remains = life.finish(stopped_at)?;
+            let mut remains = life.finish(stop, &self.folder)?;
             remains
                 .output
                 .write_timed(&self.folder.join("timed.log"), zero)?;
@@ -121,34 +131,48 @@ impl<'a> Instance<'a> {
 
 /// A hung player leaves no figure to be bad, so its silence beside the others is the only sign.
 fn silent_hosts(all: &[Ended], collector: &Collector, trial: &Trial) -> Vec<String> {
-    let mut by_entry = BTreeMap::<_, Vec<_>>::new();
+    let mut by_program = BTreeMap::<_, Vec<_>>::new();
     for ended in all {
-        by_entry.entry(ended.program.entry).or_default().push(ended);
+        let key = (&ended.program.command, &ended.program.patterns);
+        by_program.entry(key).or_default().push(ended);
     }
 
-    let is_silent = |ended: &&&Ended| {
-        let host = ended.program.host;
-        let is_covered = collector.hosts_with_samples.contains(&host) && ended.has_finished();
-        let was_killed = ended.last_end() == Some(End::Killed);
-        ended.metrics.is_empty() && !is_covered && !was_killed
-    };
-
-    let mut doubts = Vec::new();
-    for siblings in by_entry.values() {
-        let silent: Vec<_> = siblings.iter().filter(is_silent).collect();
-        let Some(reporter) = siblings.iter().find(|ended| !ended.metrics.is_empty()) else {
-            continue;
+    let doubt = |siblings: &Vec<&Ended>| {
+        // A hung program has a count of 0 too, so counts are a sign of life only where there is no other.
+        let is_measurement = |metric: &&String| !trial.counts.contains(*metric);
+        let has_measurements = siblings
+            .iter()
+            .flat_map(|it| &it.metrics)
+            .any(|it| is_measurement(&it));
+        let signs = |ended: &Ended| {
+            let metrics = ended
+                .metrics
+                .iter()
+                .filter(|it| !has_measurements || is_measurement(it));
+            Vec::from_iter(metrics.map(|name| format!("`{name}`")))
         };
-        if !silent.is_empty() {
-            doubts.push(format!(
+        let is_excused = |ended: &Ended| {
+            let is_covered =
+                collector.hosts_with_samples.contains(&ended.program.host) && ended.has_finished();
+            is_covered || ended.last_end() == Some(End::Killed)
+        };
+
+        let reporter = siblings.iter().find(|it| !signs(it).is_empty())?;
+        let silent = siblings
+            .iter()
+            .filter(|it| signs(it).is_empty() && !is_excused(it));
+        let silent: Vec<_> = silent.map(|it| &trial.hosts[it.program.host]).collect();
+
+        (!silent.is_empty()).then(|| {
+            format!(
                 "{} reported no metric, while the same program on {} reported {}",
-                listed(silent.iter().map(|ended| &trial.hosts[ended.program.host])),
+                listed(silent),
                 trial.hosts[reporter.program.host],
-                listed(reporter.metrics.iter().map(|name| format!("`{name}`"))),
-            ));
-        }
-    }
-    doubts
+                listed(signs(reporter)),
+            )
+        })
+    };
+    by_program.values().filter_map(doubt).collect()
 }
 
 fn explain_lost_samples(all: &[Ended], trial: &Trial, outcome: &mut Outcome) {
@@ -157,9 +181,18 @@ fn explain_lost_samples(all: &[Ended], trial: &Trial, outcome: &mut Outcome) {
     if let Some(ended) = having(|life| life.has_lost_samples) {
         outcome.figures.doubts.push(format!(
             "{} seems to buffer its metrics, and the trial's end lost what it had not written; \
-             flush after each line, or flush and exit on SIGTERM",
+             flush after each line and write one at the start, or exit in good order on SIGTERM",
             ended.describe(trial)
         ));
+    }
+
+    let counts_lines = |ended: &&Ended| {
+        ended.counts_lines && ended.lives.iter().any(|life| life.was_stopped_in_pipeline)
+    };
+    if let Some(ended) = all.iter().find(counts_lines) {
+        outcome.figures.doubts.push(format!(
+        "{} was ended while its output went through a pipe, where lines that it counts may have been waiting; \
+         leave the pipe out, or exit in good order on SIGTERM", ended.describe(trial)));
     }
 
     let was_killed_in_mid_write = |life: &Remains| {

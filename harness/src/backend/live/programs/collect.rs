@@ -9,7 +9,7 @@ use std::time::Duration;
 use laglab_node::Time;
 
 use super::batches;
-use super::life::{End, Remains};
+use super::life::{End, METRICS_FILE, Remains};
 use crate::address;
 use crate::backend::live::Period;
 use crate::backend::live::streams::{
@@ -20,7 +20,7 @@ use crate::measure::{Recorder, Sample, Subject, When};
 use crate::network::Host;
 use crate::outcome::Outcome;
 use crate::sys;
-use crate::text::clipped;
+use crate::text::{clipped, without_styling};
 use crate::trial::Trial;
 use crate::units::counted;
 
@@ -103,7 +103,7 @@ impl<'a> Collector<'a> {
         lives: &mut [Remains],
         folder: &Path,
     ) -> Result<(), Problem> {
-        let kept_path = folder.join("metrics.jsonl");
+        let kept_path = folder.join(METRICS_FILE);
         let mut result = Ok(());
 
         // A program that needs a real file may write this one itself.
@@ -154,7 +154,7 @@ impl<'a> Collector<'a> {
         if !leads_to_terminal
             && let Some(mut spool) = self.take_file(&life.metrics_link, in_file, folder)?
         {
-            keep(&mut spool, &folder.join("metrics.jsonl"))?;
+            keep(&mut spool, &folder.join(METRICS_FILE))?;
         }
         Ok(())
     }
@@ -339,16 +339,19 @@ impl Origin<'_> {
     }
 }
 
-/// Appends a spool's bytes to a file, and ends its last line.
+/// Appends a spool's lines to a file.
 fn keep(spool: &mut Spool, path: &Path) -> io::Result<()> {
     if spool.last_arrival.is_none() {
         return Ok(());
     }
 
     let mut file = io::BufWriter::new(append_to(path)?);
-    spool.for_each_chunk(|_, chunk| file.write_all(chunk))?;
-    if spool.ends_in_mid_line() {
-        file.write_all(b"\n")?;
-    }
+    spool.for_each_line(|line| {
+        writeln!(
+            file,
+            "{}",
+            without_styling(&String::from_utf8_lossy(line.bytes))
+        )
+    })?;
     file.flush()
 }

@@ -1,6 +1,7 @@
 //! One run of a program, from its start until it exits, is killed, or the trial ends.
 
 use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -10,15 +11,19 @@ use anyhow::{Context, Result};
 use laglab_node::Time;
 use nix::unistd::Pid;
 
+use super::writers::Writers;
 use crate::backend::live::launcher::{Launcher, Notice};
 use crate::backend::live::mounts;
 use crate::backend::live::streams::{
     Awaited, MAX_METRICS_BYTES, Output, Pump, Source, Spool, Terminal,
 };
+use crate::backend::live::streams::{BLOCK, open_regular};
 use crate::measure::lines::Patterns;
 use crate::sys;
 use crate::trial::{Program, Ready};
 
+/// In a program's folder.
+pub const METRICS_FILE: &str = "metrics.jsonl";
 /// A stream that was this recent when the trial ended cannot have held much back.
 const STILL_FLOWING: Duration = Duration::from_millis(100);
 
@@ -44,11 +49,9 @@ pub struct Life {
     metrics: Pump<Spool>,
     /// Held so that the terminal lasts while the program opens and closes it.
     metrics_writer: File,
-    metrics_terminal: PathBuf,
+
     /// `$LAGLAB_METRICS`: a link to the terminal, unless the program has put a file in its place.
     metrics_link: PathBuf,
-    /// The processes that had the terminal open when the trial ended, until one of them exits in good order.
-    metrics_holders: Vec<Pid>,
 }
 
 /// All that a life wrote.
@@ -62,6 +65,14 @@ pub struct Remains {
     pub held_up: Duration,
     /// The trial's end caught it with samples in a buffer, as far as can be told.
     pub has_lost_samples: bool,
+    pub was_stopped_in_pipeline: bool,
+}
+
+/// The trial's end.
+#[derive(Clone, Copy)]
+pub struct Stop<'a> {
+    pub at: Time,
+    pub writers: &'a Writers,
 }
 
 impl Life {
@@ -116,50 +127,40 @@ impl Life {
             output,
             metrics,
             metrics_writer: terminal.writer,
-            metrics_terminal: terminal.path,
+
             metrics_link,
-            metrics_holders: Vec::new(),
         })
     }
 
-    pub fn metrics_terminal(&self) -> &Path {
-        &self.metrics_terminal
-    }
-
-    pub fn set_metrics_holders(&mut self, holders: Vec<Pid>) {
-        self.metrics_holders = holders;
-    }
-
-    /// A process that exits in good order has flushed its buffers.
-    pub fn on_orderly_exit(&mut self, process: Pid) {
-        if self.metrics_holders.contains(&process) {
-            self.metrics_holders.clear();
-        }
-    }
-
-    /// Once all processes are gone. `stopped_at` is when the trial ended.
-    pub fn finish(self, stopped_at: Time) -> Result<Remains> {
+    /// Once all processes are gone.
+    pub fn finish(self, stop: Stop, folder: &Path) -> Result<Remains> {
+        let was_writing = stop.writers.include_one_to(&self.metrics_link);
         drop(self.metrics_writer);
         let metrics = self.metrics.finish()?;
         let mut output = self.output.finish()?;
 
         let end = self.end.unwrap_or(End::Stopped);
-        output.sink.close(end == End::Exited)?;
+        let has_said_farewell =
+            output.sink.stamped.last_arrival > Some(stop.at) && !self.outlived_grace;
+        output.sink.close(end == End::Exited || has_said_farewell)?;
 
         let is_idle = |spool: &Spool| {
             spool
                 .last_arrival
-                .is_none_or(|at| at + STILL_FLOWING < stopped_at)
+                .is_none_or(|at| at + STILL_FLOWING < stop.at)
         };
         let spool = &metrics.sink;
         let looks_buffered = spool.last_arrival.is_none()
             || spool.ends_in_mid_line()
             || spool.ends_in_full_buffers();
-        let lost_metrics = !self.metrics_holders.is_empty() && is_idle(spool) && looks_buffered;
+        let lost_metrics = was_writing && is_idle(spool) && looks_buffered;
+
+        let file = folder.join(METRICS_FILE);
+        let lost_from_file = stop.writers.include_one_to(&file) && ends_as_a_buffer_does(&file);
 
         let printed = &output.sink.stamped;
         let lost_lines = end == End::Stopped
-            && output.sink.matched.last_arrival.is_some()
+            && output.sink.has_patterns()
             && !printed.is_cut_short
             && is_idle(printed)
             && printed.ends_in_full_buffers();
@@ -170,12 +171,25 @@ impl Life {
             outlived_grace: self.outlived_grace,
             // Programs often write all their samples at the end, when the terminal's own speed harms nothing.
             held_up: output.held_up + metrics.held_up_by_pauses,
-            has_lost_samples: lost_metrics || lost_lines,
+            has_lost_samples: lost_metrics || lost_from_file || lost_lines,
+            was_stopped_in_pipeline: stop.writers.include_a_pipeline_in(self.pid),
             output: output.sink,
             metrics: metrics.sink,
             metrics_link: self.metrics_link,
         })
     }
+}
+
+/// On a block's boundary, or in the middle of a line.
+fn ends_as_a_buffer_does(path: &Path) -> bool {
+    let look = || {
+        let file = open_regular(path, File::options().read(true))?;
+        let length = file.metadata()?.len();
+        let mut last = [0];
+        file.read_at(&mut last, length.saturating_sub(1))?;
+        std::io::Result::Ok(length % BLOCK == 0 || last != *b"\n")
+    };
+    look().unwrap_or(false)
 }
 
 fn awaited_line(launcher: &Launcher, program: &Program, index: usize) -> Option<Awaited> {

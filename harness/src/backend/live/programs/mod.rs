@@ -4,6 +4,7 @@ mod account;
 mod batches;
 mod collect;
 mod life;
+mod writers;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use nix::sys::signal::killpg;
 use nix::unistd::{Pid, getpgid};
 
 use self::life::{End, Life};
+use self::writers::Writers;
 use super::launcher::Launcher;
 use super::sandbox::FIRST_SIGNAL_STATUS;
 use crate::measure::lines::Patterns;
@@ -60,6 +62,7 @@ pub struct Programs<'a> {
     prelude: Option<usize>,
     failure: Option<Failure>,
     stopped_at: Option<Time>,
+    writers: Writers,
 }
 
 impl<'a> Programs<'a> {
@@ -92,6 +95,7 @@ impl<'a> Programs<'a> {
             prelude: early.map(|program| program.entry).max(),
             failure: None,
             stopped_at: None,
+            writers: Writers::default(),
         })
     }
 
@@ -237,7 +241,7 @@ impl<'a> Programs<'a> {
     pub fn on_exit(&mut self, process: Pid, status: i32) {
         if self.stopped_at.is_some() {
             if status < FIRST_SIGNAL_STATUS {
-                self.lives().for_each(|life| life.on_orderly_exit(process));
+                self.writers.on_orderly_exit(process);
             }
             return;
         }
@@ -256,10 +260,6 @@ impl<'a> Programs<'a> {
         if !instance.program.ok_status.contains(&status) {
             self.fail(index, format!("exited with status {status}"));
         }
-    }
-
-    fn lives(&mut self) -> impl Iterator<Item = &mut Life> {
-        self.instances.iter_mut().flat_map(|it| &mut it.lives)
     }
 
     /// Takes note that a host's processes are being killed.
@@ -319,36 +319,13 @@ impl<'a> Programs<'a> {
             );
         }
 
-        let mut holders = terminal_holders(processes);
-        for life in self.lives() {
-            let own = holders.remove(life.metrics_terminal());
-            life.set_metrics_holders(own.unwrap_or_default());
-        }
+        self.writers = Writers::among(processes);
     }
 
     /// Takes note of those that are still there when their time to end is up.
     pub fn on_grace_over(&mut self) {
-        for life in self.lives() {
+        for life in self.instances.iter_mut().flat_map(|it| &mut it.lives) {
             life.outlived_grace = killpg(life.pid, None).is_ok();
         }
     }
-}
-
-/// Which of these processes have each of the sandbox's terminals open.
-fn terminal_holders(processes: &[Pid]) -> HashMap<PathBuf, Vec<Pid>> {
-    let terminals = super::mounts::terminals();
-    let mut holders = HashMap::<_, Vec<_>>::new();
-
-    for &process in processes {
-        let descriptors = std::fs::read_dir(format!("/proc/{process}/fd"));
-        let targets = descriptors
-            .into_iter()
-            .flatten()
-            .flatten()
-            .flat_map(|it| it.path().read_link());
-        for target in targets.filter(|target| target.starts_with(&terminals)) {
-            holders.entry(target).or_default().push(process);
-        }
-    }
-    holders
 }

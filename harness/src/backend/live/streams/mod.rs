@@ -18,7 +18,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::poll::{PollFd, PollFlags};
 
 pub use self::output::{Awaited, Output};
-pub use self::spool::{Line, Spool};
+pub use self::spool::{BLOCK, Line, Spool};
 pub use self::terminal::Terminal;
 use crate::sys;
 

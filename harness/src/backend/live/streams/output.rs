@@ -66,6 +66,10 @@ impl Output {
         }
     }
 
+    pub fn has_patterns(&self) -> bool {
+        !self.patterns.is_empty()
+    }
+
     fn append_to_log(&mut self, bytes: &[u8]) -> io::Result<()> {
         let log = match &mut self.log {
             Some(log) => log,
@@ -163,7 +167,7 @@ impl Output {
 impl Sink for Output {
     fn take(&mut self, arrived: Time, bytes: &[u8]) -> io::Result<()> {
         self.look_for_awaited(bytes);
-        if !self.patterns.is_empty() {
+        if self.has_patterns() {
             self.keep_matches(arrived, bytes)?;
         }
 

@@ -16,7 +16,7 @@ const MAX_LINE: usize = 1 << 20;
 /// Arrivals closer together than this are one clump.
 const CLUMP_GAP: Duration = Duration::from_millis(20);
 /// The buffers of C, C++, Go, Java, Python and Rust are all multiples of this.
-const BLOCK: u64 = 4096;
+pub const BLOCK: u64 = 4096;
 
 pub struct Spool {
     /// Each record is its time in ns, its length, and its bytes.
@@ -70,7 +70,7 @@ impl Spool {
     }
 
     /// Calls `visit` with each arrival in turn, until it returns an error.
-    pub fn for_each_chunk<E: From<io::Error>>(
+    fn for_each_chunk<E: From<io::Error>>(
         &mut self,
         mut visit: impl FnMut(Time, &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
