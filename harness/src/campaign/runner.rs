@@ -1,11 +1,12 @@
 //! Runs trials side by side. One that proves invalid is kept, and run again with less beside it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc;
+use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Error, Result, anyhow};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
@@ -22,6 +23,11 @@ use crate::units::counted;
 
 /// The share of the machine that first, second and third attempts may fill. The last runs alone.
 const ROOM: [f64; 3] = [1.0, 0.4, 0.0];
+/// After an invalid attempt, all others may fill only this part of what was filled around it.
+const BACK_OFF: f64 = 0.7;
+const LEAST_ROOM: f64 = 0.1;
+const ROUNDING: f64 = 1e-9;
+const LOOK_FOR_INTERRUPT: Duration = Duration::from_millis(100);
 
 #[derive(PartialEq)]
 pub enum Ending {
@@ -38,13 +44,83 @@ struct Attempt {
     retries: usize,
 }
 
+/// An attempt whose turn has come.
+#[derive(Clone, Copy)]
+struct Started {
+    attempt: Attempt,
+    /// How many trials it is likely to share the machine with, and the share that they fill.
+    crowd: usize,
+    crowding: f64,
+}
+
 enum News {
     SetUp,
-    Ended {
-        attempt: Attempt,
-        crowded: f64,
-        figures: Result<Option<Box<Figures>>>,
-    },
+    /// There are no figures if it was cancelled.
+    Ended(Started, Result<Option<Box<Figures>>>),
+}
+
+/// Decides which attempt runs when.
+struct Schedule {
+    budget: Budget,
+    queue: VecDeque<Attempt>,
+    widest: usize,
+    running: usize,
+    setting_up: usize,
+    load: f64,
+    /// The share of the machine that has not yet been seen to spoil trials.
+    trusted: f64,
+}
+
+impl Schedule {
+    fn start_next(&mut self) -> Option<Started> {
+        let attempt = *self.queue.front()?;
+        let share = self.budget.share(attempt.id);
+        let room = ROOM[attempt.retries].min(self.trusted);
+
+        // Starting is the heavy part. Taking turns at it also puts the trials' ticks out of phase.
+        let has_turn = self.setting_up < cores().div_ceil(2);
+        if self.running > 0 && !(has_turn && self.load + share <= room + ROUNDING) {
+            return None;
+        }
+
+        self.queue.pop_front();
+        self.running += 1;
+        self.setting_up += 1;
+        self.load += share;
+
+        let crowd = self.widest.min(self.running + self.queue.len());
+        Some(Started {
+            attempt,
+            crowd,
+            crowding: (crowd as f64 * share).min(room),
+        })
+    }
+
+    fn on_end(&mut self, started: Started) {
+        self.running -= 1;
+        self.load -= self.budget.share(started.attempt.id);
+    }
+
+    /// Says whether it has an attempt left.
+    fn retry(
+        &mut self,
+        Started {
+            attempt, crowding, ..
+        }: Started,
+    ) -> bool {
+        if attempt.retries + 1 == ROOM.len() {
+            return false;
+        }
+
+        // Many trials that a single stall spoils lower the limit once, not once each.
+        self.trusted = self.trusted.min((crowding * BACK_OFF).max(LEAST_ROOM));
+        self.queue.push_back(Attempt {
+            number: attempt.number + 1,
+            retries: attempt.retries + 1,
+            ..attempt
+        });
+        true
+    }
 }
 
 /// Runs whichever of the plan's trials the folder lacks.
@@ -54,28 +130,82 @@ pub fn run(
     jobs: Option<usize>,
     interrupt: &AtomicBool,
 ) -> Result<Ending> {
-    let (manifest, budget) = (&plan.manifest, Budget::new(plan, jobs)?);
-    let mut attempts = std::collections::BTreeMap::<usize, (u32, bool)>::new();
-    for stored in folder.trials()? {
-        let known = attempts.entry(stored.number).or_default();
-        *known = (
-            known.0.max(stored.attempt),
-            known.1 || stored.figures.is_final(),
-        );
-    }
-    let (all, before) = (manifest.trials(), |id: &TrialId| {
-        attempts.get(&id.number).copied().unwrap_or_default()
+    let mut schedule = schedule_missing(plan, folder, jobs)?;
+    let style =
+        ProgressStyle::with_template("{elapsed_precise} {wide_bar} {pos}/{len} trials, {msg}")?;
+    let bar = ProgressBar::new(schedule.queue.len() as u64).with_style(style);
+
+    let cancel = AtomicBool::new(false);
+    let (sender, news) = mpsc::channel();
+    let mut error: Option<Error> = None;
+
+    std::thread::scope(|scope| {
+        loop {
+            if interrupt.load(Ordering::Relaxed) || error.is_some() {
+                cancel.store(true, Ordering::Relaxed);
+            } else if let Some(started) = schedule.start_next() {
+                let (sender, cancel) = (sender.clone(), &cancel);
+                let work = move || run_and_tell(plan, folder, started, cancel, &sender);
+                if let Err(cause) = std::thread::Builder::new().spawn_scoped(scope, work) {
+                    schedule.on_end(started);
+                    error = Some(anyhow!(
+                        "cannot start a thread: {cause}; try a lower --jobs"
+                    ));
+                }
+                continue;
+            }
+            if schedule.running == 0 {
+                return;
+            }
+
+            bar.set_message(format!("{} running", schedule.running));
+            match news.recv_timeout(LOOK_FOR_INTERRUPT) {
+                Ok(News::SetUp) => schedule.setting_up -= 1,
+                Ok(News::Ended(started, result)) => {
+                    schedule.on_end(started);
+                    match result {
+                        Ok(Some(figures)) => settle(&mut schedule, started, &figures, &bar),
+                        Ok(None) => {}
+                        Err(cause) => _ = error.get_or_insert(cause),
+                    }
+                }
+                Err(_) => {}
+            }
+        }
     });
-    let mut missing: Vec<_> = all.iter().copied().filter(|id| !before(id).1).collect();
+    bar.finish_and_clear();
+
+    match error {
+        Some(error) => Err(error),
+        None if interrupt.load(Ordering::Relaxed) => Ok(Ending::Interrupted),
+        None => Ok(Ending::Finished),
+    }
+}
+
+/// Also says what is about to be run.
+fn schedule_missing(plan: &Plan, folder: &Folder, jobs: Option<usize>) -> Result<Schedule> {
+    let mut last_attempts = BTreeMap::new();
+    let mut settled = BTreeSet::new();
+    for stored in folder.trials()? {
+        last_attempts.insert(stored.number, stored.attempt);
+        if stored.figures.is_final() {
+            settled.insert(stored.number);
+        }
+    }
+
+    let manifest = &plan.manifest;
+    let mut missing = manifest.trials();
+    missing.retain(|id| !settled.contains(&id.number));
     // So that no mode always gets the machine's better or worse moments.
     missing.shuffle(&mut ChaCha8Rng::seed_from_u64(
         manifest.combinations[0].seeds[0],
     ));
+
+    let budget = Budget::new(plan, jobs)?;
     let (time, widest) = budget.estimate(&missing);
-    let done = if missing.len() < all.len() {
-        format!(" ({} already done)", all.len() - missing.len())
-    } else {
-        String::new()
+    let done = match settled.len() {
+        0 => String::new(),
+        done => format!(" ({done} already done)"),
     };
     warn(format!(
         "{}: {} on {}{done}, up to {widest} at once, about {}",
@@ -85,123 +215,68 @@ pub fn run(
         HumanDuration(time)
     ));
 
-    let bar = ProgressBar::new(missing.len() as u64).with_style(ProgressStyle::with_template(
-        "{elapsed_precise} {wide_bar} {pos}/{len} trials, {msg}",
-    )?);
-    let mut queue: VecDeque<_> = missing
-        .into_iter()
-        .map(|id| Attempt {
-            id,
-            number: before(&id).0 + 1,
-            retries: 0,
-        })
-        .collect();
-    let (cancel, (tell, news)) = (AtomicBool::new(false), mpsc::channel());
-    let (mut running, mut setting_up, mut load, mut trusted, mut error) =
-        (0, 0, 0.0, 1.0_f64, None);
-    std::thread::scope(|scope| {
-        loop {
-            cancel.fetch_or(
-                interrupt.load(Ordering::Relaxed) || error.is_some(),
-                Ordering::Relaxed,
-            );
-            // Starting is the heavy part. Taking turns at it also puts the trials' ticks out of phase.
-            let fits = |next: &mut Attempt| {
-                let room = ROOM[next.retries].min(trusted) + 1e-9;
-                !cancel.load(Ordering::Relaxed)
-                    && (running == 0
-                        || (setting_up < cores().div_ceil(2)
-                            && load + budget.share(next.id) <= room))
-            };
-            if let Some(attempt) = queue.pop_front_if(fits) {
-                (running, setting_up, load) =
-                    (running + 1, setting_up + 1, load + budget.share(attempt.id));
-                let (tell, cancel, crowd) =
-                    (tell.clone(), &cancel, widest.min(running + queue.len()));
-                let crowded = (crowd as f64 * budget.share(attempt.id))
-                    .min(ROOM[attempt.retries])
-                    .min(trusted);
-                let spawned = std::thread::Builder::new().spawn_scoped(scope, move || {
-                    let mut set_up = Some(|| _ = tell.send(News::SetUp));
-                    let mut told = || set_up.take().into_iter().for_each(|tell| tell());
-                    let work = std::panic::AssertUnwindSafe(|| {
-                        run_one(plan, folder, attempt, crowd, cancel, &mut told)
-                    });
-                    let figures = std::panic::catch_unwind(work).unwrap_or_else(|_| {
-                        Err(anyhow!("laglab crashed in trial {}", attempt.id.number))
-                    });
-                    told();
-                    let _ = tell.send(News::Ended {
-                        attempt,
-                        crowded,
-                        figures,
-                    });
-                });
-                if let Err(cause) = spawned {
-                    (running, error) = (
-                        running - 1,
-                        Some(anyhow!(
-                            "cannot start a thread: {cause}; try a lower --jobs"
-                        )),
-                    );
-                }
-                continue;
-            }
-            if running == 0 {
-                return;
-            }
-            bar.set_message(format!("{running} running"));
-            match news.recv_timeout(Duration::from_millis(100)) {
-                Ok(News::SetUp) => setting_up -= 1,
-                Ok(News::Ended {
-                    attempt,
-                    crowded,
-                    figures,
-                }) => {
-                    (running, load) = (running - 1, load - budget.share(attempt.id));
-                    match figures {
-                        Ok(Some(figures))
-                            if !figures.is_final() && attempt.retries + 1 < ROOM.len() =>
-                        {
-                            // Many trials that a single stall spoils lower the limit once, not once each.
-                            trusted = trusted.min((crowded * 0.7).max(0.1));
-                            bar.suspend(|| {
-                                warn(format!(
-                                    "trial {} is invalid and will be run again: {}",
-                                    attempt.id.number,
-                                    listed(figures.all_faults())
-                                ))
-                            });
-                            queue.push_back(Attempt {
-                                number: attempt.number + 1,
-                                retries: attempt.retries + 1,
-                                ..attempt
-                            });
-                        }
-                        Ok(figures) => bar.inc(figures.is_some().into()),
-                        Err(cause) => error = error.take().or(Some(cause)),
-                    }
-                }
-                Err(_) => {}
-            }
+    let first_attempt = |id: TrialId| Attempt {
+        id,
+        number: last_attempts.get(&id.number).map_or(1, |last| last + 1),
+        retries: 0,
+    };
+    Ok(Schedule {
+        budget,
+        queue: missing.into_iter().map(first_attempt).collect(),
+        widest,
+        running: 0,
+        setting_up: 0,
+        load: 0.0,
+        trusted: 1.0,
+    })
+}
+
+fn settle(schedule: &mut Schedule, started: Started, figures: &Figures, bar: &ProgressBar) {
+    if !figures.is_final() && schedule.retry(started) {
+        let number = started.attempt.id.number;
+        let faults = listed(figures.all_faults());
+        bar.suspend(|| {
+            warn(format!(
+                "trial {number} is invalid and will be run again: {faults}"
+            ))
+        });
+    } else {
+        bar.inc(1);
+    }
+}
+
+/// Sends `SetUp` and then `Ended`, whatever happens.
+fn run_and_tell(
+    plan: &Plan,
+    folder: &Folder,
+    started: Started,
+    cancel: &AtomicBool,
+    news: &Sender<News>,
+) {
+    let mut is_set_up = false;
+    let mut tell_set_up = || {
+        if !std::mem::replace(&mut is_set_up, true) {
+            let _ = news.send(News::SetUp);
         }
-    });
-    bar.finish_and_clear();
-    error.map_or(
-        Ok(if interrupt.load(Ordering::Relaxed) {
-            Ending::Interrupted
-        } else {
-            Ending::Finished
-        }),
-        Err,
-    )
+    };
+
+    let work = AssertUnwindSafe(|| run_one(plan, folder, started, cancel, &mut tell_set_up));
+    let crashed = |_| {
+        Err(anyhow!(
+            "laglab crashed in trial {}",
+            started.attempt.id.number
+        ))
+    };
+    let result = catch_unwind(work).unwrap_or_else(crashed);
+
+    tell_set_up();
+    let _ = news.send(News::Ended(started, result));
 }
 
 fn run_one(
     plan: &Plan,
     folder: &Folder,
-    attempt: Attempt,
-    crowd: usize,
+    Started { attempt, crowd, .. }: Started,
     cancel: &AtomicBool,
     set_up: impl FnOnce(),
 ) -> Result<Option<Box<Figures>>> {
@@ -213,6 +288,7 @@ fn run_one(
         pcap: plan.manifest.pcap,
         crowd,
     };
+
     let ran = backend::run(&job, cancel, set_up);
     // Losing the folder is the likelier cause of whatever else went wrong.
     folder.check_still_ours()?;

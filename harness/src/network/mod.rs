@@ -98,30 +98,28 @@ pub struct Network<P> {
 impl<P: Clone> Network<P> {
     /// A network in its first state, which it keeps until [`Self::start`]. Throughput is kept in steps of `step`.
     pub fn new(layout: Layout, seed: u64, now: Time, step: Duration) -> Self {
-        let (pairs, next_change) = (layout.hosts * layout.hosts, layout.changes.len());
-        let (ledger, stages, routes, medium, between_hops, arriving, memory, longest_transit) =
-            Default::default();
-        let (route_of, cut) = (vec![0; pairs], vec![false; pairs]);
+        let pairs = layout.hosts * layout.hosts;
         let mut network = Self {
+            next_change: layout.changes.len(),
             layout,
             seed,
-            ledger,
+            ledger: Ledger::default(),
             clock: now,
             zero: now,
             starts_at: None,
-            next_change,
-            stages,
-            route_of,
-            routes,
-            cut,
-            medium,
-            between_hops,
-            arriving,
-            memory,
-            longest_transit,
+            stages: Vec::new(),
+            route_of: vec![0; pairs],
+            routes: Vec::new(),
+            cut: vec![false; pairs],
+            medium: None,
+            between_hops: Timetable::default(),
+            arriving: Timetable::default(),
+            memory: 0,
+            longest_transit: Duration::ZERO,
             total_transit: Duration::ZERO,
             step,
         };
+
         network.reset(now);
         network
     }

@@ -66,9 +66,12 @@ pub struct SweptColumns<'a>(pub &'a Manifest);
 impl SweptColumns<'_> {
     /// `seed` and `repeat` can be swept, and are columns already.
     pub fn names(self) -> Vec<String> {
-        let name = |key: &String| match KEY_COLUMNS.contains(&key.as_str()) {
-            true => format!("sweep.{key}"),
-            false => key.clone(),
+        let name = |key: &String| {
+            if KEY_COLUMNS.contains(&key.as_str()) {
+                format!("sweep.{key}")
+            } else {
+                key.clone()
+            }
         };
         self.0
             .sweep

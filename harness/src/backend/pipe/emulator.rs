@@ -78,9 +78,8 @@ impl Emulator {
         rings: Vec<Ring>,
         capture: Option<Capture>,
         crowd: usize,
-        only_game: bool,
     ) -> Result<Self> {
-        let ring_holds = if only_game {
+        let ring_holds = if trial.is_game_only() {
             Duration::from_millis(25)
         } else {
             Duration::from_micros(500)
@@ -118,12 +117,14 @@ impl Emulator {
         ready();
         let (mut zero, mut read_at, mut woken) = (None, Time::ZERO, Woken::ToRead);
         while !controls.stop.load(Ordering::Acquire) {
-            if zero.is_none() {
-                zero = Some(Time::from_nanos(controls.zero.load(Ordering::Acquire)))
-                    .filter(|&zero| zero > Time::ZERO);
-                zero.into_iter()
-                    .for_each(|zero| self.links.network.start(zero));
+            if zero.is_none()
+                && let nanos @ 1.. = controls.zero.load(Ordering::Acquire)
+            {
+                self.links
+                    .network
+                    .start(*zero.insert(Time::from_nanos(nanos)));
             }
+
             let mut emptied = true;
             if std::mem::replace(&mut woken, Woken::ToRead) == Woken::ToRead
                 || self.links.network.has_hops_ahead()

@@ -7,12 +7,13 @@ mod pacer;
 mod priority;
 mod too_big;
 
+use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use laglab_node::Time;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
@@ -22,10 +23,18 @@ use self::priority::Priority;
 use super::Job;
 use super::live::{Carried, Engine, Hosts, Offloads};
 use crate::sys::Ring;
+use crate::trial::Trial;
 
 /// An Ethernet header and a full-size packet.
 const LONGEST_FRAME: u32 = 1514;
 const LONGEST_BATCH: u32 = 65_536 + 128;
+
+const FRAME_SLOTS: u32 = 16_384;
+const BATCH_SLOTS: u32 = 384;
+/// The game sends no batches, and its small rings let many trials run at once.
+const GAME_SLOTS_A_PAIR: u32 = 8;
+const LEAST_GAME_SLOTS: u32 = 256;
+const MOST_GAME_SLOTS: u32 = 32_768;
 
 /// What the emulator's thread shares with the trial's.
 struct Controls {
@@ -42,58 +51,57 @@ struct Pipe {
 }
 
 pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
-    let trial = job.trial.clone();
-    let only_game = trial.is_game_only();
-    let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?;
     let controls = Arc::new(Controls {
         zero: 0.into(),
         longest_transit: 0.into(),
         stop: false.into(),
-        bell,
+        bell: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?,
     });
     let capture = job
         .pcap
-        .then(|| Capture::create(&job.folder, &trial.hosts))
+        .then(|| Capture::create(&job.folder, &job.trial.hosts))
         .transpose()?;
-    let (shared, crowd, (ready, is_ready)) = (controls.clone(), job.crowd, mpsc::channel());
-    let timer_slack = job.timer_slack();
-    // Making a ring waits for the kernel's readers to pass, so both are made at once, while the hosts are too.
+    let (ready, is_ready) = mpsc::channel();
+
+    let emulate = {
+        let trial = job.trial.clone();
+        let controls = controls.clone();
+        let (crowd, timer_slack) = (job.crowd, job.timer_slack());
+        move || {
+            let rings = open_rings(&trial).context("cannot open a packet ring")?;
+            let emulator = Emulator::new(trial, rings, capture, crowd)?;
+            let priority = Priority::take(timer_slack, crowd);
+            emulator.run(&controls, priority, move || _ = ready.send(()))
+        }
+    };
     let thread = thread::Builder::new()
         .name("laglab-emulator".into())
-        .spawn(move || {
-            let batches = (!only_game)
-                .then(|| thread::spawn(|| Ring::open(LONGEST_FRAME + 1..=LONGEST_BATCH, 384)));
-            let slots = if only_game {
-                (trial.hosts.len().pow(2) * 8).clamp(256, 32_768) as u32
-            } else {
-                16_384
-            };
-            let frames = Ring::open(0..=LONGEST_FRAME, slots);
-            let rings = [frames]
-                .into_iter()
-                .chain(batches.map(|making| making.join().expect("opening a ring does not panic")));
-            let rings = rings
-                .collect::<Result<_, _>>()
-                .context("cannot open a packet ring")?;
+        .spawn(emulate)?;
 
-            Emulator::new(trial, rings, capture, crowd, only_game)?.run(
-                &shared,
-                Priority::take(timer_slack, crowd),
-                move || _ = ready.send(()),
-            )
-        })?;
     let hosts = Hosts::create(&job.trial, Offloads::On)?;
     let mut pipe = Box::new(Pipe {
         controls,
         thread: Some(thread),
     });
     if is_ready.recv().is_err() {
-        return Err(pipe
-            .finish()
-            .err()
-            .unwrap_or_else(|| anyhow!("the emulator stopped")));
+        pipe.finish()?;
+        bail!("the emulator stopped");
     }
     Ok((hosts, pipe))
+}
+
+/// Making a ring waits for the kernel's readers to pass, so both are made at once, while the hosts are too.
+fn open_rings(trial: &Trial) -> io::Result<Vec<Ring>> {
+    if trial.is_game_only() {
+        let slots = (trial.hosts.len().pow(2) as u32 * GAME_SLOTS_A_PAIR)
+            .clamp(LEAST_GAME_SLOTS, MOST_GAME_SLOTS);
+        return Ok(vec![Ring::open(0..=LONGEST_FRAME, slots)?]);
+    }
+
+    let batches = thread::spawn(|| Ring::open(LONGEST_FRAME + 1..=LONGEST_BATCH, BATCH_SLOTS));
+    let frames = Ring::open(0..=LONGEST_FRAME, FRAME_SLOTS);
+    let batches = batches.join().expect("opening a ring does not panic");
+    Ok(vec![frames?, batches?])
 }
 
 impl Engine for Pipe {

@@ -105,7 +105,7 @@ impl<'a> Supervisor<'a> {
     /// `set_up` is called once every process that starts before time zero has been started.
     pub fn run_trial(mut self, set_up: impl FnOnce()) -> Result<Outcome> {
         let mut outcome = blank_outcome(self.trial);
-        self.watch = Some(Watch::start(self.trial)?);
+        self.watch = Some(Watch::start(self.trial, self.launcher.job.crowd)?);
         self.run_until(None, |it| it.programs.prelude_is_ready())?;
 
         if let Some((nodes, game)) = self.nodes.as_mut().zip(self.trial.game.as_ref()) {
@@ -119,8 +119,10 @@ impl<'a> Supervisor<'a> {
             it.joining().next().is_none()
         })?;
         if self.has_failed() {
-            // What failed will say so.
-        } else if self.joining().next().is_some() {
+            return self.finish(outcome);
+        }
+
+        if self.joining().next().is_some() {
             outcome.figures.failure = Some(not_joined(self.trial, self.joining()));
         } else {
             self.play(&mut outcome)?;

@@ -24,6 +24,8 @@ use crate::units::millis;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// Looking at many processes takes long, so it then waits this many times as long as the last look took.
 const REST_PER_LOOK: u32 = 100;
+/// More trials than this at once share what so many would spend on looking.
+const UNHURRIED_CROWD: usize = 4;
 
 pub struct Watch<'a> {
     trial: &'a Trial,
@@ -37,6 +39,7 @@ struct ProgramWatch {
     algorithms: Algorithms,
     look_at: Time,
     look_took: Duration,
+    rest_per_look: u32,
 }
 
 /// When a trial's figures were at stake.
@@ -47,7 +50,8 @@ pub struct Exposure {
 }
 
 impl<'a> Watch<'a> {
-    pub fn start(trial: &'a Trial) -> Result<Self> {
+    /// `crowd` is how many trials share the machine.
+    pub fn start(trial: &'a Trial, crowd: usize) -> Result<Self> {
         let programs = if trial.programs.is_empty() {
             None
         } else {
@@ -57,6 +61,7 @@ impl<'a> Watch<'a> {
                 // Early, so that a short connection's algorithm is seen too.
                 look_at: sys::now() + LOOK_EVERY / 2,
                 look_took: Duration::ZERO,
+                rest_per_look: REST_PER_LOOK * crowd.div_ceil(UNHURRIED_CROWD) as u32,
             })
         };
 
@@ -90,7 +95,7 @@ impl<'a> Watch<'a> {
         let worked_before = sys::thread_cpu_time();
         watch.look(self.trial, hosts, host_of)?;
         watch.look_took = sys::thread_cpu_time() - worked_before;
-        watch.look_at = sys::now() + LOOK_EVERY.max(watch.look_took * REST_PER_LOOK);
+        watch.look_at = sys::now() + LOOK_EVERY.max(watch.look_took * watch.rest_per_look);
         Ok(Some(watch.look_at))
     }
 
