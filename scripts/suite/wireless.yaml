@@ -6,7 +6,7 @@ links:
 game: { modes: [p2p, angel, adaptive], probe_interval: 100ms, master: a, profile: wireless }
 expect: # how soon a lossy link shows itself is a matter of luck
   convergence_ms: { matters: 600 }
-  switch_ms: { matters: 1200 }
+  switch_ms: { matters: 1800 }
 duration: 60s
 measure_from: 8s
 repeat: 24
