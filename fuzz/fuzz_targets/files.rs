@@ -3,13 +3,14 @@
 
 use std::sync::Arc;
 
-use laglab::data::{Files, matrix::Matrix, movement, trace};
+use laglab::data::{Files, matrix::Matrix, movement, topology::Topology, trace};
 use laglab::scenario::{Scenario, Setting, Source};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let _ = (
         Matrix::parse(text).map(|matrix| matrix.missing()),
         movement::parse(text),
+        Topology::parse(text),
         text.parse::<Setting>(),
     );
     if let Ok(trace) = trace::parse(text, None) {

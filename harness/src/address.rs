@@ -1,9 +1,9 @@
-//! The hosts' addresses and names inside a trial. They are the same in every trial and on every back end.
+//! The hosts' and routers' addresses and names inside a trial. They are the same in every trial and on every back end.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use crate::network::Host;
+use crate::network::{Host, Layout, Node};
 
 pub const NETWORK: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 0);
 pub const NETWORK_V6: Ipv6Addr = Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, 0);
@@ -18,6 +18,21 @@ pub const BROADCAST_MAC: Mac = [0xff; 6];
 pub const GAME_PORT: u16 = 47_700;
 /// IPv4's and UDP's.
 pub const HEADERS: usize = 28;
+
+/// Routers have the addresses of hosts with numbers from here on, so that adding a host does not move them.
+const FIRST_ROUTER: usize = 0x8000;
+/// In the first byte of a multicast or broadcast MAC address.
+const GROUP_BIT: u8 = 0x01;
+
+/// The number that gives a router its addresses, from its place among the routers.
+pub fn of_router(router: usize) -> usize {
+    FIRST_ROUTER + router
+}
+
+/// The number that gives a host or a router its addresses.
+pub fn of_node(node: Node, hosts: usize) -> usize {
+    node.checked_sub(hosts).map_or(node, of_router)
+}
 
 pub fn v4(host: Host) -> Ipv4Addr {
     Ipv4Addr::from_bits(NETWORK.to_bits() + host as u32 + 1)
@@ -39,7 +54,11 @@ pub fn mac(host: Host) -> Mac {
     mac_of(v4(host))
 }
 
-/// What the kernel makes of the host's MAC address (RFC 4291, appendix A).
+pub fn show_mac(mac: Mac) -> String {
+    mac.map(|byte| format!("{byte:02x}")).join(":")
+}
+
+/// What the kernel would make of the host's MAC address (RFC 4291, appendix A).
 pub fn link_local(host: Host) -> Ipv6Addr {
     let [a, b, c, d, e, f] = mac(host);
     Ipv6Addr::from([
@@ -66,26 +85,40 @@ pub fn game(host: Host) -> SocketAddr {
     (v4(host), GAME_PORT).into()
 }
 
+#[derive(Clone, Copy)]
 pub enum Destination {
-    Host(Host),
+    Node(Node),
     Everyone,
     Nobody,
 }
 
-pub fn destination(address: IpAddr, hosts: usize) -> Destination {
+pub fn destination(address: IpAddr, layout: &Layout) -> Destination {
     let number = match address {
         _ if address.is_multicast() => return Destination::Everyone,
         IpAddr::V4(v4) if v4.is_broadcast() || v4 == BROADCAST => return Destination::Everyone,
-        IpAddr::V4(v4) => u128::from(v4.to_bits().wrapping_sub(NETWORK.to_bits())),
-        IpAddr::V6(v6) if v6.is_unicast_link_local() => {
-            v6.to_bits().wrapping_sub(link_local(0).to_bits() - 1)
-        }
-        IpAddr::V6(v6) => v6.to_bits().wrapping_sub(NETWORK_V6.to_bits()),
+        IpAddr::V4(v4) => u128::from(v4.to_bits().wrapping_sub(NETWORK.to_bits() + 1)),
+        IpAddr::V6(v6) => v6.to_bits().wrapping_sub(NETWORK_V6.to_bits() + 1),
     };
-    if (1..=hosts as u128).contains(&number) {
-        Destination::Host(number as usize - 1)
+
+    let router = number.wrapping_sub(FIRST_ROUTER as u128);
+    if number < layout.hosts as u128 {
+        Destination::Node(number as usize)
+    } else if router < layout.routers().len() as u128 {
+        Destination::Node(layout.hosts + router as usize)
     } else {
         Destination::Nobody
+    }
+}
+
+pub fn destination_of_mac(address: Mac, hosts: usize) -> Destination {
+    if address[0] & GROUP_BIT != 0 {
+        return Destination::Everyone;
+    }
+
+    let number = u16::from_be_bytes([address[4], address[5]]);
+    match usize::from(number).checked_sub(1) {
+        Some(host) if host < hosts && mac(host) == address => Destination::Node(host),
+        _ => Destination::Nobody,
     }
 }
 

@@ -11,6 +11,7 @@ pub mod console;
 pub mod data;
 pub mod distribution;
 pub mod machine;
+pub mod map;
 pub mod measure;
 pub mod meter;
 pub mod metrics;

@@ -146,6 +146,7 @@ pub const ALL: &[Metric] = &[
     extra("packets_offered", "packets offered"),
     extra("packets_delivered", "packets delivered"),
     extra("packets_dropped", "packets dropped"),
+    extra("packets_marked", "packets marked"),
     extra("emulator_late_mean_ms", "emulator's mean lateness (ms)"),
     extra("emulator_late_p50_ms", "emulator's median lateness (ms)"),
     extra(

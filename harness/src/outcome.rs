@@ -8,6 +8,7 @@ use laglab_node::Point;
 use serde::{Deserialize, Serialize};
 
 use crate::distribution::Distribution;
+use crate::map::Map;
 use crate::measure::{Reading, TimeSeries};
 use crate::network::{Cause, Host, Ledger, Radio, Usage};
 use crate::timing::{Timing, Wait};
@@ -160,6 +161,7 @@ impl Outcome {
         figures.set("packets_offered", ledger.offered as f64);
         figures.set("packets_delivered", ledger.delivered as f64);
         figures.set("packets_dropped", ledger.all_dropped() as f64);
+        figures.set("packets_marked", ledger.marked as f64);
         figures.packets = ledger;
         links.sort_by_key(|(_, usage)| {
             std::cmp::Reverse((
@@ -241,6 +243,8 @@ pub struct Detail {
     pub harmed_at_ms: Option<f64>,
     pub replay: Option<Replay>,
     pub radio: Option<Radio>,
+    #[serde(default)]
+    pub map: Option<Map>,
     pub links: Vec<(String, Usage)>,
     /// What the user's programs reported.
     pub reported: BTreeMap<String, Distribution>,

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::address;
 use crate::machine::MACHINE;
+use crate::map::Map;
 use crate::network::{Host, Layout, Network};
 
 /// The kernel keeps up to half of a buffer for its own records, and a sender in recovery holds two windows.
@@ -24,6 +25,10 @@ pub struct Trial {
     pub hosts: Vec<String>,
     pub layout: Layout,
     pub trace_names: Vec<String>,
+    /// What the scenario's files left open.
+    pub assumptions: Vec<String>,
+    /// Only the trials that a report may draw keep one.
+    pub map: Option<Map>,
     /// In order of time.
     pub lives: Vec<LifeEvent>,
     /// All of the scenario's, in order of time.

@@ -5,6 +5,11 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::network::Capacity;
+
+/// The rates that a link may have, in bits a second.
+pub const RATES: std::ops::RangeInclusive<f64> = 100.0..=1e12;
+const MAX_QUEUE_BDP: f64 = 1000.0;
 /// The longest time that a scenario may name.
 pub const MAX_SPAN: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -69,14 +74,19 @@ pub fn time_unit(unit: &str) -> Option<f64> {
     })
 }
 
-/// Bits a second in a unit of rate. Prefixes are powers of 1,000.
+/// Bits a second in a unit of rate. Prefixes are powers of 1,000, or with an `i` of 1,024.
 pub fn rate_unit(unit: &str) -> Result<f64, String> {
-    let (prefix, rest) = match unit.split_at_checked(1) {
-        Some(("k" | "K", rest)) => (1e3, rest),
-        Some(("m" | "M", rest)) => (1e6, rest),
-        Some(("g" | "G", rest)) => (1e9, rest),
-        _ => (1.0, unit),
+    let (power, rest) = match unit.split_at_checked(1) {
+        Some(("k" | "K", rest)) => (1, rest),
+        Some(("m" | "M", rest)) => (2, rest),
+        Some(("g" | "G", rest)) => (3, rest),
+        _ => (0, unit),
     };
+    let (prefix, rest) = match rest.strip_prefix('i') {
+        Some(rest) if power > 0 => (1024_f64.powi(power), rest),
+        _ => (1000_f64.powi(power), rest),
+    };
+
     match rest.to_lowercase().as_str() {
         _ if rest == "Bps" || rest == "B/s" => Ok(prefix * 8.0),
         _ if rest == "BPS" || rest == "B/S" => Err(format!(
@@ -168,7 +178,7 @@ impl TryFrom<Value> for Rate {
                 "`{number}` needs a unit: `{number}Mbit` or `{number}kbit`"
             )),
             (number, unit) => match number * rate_unit(&unit)? {
-                bits @ 100.0..=1e12 => Ok(Self(Some(bits))),
+                bits if RATES.contains(&bits) => Ok(Self(Some(bits))),
                 _ => Err(format!(
                     "`{}` is outside the limits of 100bit to 1000Gbit",
                     text_of(&value)
@@ -178,34 +188,76 @@ impl TryFrom<Value> for Rate {
     }
 }
 
-/// How much may wait for a link: packets, bytes, or time at the link's rate.
+/// Bytes in a unit of size.
+fn size_unit(unit: &str) -> Option<f64> {
+    Some(match unit.to_lowercase().as_str() {
+        "b" | "byte" | "bytes" => 1.0,
+        "kb" => 1e3,
+        "mb" => 1e6,
+        "kib" => 1024.0,
+        "mib" => 1024.0 * 1024.0,
+        _ => return None,
+    })
+}
+
+/// A number of bytes, such as `30kB`.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct QueueSize(pub crate::network::Capacity);
-written_as!(QueueSize, { "type": ["integer", "string"], "examples": [50, "64kB", "100ms"] });
+pub struct Bytes(pub u64);
+written_as!(Bytes, { "type": "string", "examples": ["30kB"] });
+
+impl TryFrom<Value> for Bytes {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let (number, unit) = split(&value, "30kB")?;
+        match size_unit(&unit) {
+            Some(scale) => Ok(Self((number * scale) as u64)),
+            None => Err(format!(
+                "`{}` needs a unit of size: `{number}B` or `{number}kB`",
+                text_of(&value)
+            )),
+        }
+    }
+}
+
+/// How much may wait for a link.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct QueueSize(pub Capacity);
+written_as!(QueueSize, { "type": ["integer", "string"], "examples": [50, "64kB", "100ms", "2bdp", "unlimited"] });
 
 impl TryFrom<Value> for QueueSize {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        use crate::network::Capacity::{Bytes, Packets, Time};
-        let (number, unit) = split(&value, "50")?;
-        let bytes = |scale: f64| Ok(Self(Bytes((number * scale) as u64)));
-        match unit.to_lowercase().as_str() {
-            "" | "p" | "packet" | "packets" if number.fract() == 0.0 => {
-                Ok(Self(Packets(number as u64)))
-            }
-            "b" | "byte" | "bytes" => bytes(1.0),
-            "kb" => bytes(1e3),
-            "mb" => bytes(1e6),
-            "kib" => bytes(1024.0),
-            "mib" => bytes(1024.0 * 1024.0),
-            other if time_unit(other).is_some() => Ok(Self(Time(Span::try_from(value)?.0))),
-            _ => Err(format!(
-                "`{}` is not a queue size; write `50` (packets), `64kB` or `100ms`",
-                text_of(&value)
-            )),
+        match text_of(&value).trim().to_lowercase().as_str() {
+            "unlimited" => return Ok(Self(Capacity::Unlimited)),
+            "bdp" => return Ok(Self(Capacity::RoundTrips(1.0))),
+            _ => {}
         }
+
+        let (number, unit) = split(&value, "50")?;
+        let capacity = match unit.to_lowercase().as_str() {
+            "" | "p" | "packet" | "packets" if number.fract() == 0.0 => {
+                Capacity::Packets(number as u64)
+            }
+            "bdp" if number <= MAX_QUEUE_BDP => Capacity::RoundTrips(number),
+            "bdp" => {
+                return Err(format!(
+                    "`{number}bdp` is over the limit of {MAX_QUEUE_BDP}bdp; write `unlimited`"
+                ));
+            }
+            other if size_unit(other).is_some() => Capacity::Bytes(Bytes::try_from(value)?.0),
+            other if time_unit(other).is_some() => Capacity::Time(Span::try_from(value)?.0),
+            _ => {
+                return Err(format!(
+                    "`{}` is not a queue size; write `50` (packets), `64kB`, `100ms`, `2bdp` or `unlimited`",
+                    text_of(&value)
+                ));
+            }
+        };
+        Ok(Self(capacity))
     }
 }
 
@@ -253,6 +305,20 @@ pub fn short(number: f64) -> String {
     .parse()
     .unwrap_or(number);
     (rounded + 0.0).to_string()
+}
+
+pub fn places_for(value: f64) -> usize {
+    match value.abs() {
+        0.0 | 1000.0.. => 0,
+        10.0.. => 1,
+        0.1.. => 2,
+        small => (2.0 - small.log10()).min(9.0) as usize,
+    }
+}
+
+/// To three figures or so.
+pub fn round(value: f64) -> String {
+    format!("{:.*}", places_for(value), value + 0.0)
 }
 
 /// As `1 trial` or `3 trials`.

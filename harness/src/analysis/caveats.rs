@@ -1,7 +1,7 @@
 //! What the machine did to trials that are valid all the same, where it is enough to show in a figure.
 
-use super::stats::round;
 use crate::timing::{Lateness, Timing, Wait};
+use crate::units::round;
 
 /// Lateness is worth a word from this much, or this share of the path's delay if that is more.
 const NOTABLE_LATENESS_MS: f64 = 0.25;

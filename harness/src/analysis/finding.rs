@@ -1,8 +1,9 @@
 //! A run's result in one sentence.
 
 use super::Group;
-use super::stats::{Difference, round};
+use super::stats::Difference;
 use crate::units::counted;
+use crate::units::round;
 
 /// A metric that can make the headline.
 struct Lead {

@@ -3,12 +3,12 @@
 use serde::Serialize;
 
 use super::series::Statistic;
-use super::stats::round;
 use super::{Group, Verdict};
 use crate::measure::Subject;
 use crate::metrics;
 use crate::scenario::{Expectation, Over};
 use crate::text::listed;
+use crate::units::round;
 use crate::units::short;
 
 /// One `expect` entry against one combination.

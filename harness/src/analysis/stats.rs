@@ -6,6 +6,8 @@ use statrs::statistics::Statistics;
 
 use super::series::Observations;
 
+use crate::units::{places_for, round};
+
 /// The confidence of each end of an interval.
 pub const ONE_SIDED_95: f64 = 0.95;
 pub const TWO_SIDED_95: f64 = 0.975;
@@ -56,20 +58,6 @@ impl Estimate {
             None => round(self.mean),
         }
     }
-}
-
-fn places_for(value: f64) -> usize {
-    match value.abs() {
-        0.0 | 1000.0.. => 0,
-        10.0.. => 1,
-        0.1.. => 2,
-        small => (2.0 - small.log10()).min(9.0) as usize,
-    }
-}
-
-/// To three figures or so.
-pub fn round(value: f64) -> String {
-    format!("{:.*}", places_for(value), value + 0.0)
 }
 
 #[derive(Clone, Copy, Debug)]

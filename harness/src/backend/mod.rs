@@ -84,6 +84,14 @@ impl Backend {
             None => Ok(()),
         }
     }
+
+    /// What it does for the trial, but not quite as the scenario says.
+    pub fn caveat(self, trial: &Trial) -> Option<String> {
+        match self {
+            Self::Netem => netem::caveat(trial),
+            Self::Pipe | Self::Sim => None,
+        }
+    }
 }
 
 /// `set_up` is called once the heavy part of starting is over. There is no outcome if `cancel` was raised.
@@ -128,6 +136,7 @@ fn blank_outcome(trial: &Trial) -> Outcome {
     (outcome.detail.seconds, outcome.detail.step) =
         (trial.duration.as_secs_f64(), trial.step().as_secs_f64());
     outcome.detail.events = trial.events.clone();
+    outcome.detail.map = trial.map.clone();
     outcome.detail.radio = trial.layout.radio.clone().filter(|_| {
         trial
             .game

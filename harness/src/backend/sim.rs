@@ -1,5 +1,6 @@
 //! Virtual time: the same players and link model, with a timetable in place of sockets and clocks.
 
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
@@ -9,7 +10,9 @@ use laglab_node::{Machine, NodeId, NodeSet, Time};
 use super::{JOIN_LIMIT, blank_outcome, give_up_draining, not_joined};
 use crate::address::{self, Destination, HEADERS};
 use crate::meter::{MAX_DRAIN, Meter};
-use crate::network::{Cause, FULL_MTU, Host, Network, Timetable};
+use crate::network::{
+    DEFAULT_TTL, Datagram, Ecn, FULL_MTU, Flow, Header, Host, NOBODY, Network, Size, Timetable, UDP,
+};
 use crate::outcome::Outcome;
 use crate::trial::{Game, Life, Trial};
 
@@ -23,7 +26,7 @@ pub fn refusal(trial: &Trial) -> Option<&'static str> {
         .any(|patch| patch.mtu.is_some_and(|mtu| mtu < FULL_MTU));
     (!trial.programs.is_empty())
         .then_some("`programs`")
-        .or(small_mtu.then_some("`mtu`"))
+        .or(small_mtu.then_some("an `mtu` under 1500"))
 }
 
 /// `watch` sees every record as it is made.
@@ -99,13 +102,33 @@ pub fn run(
                 }
                 (0..trial.hosts.len()).for_each(|host| world.kill(host));
                 world.meter.finish(&mut outcome);
-                let (ledger, links) = world.network.close(&trial.hosts);
+                let (ledger, links) = world.network.close();
                 outcome.account(ledger, links);
                 return Ok(Some(outcome));
             }
         }
     }
     Ok(None)
+}
+
+/// As a host's kernel would send it.
+fn udp(from: SocketAddr, to: SocketAddr, payload: Vec<u8>) -> Datagram<Vec<u8>> {
+    let flow = Flow {
+        source: from.ip(),
+        destination: to.ip(),
+        protocol: UDP,
+        source_port: from.port(),
+        destination_port: to.port(),
+    };
+    Datagram {
+        header: Header {
+            flow,
+            ttl: DEFAULT_TTL,
+            ecn: Ecn::NotCapable,
+        },
+        size: Size::single((payload.len() + HEADERS) as u32),
+        payload,
+    }
 }
 
 struct World<'a, W> {
@@ -144,12 +167,14 @@ impl<W: FnMut(Host, &Record)> World<'_, W> {
         self.network.advance(self.now);
         if let Some((_, packet)) = self.network.take_arrival(self.now) {
             // The receiver's kernel would drop a corrupted packet for its checksum.
-            if let Some(player) = self.players[packet.to]
+            let host = packet.receiver();
+            if let Some(player) = self.players[host]
                 .as_mut()
                 .filter(|_| packet.corruption.is_none())
             {
-                player.handle_datagram(self.now, address::game(packet.from), &packet.content);
-                self.serve(packet.to);
+                let from = address::game(packet.sender());
+                player.handle_datagram(self.now, from, &packet.datagram.payload);
+                self.serve(host);
             }
         } else if let Some((due, host)) = self.alarms.take(self.now) {
             if let Some(player) = self.alarm_of[host]
@@ -167,22 +192,15 @@ impl<W: FnMut(Host, &Record)> World<'_, W> {
 
     /// Takes a player's datagrams, records and next deadline.
     fn serve(&mut self, host: Host) {
-        let hosts = self.players.len();
         let Some(player) = &mut self.players[host] else {
             return;
         };
         while let Some(transmit) = player.poll_transmit() {
-            let size = (transmit.datagram.len() + HEADERS) as u32;
-            match address::destination(transmit.to.ip(), hosts) {
-                Destination::Host(to) => {
-                    self.network
-                        .send(self.now, host, to, size, transmit.datagram)
-                }
-                Destination::Everyone => {
-                    self.network
-                        .broadcast(self.now, host, size, &transmit.datagram)
-                }
-                Destination::Nobody => self.network.ledger.turn_away(Cause::NoSuchHost, 1),
+            let datagram = udp(address::game(host), transmit.to, transmit.datagram);
+            match address::destination(transmit.to.ip(), self.network.layout()) {
+                Destination::Node(to) => self.network.send(self.now, host, to, datagram),
+                Destination::Everyone => self.network.broadcast(self.now, host, &datagram, false),
+                Destination::Nobody => self.network.send(self.now, host, NOBODY, datagram),
             }
         }
         while let Some(record) = player.poll_record() {

@@ -2,6 +2,7 @@
 
 mod inputs;
 mod load;
+mod notes;
 mod plan;
 mod request;
 mod runner;

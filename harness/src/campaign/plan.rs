@@ -6,13 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use laglab_node::{Mode, NodeId, NodeSet};
+use laglab_node::{Entry, Mode, NodeId, NodeSet};
 
 use serde_json::Value;
 
 use super::inputs::{Inputs, Role};
+use super::notes;
 use super::request::{INTERVAL_KEY, Opened, Request};
 use crate::machine::MACHINE;
+use crate::map::Map;
+use crate::network::{Joined, Paths};
 use crate::scenario::{self, MAX_TRIALS, Scenario, Setting};
 use crate::store::{self, Combination, Manifest, TcpRecord, TrialId};
 use crate::text::listed;
@@ -24,13 +27,15 @@ const MAX_COMBINATIONS: usize = 20_000;
 const REPLAY: Duration = Duration::from_secs(30);
 const REPLAYED_COMBINATIONS: usize = 2;
 
+/// A report draws the first valid trial, which is hardly ever a later repeat than this.
+const MAPPED_REPEATS: u32 = 3;
+
 /// Keys, each with one value.
 type Choice = Vec<(String, Value)>;
 
 pub struct Plan {
     pub manifest: Manifest,
-    /// What a user should know before reading any figure.
-    pub notes: Vec<String>,
+
     pub(super) inputs: Inputs,
     base: Arc<Scenario>,
     /// For each of the manifest's combinations, what it sets in `base`.
@@ -59,13 +64,15 @@ impl Plan {
                 .accept(&trial, request.pcap)
                 .and(check_joinable(&trial))
                 .context(base.source.origin.clone())?;
+            expansion.note(notes::on_traces(&trial));
+            expansion.note(backend.caveat(&trial));
         }
 
         let own_name = Path::new(&base.source.origin)
             .file_stem()
             .unwrap_or_default()
             .to_string_lossy();
-        let manifest = Manifest {
+        let mut manifest = Manifest {
             format: store::FORMAT,
             laglab: env!("CARGO_PKG_VERSION").into(),
             kernel: MACHINE.kernel.clone(),
@@ -86,18 +93,18 @@ impl Plan {
             programs: expansion.inputs.digests(Role::Program),
             named_files: expansion.inputs.digests(Role::Named),
             hosts: expansion.hosts,
+            notes: [expansion.idle_settings.unwrap_or_default(), expansion.notes].concat(),
             scenario: base.source.value.clone(),
             sweep,
             combinations: expansion.combinations,
         };
 
-        let mut notes = expansion.idle_settings.unwrap_or_default();
+        manifest.notes.extend(unchecked_limits(&manifest));
         if let Some(stored) = &stored {
-            notes.extend(check_repeatable(stored, &manifest)?);
+            manifest.notes.extend(check_repeatable(stored, &manifest)?);
         }
         Ok(Self {
             manifest,
-            notes,
             inputs: expansion.inputs,
             base,
             choices: expansion.choices,
@@ -114,6 +121,10 @@ impl Plan {
         let mut trial = self
             .scenario(id.combination)?
             .trial(combination.mode, combination.seeds[id.repeat as usize - 1])?;
+        if id.repeat <= MAPPED_REPEATS {
+            trial.map = Map::of(&trial.layout);
+        }
+
         let same_mode_before = self.manifest.combinations[..id.combination]
             .iter()
             .rev()
@@ -142,6 +153,7 @@ struct Expansion {
     inputs: Inputs,
     /// Those that are idle in every combination so far.
     idle_settings: Option<Vec<String>>,
+    notes: Vec<String>,
     congestion_controls: BTreeSet<String>,
     tcp_buffer: u64,
 }
@@ -165,6 +177,7 @@ impl Expansion {
         let trial = scenario.trial(mode, combination.seeds[0])?;
         if self.combinations.is_empty() {
             self.hosts = trial.hosts.clone();
+            self.note(notes::on_network(scenario, &trial));
         }
         self.combinations.push(combination);
         self.choices.push(choice);
@@ -188,6 +201,15 @@ impl Expansion {
             self.tcp_buffer = self.tcp_buffer.max(trial.tcp_buffer());
         }
         Ok(trial)
+    }
+
+    /// Keeps each once, however many combinations it holds for.
+    fn note(&mut self, notes: impl IntoIterator<Item = String>) {
+        for note in notes {
+            if !self.notes.contains(&note) {
+                self.notes.push(note);
+            }
+        }
     }
 
     fn tcp_record(&self) -> Option<TcpRecord> {
@@ -225,6 +247,27 @@ fn choices_in(base: &Scenario, sweep: &[Setting]) -> Result<Vec<(Option<Mode>, C
 
     let with_choices = |mode| choices_of(&axes, mode).map(move |choice| (mode, choice));
     Ok(modes.into_iter().flat_map(with_choices).collect())
+}
+
+fn unchecked_limits(manifest: &Manifest) -> Vec<String> {
+    let is_run = |name: &String| {
+        let mut modes = manifest.combinations.iter().filter_map(|it| it.mode);
+        modes.any(|mode| mode.name() == name)
+    };
+
+    let limits = manifest.combinations[0].expect.iter();
+    limits
+        .filter(|(_, it)| {
+            it.modes
+                .as_ref()
+                .is_some_and(|modes| !modes.iter().any(is_run))
+        })
+        .map(|(metric, _)| {
+            format!(
+                "the limits on `{metric}` are for modes that this run lacks, and are not checked"
+            )
+        })
+        .collect()
 }
 
 /// A stored run's network must be what it was. Its programs may be a new build, and there is then a note of each.
@@ -287,15 +330,22 @@ fn choices_of(axes: &[&Setting], mode: Option<Mode>) -> impl Iterator<Item = Cho
 
 /// Players join through one another, over links that work both ways.
 fn check_joinable(trial: &Trial) -> Result<()> {
-    let Some(members) = trial.game.as_ref().map(|game| game.shared().members) else {
+    let Some(part) = trial.game.as_ref().map(|game| game.shared()) else {
         return Ok(());
     };
-    let works = |a: NodeId, b: NodeId| {
-        trial
-            .layout
+    let (members, layout) = (part.members, &trial.layout);
+    let searches = matches!(part.entry, Entry::Search(_));
+
+    let mut paths = Paths::new(layout);
+    let mut works = |a: NodeId, b: NodeId| match paths.joined(layout, a.index(), b.index()) {
+        Some(Joined::ByOwnLink) => layout
+            .pair_links
             .link(a.index(), b.index())
-            .is_some_and(|link| link.loss < 1.0)
+            .is_some_and(|link| link.loss < 1.0),
+        Some(Joined::ByRouters) => !searches,
+        None => false,
     };
+
     let mut frontier: Vec<_> = members.iter().take(1).collect();
     let mut unreached = members - frontier.iter().copied().collect();
     while let Some(at) = frontier.pop() {
@@ -309,6 +359,10 @@ fn check_joinable(trial: &Trial) -> Result<()> {
     match unreached.iter().next().zip(members.iter().next()) {
         Some((cut_off, first)) => {
             let [cut_off, first] = [cut_off, first].map(|id| &trial.hosts[id.index()]);
+            ensure!(
+                !searches || layout.routers().is_empty(),
+                "`join: pure` searches by broadcast, which routers do not pass on, so `{cut_off}` would never find `{first}`; remove it"
+            );
             bail!(
                 "no chain of two-way links joins `{cut_off}` to `{first}`, so the game cannot start; add a link or `default_link`, and cut it with an event at 0s if need be"
             )

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::results::{Judging, Showing};
-use super::{CampaignArgs, check, interruption};
+use super::{CampaignArgs, interruption};
 use crate::analysis::Verdict;
 use crate::campaign::{self, Ending, Plan};
 use crate::console::warn;
@@ -57,9 +57,9 @@ impl Run {
             self.shard.is_none_or(|shard| shard.count <= all),
             "--shard: this run has only {all} trials to share"
         );
-        check::notes(&plan)?
-            .iter()
-            .for_each(|note| warn(format!("note: {note}")));
+        for note in &plan.manifest.notes {
+            warn(format!("note: {note}"));
+        }
         let out = self
             .out
             .map_or_else(|| Folder::fresh_path(&plan.manifest.name), Ok)?;

@@ -126,7 +126,7 @@ pub fn visit(mut job: Job, host: Host, command: &[OsString]) -> Result<i32> {
         }
         return sandbox::wait_for(inside);
     }
-    mounts::mount_all(&job.trial.hosts)?;
+    mounts::mount_all(&job.trial.layout)?;
     if job.folder.as_os_str().is_empty() {
         job.folder = mounts::open_folder("out")?;
     }

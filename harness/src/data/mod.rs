@@ -1,9 +1,10 @@
-//! Users' data files: latency matrices, link traces and movement. Each is read once, however many trials use it.
+//! Users' data files: latency matrices, topologies, link traces and movement. Each is read once, however many trials use it.
 
 mod cells;
 pub mod generate;
 pub mod matrix;
 pub mod movement;
+pub mod topology;
 pub mod trace;
 
 use std::any::Any;
@@ -15,6 +16,11 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, anyhow, ensure};
 
 const MAX_DATA_BYTES: u64 = 512 << 20;
+/// The files built into the binary, so that a shipped scenario runs in any folder.
+const SHIPPED: [(&str, &str); 1] = [(
+    "shipped:europe.gml",
+    include_str!("../../topologies/europe.gml"),
+)];
 
 /// A file's text, whichever Unicode form its byte-order mark names.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
@@ -111,7 +117,10 @@ impl Files {
         {
             return Ok(known);
         }
-        let text = read_text(&self.folder.join(name), MAX_DATA_BYTES)?;
+        let text = match SHIPPED.iter().find(|(known, _)| *known == name) {
+            Some((_, text)) => (*text).to_owned(),
+            None => read_text(&self.folder.join(name), MAX_DATA_BYTES)?,
+        };
         let value = Arc::new(parse(&text).map_err(|Flaw { line, message }| match line {
             Some(line) => anyhow!("{name}:{line}: {message}"),
             None => anyhow!("{name}: {message}"),

@@ -94,7 +94,7 @@ impl Column {
 pub fn parse(text: &str, named: Option<&[String]>) -> Result<Trace, Flaw> {
     let mut columns = named.map(Column::all).transpose().or_else(Flaw::whole)?;
     let cells = Cells::new(text);
-    let (mut chances, mut table) = (Vec::<u32>::new(), Table::default());
+    let (mut opportunities, mut table) = (Vec::<u32>::new(), Table::default());
     let (mut header, mut origin) = (None::<(usize, Vec<String>)>, None);
     cells.each_row(|line, row, _| {
         if line > MAX_LINES {
@@ -110,7 +110,7 @@ pub fn parse(text: &str, named: Option<&[String]>) -> Result<Trace, Flaw> {
         if row.is_empty() {
             return Ok(());
         }
-        let started = !chances.is_empty() || origin.is_some();
+        let started = !opportunities.is_empty() || origin.is_some();
         if !started {
             let numbers = row
                 .iter()
@@ -178,10 +178,10 @@ pub fn parse(text: &str, named: Option<&[String]>) -> Result<Trace, Flaw> {
                         row[0]
                     ),
                 );
-            } else if chances.last().is_some_and(|&last| (ms as u32) < last) {
+            } else if opportunities.last().is_some_and(|&last| (ms as u32) < last) {
                 return backwards();
             }
-            chances.push(ms as u32);
+            opportunities.push(ms as u32);
             return Ok(());
         };
         for (column, cell) in columns.iter().zip(row) {
@@ -211,9 +211,9 @@ pub fn parse(text: &str, named: Option<&[String]>) -> Result<Trace, Flaw> {
         }
         Ok(())
     })?;
-    match (chances.last(), table.starts.last()) {
+    match (opportunities.last(), table.starts.last()) {
         (Some(0), _) => Flaw::at(1, "the trace has no length: its last time must be above 0"),
-        (Some(_), _) => Ok(Trace::Chances(chances)),
+        (Some(_), _) => Ok(Trace::Opportunities(opportunities)),
         (None, Some(&last)) => close(table, last),
         (None, None) => Flaw::at(1, "the trace is empty"),
     }

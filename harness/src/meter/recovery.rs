@@ -28,7 +28,7 @@ pub fn first_harm(
     let mut times: BTreeSet<_> = layout
         .changes
         .iter()
-        .map(|(at, _)| *at)
+        .map(|change| change.at)
         .chain(trial.lives.iter().map(|event| event.at))
         .collect();
     if layout.radio.is_some() || !layout.traces.is_empty() {

@@ -1,40 +1,66 @@
-//! A network as a scenario describes it: who has which link, what is shared, and what changes when.
+//! A network as a scenario describes it: its nodes, its links, and what changes when.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use laglab_node::Point;
 use serde::{Deserialize, Serialize};
 
-use super::{Link, Patch, Radio, Trace};
+use super::{FULL_MTU, Link, PairLinks, Patch, Radio, Trace};
 
 /// A host's place in the scenario's list.
 pub type Host = usize;
+/// A host, or a router. The routers follow the hosts.
+pub type Node = usize;
+/// A link's place among the layout's shared ones. In a running network the pairs' own links follow them.
+pub type LinkId = u32;
 
-/// Every directed pair from one group of hosts to another.
+/// Every directed pair from one group of nodes to another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pairs {
-    pub from: Vec<Host>,
-    pub to: Vec<Host>,
+    pub from: Vec<Node>,
+    pub to: Vec<Node>,
 }
 
 impl Pairs {
-    pub fn iter(&self) -> impl Iterator<Item = (Host, Host)> {
+    pub fn reversed(&self) -> Self {
+        Self {
+            from: self.to.clone(),
+            to: self.from.clone(),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Node, Node)> {
         self.from
             .iter()
             .flat_map(|&from| self.to.iter().map(move |&to| (from, to)))
             .filter(|(from, to)| from != to)
     }
+}
 
-    pub fn contains(&self, from: Host, to: Host) -> bool {
-        self.from.contains(&from) && self.to.contains(&to)
-    }
+/// Which way the packets of one of a bottleneck's links go.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Heading {
+    /// From its first group to its second.
+    Forward,
+    Backward,
+    /// It has no other direction.
+    OneWay,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Place {
     Uplink(Host),
-    Bottleneck { name: String, crossed_by: Pairs },
+    Bottleneck {
+        name: String,
+        crossed_by: Pairs,
+        heading: Heading,
+    },
+    /// A link with a router at one end or both. One from a router to itself joins that router's own hosts.
+    Wire {
+        from: Node,
+        to: Node,
+    },
     Downlink(Host),
 }
 
@@ -43,70 +69,78 @@ impl Place {
         match self {
             Self::Uplink(host) => format!("{}'s uplink", names[*host]),
             Self::Downlink(host) => format!("{}'s downlink", names[*host]),
-            Self::Bottleneck { name, crossed_by } => {
-                format!("{name}, from {}'s side", names[crossed_by.from[0]])
-            }
+            Self::Wire { from, to } => format!("{} > {}", names[*from], names[*to]),
+            Self::Bottleneck {
+                name, crossed_by, ..
+            } => format!("{name}, from {}'s side", names[crossed_by.from[0]]),
         }
     }
 }
 
-/// Capacity that several pairs cross.
+/// One direction of a link that several pairs may cross.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Shared {
     pub place: Place,
     pub link: Link,
 }
 
+/// A shared link between two nodes.
+#[derive(Clone, Copy)]
+pub struct Wire<'a> {
+    pub id: LinkId,
+    pub from: Node,
+    pub to: Node,
+    pub link: &'a Link,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
-    /// A pair without a link gets one.
+    /// Changes these hosts' own links. A pair without one gets one.
     Patch(Pairs, Patch),
-    PatchShared(usize, Patch),
+    PatchShared(Vec<LinkId>, Patch),
+    /// The routers learn that a wire is down, or that it is up again.
+    Reroute {
+        wire: LinkId,
+        is_usable: bool,
+    },
     Partition(Pairs),
     Heal,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Change {
+    pub at: Duration,
+    pub action: Action,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Layout {
+    /// Of every node.
+    pub names: Vec<String>,
+    /// How many of them are hosts.
     pub hosts: usize,
-    pub default: Option<Link>,
-    /// Measured one-way delays in ms, row by row, which replace the default link's. NaN means no link.
-    pub delays: Option<Vec<f64>>,
-    /// The settings of each entry under `links`, and the entry of each pair that has one.
-    pub entries: Vec<Patch>,
-    pub listed: BTreeMap<(Host, Host), usize>,
+    /// Each router's longitude and latitude, if a file places them all.
+    pub router_places: Option<Vec<Point>>,
+    pub pair_links: PairLinks,
     pub shared: Vec<Shared>,
     pub radio: Option<Radio>,
     pub traces: Vec<Arc<Trace>>,
+    /// Packets' numbers, each list in order.
+    pub drop_lists: Vec<Arc<[u64]>>,
     /// In order of time.
-    pub changes: Vec<(Duration, Action)>,
+    pub changes: Vec<Change>,
 }
 
 impl Layout {
-    /// A pair's own link at the start.
-    pub fn link(&self, from: Host, to: Host) -> Option<Link> {
-        let measured = self.measured(from, to);
-        match (self.listed.get(&(from, to)), &self.delays) {
-            (Some(&entry), _) => Some(
-                Link {
-                    delay: measured.unwrap_or_default(),
-                    ..Link::default()
-                }
-                .patched(&self.entries[entry]),
-            ),
-            (None, Some(_)) => Some(Link {
-                delay: measured?,
-                ..self.default.unwrap_or_default()
-            }),
-            (None, None) => self.default,
-        }
+    pub fn routers(&self) -> std::ops::Range<Node> {
+        self.hosts..self.names.len()
     }
 
-    pub fn measured(&self, from: Host, to: Host) -> Option<Duration> {
-        let ms = self.delays.as_ref()?[from * self.hosts + to];
-        (!ms.is_nan()).then(|| Duration::from_nanos((ms * 1e6).round() as u64))
+    pub fn is_router(&self, node: Node) -> bool {
+        self.routers().contains(&node)
     }
 
+    /// Every directed pair of hosts.
     pub fn pairs(&self) -> impl Iterator<Item = (Host, Host)> + use<> {
         let hosts = self.hosts;
         (0..hosts)
@@ -114,55 +148,106 @@ impl Layout {
             .filter(|(from, to)| from != to)
     }
 
-    /// Every setting that any link has at any time.
-    pub fn settings(&self) -> impl Iterator<Item = Patch> {
-        let links = self
-            .default
-            .iter()
-            .chain(self.shared.iter().map(|shared| &shared.link));
-        links
-            .map(|&link| link.into())
-            .chain(self.entries.iter().copied())
-            .chain(self.changes.iter().filter_map(|(_, action)| match action {
-                Action::Patch(_, patch) | Action::PatchShared(_, patch) => Some(*patch),
-                _ => None,
-            }))
+    pub fn wires(&self) -> impl Iterator<Item = Wire<'_>> {
+        (0..).zip(&self.shared).filter_map(|(id, shared)| {
+            let Place::Wire { from, to } = shared.place else {
+                return None;
+            };
+            let link = &shared.link;
+            Some(Wire { id, from, to, link })
+        })
     }
 
-    /// No packet ever crosses the network in less time than this.
+    /// Every setting that any link has at any time.
+    pub fn settings(&self) -> impl Iterator<Item = Patch> {
+        let shared = self.shared.iter().map(|shared| &shared.link);
+        let whole = self.pair_links.default.iter().chain(shared);
+        let changed = self.changes.iter().filter_map(|it| match it.action {
+            Action::Patch(_, patch) | Action::PatchShared(_, patch) => Some(patch),
+            _ => None,
+        });
+
+        whole
+            .map(|&link| link.into())
+            .chain(self.pair_links.entries.iter().copied())
+            .chain(changed)
+    }
+
+    /// In bits a second, if the link is limited.
+    pub fn mean_rate(&self, link: &Link) -> Option<f64> {
+        let trace = link.trace.map(|used| &self.traces[used.index]);
+        trace.and_then(|trace| trace.mean_rate()).or(link.rate)
+    }
+
+    /// The link's delay, or else the first in its trace.
+    pub fn first_delay(&self, link: &Link) -> Duration {
+        let trace = link.trace.map(|used| &self.traces[used.index]);
+        let traced = trace.and_then(|trace| trace.state(0).delay);
+        traced.unwrap_or(link.delay)
+    }
+
+    /// For each host's interface: the largest that any of its own links or wires ever has, and at least Ethernet's.
+    pub fn host_mtus(&self) -> Vec<u32> {
+        let default = self.pair_links.default.map_or(0, |link| link.mtu);
+        let mut mtus = vec![default.max(FULL_MTU); self.hosts];
+        let mut raise = |nodes: &[Node], mtu: Option<u32>| {
+            for &host in nodes.iter().filter(|&&node| node < self.hosts) {
+                mtus[host] = mtus[host].max(mtu.unwrap_or(0));
+            }
+        };
+
+        for (&(from, to), &entry) in &self.pair_links.listed {
+            raise(&[from, to], self.pair_links.entries[entry].mtu);
+        }
+        for wire in self.wires() {
+            raise(&[wire.from, wire.to], Some(wire.link.mtu));
+        }
+        for change in &self.changes {
+            match &change.action {
+                Action::Patch(pairs, patch) => {
+                    raise(&pairs.from, patch.mtu);
+                    raise(&pairs.to, patch.mtu);
+                }
+                Action::PatchShared(links, patch) => {
+                    for &id in links {
+                        if let Place::Wire { from, to } = self.shared[id as usize].place {
+                            raise(&[from, to], patch.mtu);
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        mtus
+    }
+
+    /// No packet that a host sends brings one to any host in less time than this.
     pub fn shortest_delay(&self) -> Duration {
         let hastens = |patch: Patch| {
             patch.jitter.is_some_and(|jitter| !jitter.is_zero())
                 || patch.reorder > Some(0.0)
-                || patch.trace > Some(None)
+                || patch.trace.flatten().is_some()
         };
-        let measured = self
-            .delays
-            .iter()
-            .flatten()
-            .filter(|ms| !ms.is_nan())
-            .map(|ms| Duration::from_secs_f64(ms / 1e3));
-        let unmeasured = self.delays.is_none().then_some(Duration::ZERO);
-        let listed = self
-            .entries
-            .iter()
-            .filter_map(|patch| patch.delay.or(unmeasured));
-        let own = self
-            .default
-            .and_then(|link| unmeasured.and(Some(link.delay)))
-            .into_iter()
-            .chain(listed);
-        let changed = self.changes.iter().filter_map(|(_, action)| match action {
-            Action::Patch(pairs, patch) => patch.delay.or(pairs
-                .iter()
-                .any(|(from, to)| self.link(from, to).is_none())
-                .then_some(Duration::ZERO)),
+        if self.settings().any(hastens) {
+            return Duration::ZERO;
+        }
+
+        let is_first_wire = |&id: &LinkId| matches!(self.shared[id as usize].place, Place::Wire { from, .. } if from < self.hosts);
+        let first_wires = self.wires().filter(|wire| wire.from < self.hosts);
+        let changed = self.changes.iter().filter_map(|it| match &it.action {
+            Action::Patch(pairs, patch) => patch.delay.or_else(|| {
+                let is_new = |(from, to)| self.pair_links.link(from, to).is_none();
+                pairs.iter().any(is_new).then_some(Duration::ZERO)
+            }),
+            Action::PatchShared(links, patch) if links.iter().any(is_first_wire) => patch.delay,
             _ => None,
         });
-        if self.settings().any(hastens) {
-            Duration::ZERO
-        } else {
-            measured.chain(own).chain(changed).min().unwrap_or_default()
-        }
+
+        self.pair_links
+            .all_delays()
+            .chain(first_wires.map(|wire| wire.link.delay))
+            .chain(changed)
+            .min()
+            .unwrap_or_default()
     }
 }

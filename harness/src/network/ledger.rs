@@ -12,6 +12,14 @@ pub enum Cause {
     Loss,
     QueueFull,
     Codel,
+    Pie,
+    DualPi2,
+    Policer,
+    /// Its number was under `drop`.
+    Listed,
+    LinkDown,
+    NoRoute,
+    TtlExpired,
     /// The radio ran out of retries.
     WeakSignal,
     Partition,
@@ -20,7 +28,7 @@ pub enum Cause {
     TooBig,
     /// A program had taken its host's interface down.
     InterfaceDown,
-    /// netem does not say whether it was loss or a full queue.
+    /// The kernel's queue does not say whether it was full or chose to drop.
     Netem,
     /// The emulator's receive ring overflowed.
     RingFull,
@@ -28,6 +36,8 @@ pub enum Cause {
     Memory,
     /// The kernel would not take or pass on the packet.
     Kernel,
+    /// A host sent an offloaded batch that the emulator's rings cannot hold.
+    HugeBatch,
     /// A game node's socket overflowed.
     SocketFull,
 }
@@ -37,7 +47,7 @@ impl Cause {
     pub fn is_asked_for(self) -> bool {
         !matches!(
             self,
-            Self::RingFull | Self::Memory | Self::Kernel | Self::SocketFull
+            Self::RingFull | Self::Memory | Self::Kernel | Self::HugeBatch | Self::SocketFull
         )
     }
 
@@ -46,6 +56,14 @@ impl Cause {
             Self::Loss => "loss",
             Self::QueueFull => "full queue",
             Self::Codel => "CoDel",
+            Self::Pie => "PIE",
+            Self::DualPi2 => "DualPI2",
+            Self::Policer => "policer",
+            Self::Listed => "listed under drop",
+            Self::LinkDown => "link down",
+            Self::NoRoute => "no route",
+            Self::TtlExpired => "TTL expired",
+            Self::HugeBatch => "a program raised eth0's gso_max_segs",
             Self::WeakSignal => "weak signal",
             Self::Partition => "partition",
             Self::NoLink => "no link",
@@ -69,6 +87,9 @@ pub struct Ledger {
     pub delivered: u64,
     /// Of those delivered, how many had a bit flipped.
     pub corrupted: u64,
+    /// How often a queue set CE on a packet.
+    #[serde(default)]
+    pub marked: u64,
     pub dropped: BTreeMap<Cause, u64>,
     pub in_flight: u64,
 }
@@ -107,9 +128,11 @@ pub struct Usage {
     pub packets: u64,
     pub bytes: u64,
     pub dropped: BTreeMap<Cause, u64>,
+    #[serde(default)]
+    pub marked: u64,
     pub queued_ms: f64,
     pub longest_queued_ms: f64,
-    /// Bytes that came out in each step of time, in a small network.
+    /// Bytes that came out in each step of time. A large network keeps them only for some links.
     pub bytes_by_step: Vec<u64>,
 }
 

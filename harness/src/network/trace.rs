@@ -11,7 +11,7 @@ const MS: u64 = 1_000_000;
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Trace {
     /// Mahimahi's format: at each of these ms, one full-size packet's worth of bytes may leave. The last is the period.
-    Chances(Vec<u32>),
+    Opportunities(Vec<u32>),
     Table(Table),
 }
 
@@ -27,10 +27,16 @@ pub struct Table {
     pub mean_rate: Option<f64>,
 }
 
-/// How far a link has used up a trace's chances.
+#[derive(Clone, Copy, Default)]
+pub struct Traced {
+    pub delay: Option<Duration>,
+    pub loss: Option<f64>,
+}
+
+/// How far a link has used up a trace's opportunities.
 #[derive(Default)]
 pub struct Cursor {
-    chance: u64,
+    opportunity: u64,
     used: u32,
 }
 
@@ -46,23 +52,31 @@ impl Table {
     }
 }
 
-fn time_of(chances: &[u32], chance: u64) -> u64 {
-    let (count, period) = (chances.len() as u64, u64::from(chances[chances.len() - 1]));
-    (chance / count * period + u64::from(chances[(chance % count) as usize])) * MS
+fn time_of(opportunities: &[u32], opportunity: u64) -> u64 {
+    let (count, period) = (
+        opportunities.len() as u64,
+        u64::from(opportunities[opportunities.len() - 1]),
+    );
+    (opportunity / count * period + u64::from(opportunities[(opportunity % count) as usize])) * MS
 }
 
-fn first_chance_from(chances: &[u32], time: u64) -> u64 {
-    let (ms, period) = (time.div_ceil(MS), u64::from(chances[chances.len() - 1]));
-    // The last chances of one lap fall at the very start of the next.
+fn first_opportunity_from(opportunities: &[u32], time: u64) -> u64 {
+    let (ms, period) = (
+        time.div_ceil(MS),
+        u64::from(opportunities[opportunities.len() - 1]),
+    );
+    // The last opportunities of one lap fall at the very start of the next.
     let lap = ms.saturating_sub(1) / period;
-    lap * chances.len() as u64
-        + chances.partition_point(|&at| u64::from(at) < ms - lap * period) as u64
+    lap * opportunities.len() as u64
+        + opportunities.partition_point(|&at| u64::from(at) < ms - lap * period) as u64
 }
 
 impl Trace {
     pub fn period(&self) -> Duration {
         Duration::from_nanos(match self {
-            Self::Chances(chances) => u64::from(chances[chances.len() - 1]) * MS,
+            Self::Opportunities(opportunities) => {
+                u64::from(opportunities[opportunities.len() - 1]) * MS
+            }
             Self::Table(table) => table.period,
         })
     }
@@ -70,9 +84,9 @@ impl Trace {
     /// Bits a second, if it limits the rate.
     pub fn mean_rate(&self) -> Option<f64> {
         match self {
-            Self::Chances(chances) => {
-                Some(chances.len() as f64 * f64::from(FULL_MTU * 8) / self.period().as_secs_f64())
-            }
+            Self::Opportunities(opportunities) => Some(
+                opportunities.len() as f64 * f64::from(FULL_MTU * 8) / self.period().as_secs_f64(),
+            ),
             Self::Table(table) => table.mean_rate,
         }
     }
@@ -80,12 +94,12 @@ impl Trace {
     /// The longest time in which nothing can leave.
     pub fn longest_gap(&self) -> Duration {
         Duration::from_nanos(match self {
-            Self::Chances(chances) => {
+            Self::Opportunities(opportunities) => {
                 u64::from(
-                    chances
+                    opportunities
                         .windows(2)
                         .map(|pair| pair[1] - pair[0])
-                        .fold(chances[0], u32::max),
+                        .fold(opportunities[0], u32::max),
                 ) * MS
             }
             Self::Table(table) => {
@@ -103,36 +117,38 @@ impl Trace {
         })
     }
 
-    /// The delay and the loss that it sets at a time.
-    pub fn state(&self, time: u64) -> (Option<Duration>, Option<f64>) {
+    /// What it sets at a time, apart from the rate.
+    pub fn state(&self, time: u64) -> Traced {
         let Self::Table(table) = self else {
-            return (None, None);
+            return Traced::default();
         };
+
         let row = table.row(time);
         let delay = table
             .delays_ms
             .get(row)
             .map(|&ms| Duration::from_secs_f64(f64::from(ms) / 1e3));
-        (delay, table.losses.get(row).map(|&loss| loss.into()))
+        let loss = table.losses.get(row).map(|&loss| loss.into());
+        Traced { delay, loss }
     }
 
-    /// When the last of `bytes` has left, if they may begin at `start`. Chances that nobody was waiting for are lost.
+    /// When the last of `bytes` has left, if they may begin at `start`. Opportunities that nobody was waiting for are lost.
     pub fn finish(&self, cursor: &mut Cursor, start: u64, bytes: u32) -> u64 {
         match self {
-            Self::Chances(chances) => {
-                if time_of(chances, cursor.chance) < start {
+            Self::Opportunities(opportunities) => {
+                if time_of(opportunities, cursor.opportunity) < start {
                     *cursor = Cursor {
-                        chance: first_chance_from(chances, start),
+                        opportunity: first_opportunity_from(opportunities, start),
                         used: 0,
                     };
                 }
                 let total = cursor.used + bytes;
                 let further = total.saturating_sub(1) / FULL_MTU;
                 *cursor = Cursor {
-                    chance: cursor.chance + u64::from(further),
+                    opportunity: cursor.opportunity + u64::from(further),
                     used: total - further * FULL_MTU,
                 };
-                time_of(chances, cursor.chance)
+                time_of(opportunities, cursor.opportunity)
             }
             Self::Table(table) => {
                 let (mut time, mut row, mut bits) =

@@ -1,6 +1,9 @@
-//! How much one connection must keep in flight to fill the network.
+//! Bandwidth-delay products: how much one connection must keep in flight to fill the network.
 
-use super::{Capacity, FULL_MTU, Layout, Link, Place};
+use std::time::Duration;
+
+use super::routing::Routing;
+use super::{Capacity, FULL_MTU, Hop, Host, Layout, Link, LinkId, Paths, Place};
 
 /// A path without any rate is taken to be this fast, in bits a second.
 const UNLIMITED_RATE: f64 = 1e9;
@@ -11,6 +14,7 @@ struct Extremes {
     delay_s: f64,
     rate: f64,
     queue_bytes: f64,
+    queue_round_trips: f64,
 }
 
 impl Extremes {
@@ -19,16 +23,18 @@ impl Extremes {
         let delay = link.delay + link.jitter * 3 + spell;
         self.delay_s = self.delay_s.max(delay.as_secs_f64());
 
-        let traced = link
-            .trace
-            .and_then(|trace| layout.traces[trace].mean_rate());
-        let Some(rate) = traced.or(link.rate) else {
+        let Some(rate) = layout.mean_rate(link) else {
             return;
         };
         let queue_bytes = match link.capacity(rate) {
             Capacity::Packets(packets) => packets as f64 * f64::from(FULL_MTU),
             Capacity::Bytes(bytes) => bytes as f64,
             Capacity::Time(wait) => wait.as_secs_f64() * rate / 8.0,
+            Capacity::RoundTrips(count) => {
+                self.queue_round_trips = self.queue_round_trips.max(count);
+                0.0
+            }
+            Capacity::Unlimited => 0.0,
         };
         self.rate = self.rate.max(rate);
         self.queue_bytes = self.queue_bytes.max(queue_bytes);
@@ -49,14 +55,81 @@ impl Layout {
         for shared in &self.shared {
             match shared.place {
                 Place::Bottleneck { .. } => bottlenecks_s += shared.link.delay.as_secs_f64(),
-                _ => access.include(&shared.link, self),
+                Place::Uplink(_) | Place::Downlink(_) => access.include(&shared.link, self),
+                Place::Wire { .. } => {}
             }
         }
 
-        let measured_ms = self.delays.iter().flatten().copied().fold(0.0, f64::max);
-        let own_s = any.delay_s.max(measured_ms / 1e3);
-        let round_trip_s = 2.0 * (own_s + 2.0 * access.delay_s + bottlenecks_s);
+        let own = self.pair_links.all_delays().max().unwrap_or_default();
+        let routed = Routing::new(self).diameter();
+        let middle_s = any.delay_s.max(own.max(routed).as_secs_f64());
+        let round_trip_s = 2.0 * (middle_s + 2.0 * access.delay_s + bottlenecks_s);
+
         let rate = any.rate.max(UNLIMITED_RATE);
-        (round_trip_s * rate / 8.0 + any.queue_bytes) as u64
+        let bits = round_trip_s * (rate + any.queue_round_trips * any.rate);
+        (bits / 8.0 + any.queue_bytes) as u64
+    }
+}
+
+impl Paths {
+    /// The delay of a pair's own link or of its path through routers, at the start.
+    pub fn middle_delay(&mut self, layout: &Layout, from: Host, to: Host) -> Option<Duration> {
+        let mut crossed = Vec::new();
+        let whole = self.one_way(layout, from, to, &mut crossed)?;
+
+        let shared = crossed.into_iter().map(|id| &layout.shared[id as usize]);
+        let others = shared.filter(|it| !matches!(it.place, Place::Wire { .. }));
+        Some(whole - others.map(|it| layout.first_delay(&it.link)).sum())
+    }
+
+    /// For each shared link, the longest round trip of any pair that crosses it at the start.
+    pub(super) fn longest_round_trips(&mut self, layout: &Layout) -> Vec<Duration> {
+        let mut longest = vec![Duration::ZERO; layout.shared.len()];
+        let mut crossed = Vec::new();
+
+        for (from, to) in layout.pairs().filter(|(from, to)| from < to) {
+            let round_trip = self.round_trip(layout, from, to, &mut crossed);
+            for id in crossed.drain(..) {
+                longest[id as usize] = round_trip.max(longest[id as usize]);
+            }
+        }
+        longest
+    }
+
+    /// Without any queueing. A pair that has only one direction is taken to be as slow in the other.
+    pub(super) fn round_trip(
+        &mut self,
+        layout: &Layout,
+        from: Host,
+        to: Host,
+        crossed: &mut Vec<LinkId>,
+    ) -> Duration {
+        let there = self.one_way(layout, from, to, crossed);
+        let back = self.one_way(layout, to, from, crossed);
+        there.or(back).unwrap_or_default() + back.or(there).unwrap_or_default()
+    }
+
+    /// Adds the shared links on the way to `crossed`.
+    fn one_way(
+        &mut self,
+        layout: &Layout,
+        from: Host,
+        to: Host,
+        crossed: &mut Vec<LinkId>,
+    ) -> Option<Duration> {
+        let joined = self.joined(layout, from, to)?;
+        let mut delay = Duration::ZERO;
+
+        for hop in self.walk(layout, from, to, joined)? {
+            match hop {
+                Hop::Shared(id) => {
+                    crossed.push(id);
+                    delay += layout.first_delay(&layout.shared[id as usize].link);
+                }
+                Hop::OwnLink => delay += layout.first_delay(&layout.pair_links.link(from, to)?),
+                Hop::Air | Hop::Router(_) => {}
+            }
+        }
+        Some(delay)
     }
 }

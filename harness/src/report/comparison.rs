@@ -6,8 +6,8 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use super::table::{Table, markdown_text};
 use crate::analysis::Verdict;
 use crate::analysis::compare::{Change, Comparison, Row};
-use crate::analysis::stats::round;
 use crate::text::printable;
+use crate::units::round;
 
 const HEADER: [&str; 8] = [
     "",

@@ -4,6 +4,7 @@ pub mod chart;
 pub mod comparison;
 pub mod figures;
 
+pub mod map;
 pub mod page;
 pub mod papers;
 pub mod problems;
@@ -256,7 +257,7 @@ fn all_figures(manifest: &Manifest, summary: &Summary, featured: &[Featured]) ->
         @for it in featured {
             details open[featured.len() == 1] {
                 summary { "The links in the first trial" @if summary.combinations.len() > 1 { " of " (it.group.label) } }
-                (tables::links(it).html())
+                (tables::links(it, manifest.backend).html())
             }
         }
     }
@@ -277,6 +278,10 @@ fn trust(manifest: &Manifest, summary: &Summary, trials: &[Stored], options: Opt
                 "lateness, stalls or other work took enough to move a mean."
             }
             @if options.tolerance.is_some() { " These trials were judged again by that tolerance, after the run." }
+        }
+        @if !manifest.notes.is_empty() {
+            h3 { "Notes on the scenario" }
+            ul { @for note in &manifest.notes { li { (note) } } }
         }
         (titled("Packets, over all trials", tables::packets(trials), ""))
         (titled("Failed and invalid trials, and notes", problems::table(&problems::of(summary, trials)), "trials.csv"))

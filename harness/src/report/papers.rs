@@ -8,9 +8,10 @@ use rand::rngs::ChaCha8Rng;
 use super::chart::{Chart, Figure, INK, Series, Style, colour};
 use super::figures::sweeps::{against_interval, against_key, overhead_parts};
 use super::table::Table;
+use crate::analysis::stats::Difference;
 use crate::analysis::stats::TWO_SIDED_95;
-use crate::analysis::stats::{Difference, round};
 use crate::analysis::{Group, Summary};
+use crate::units::round;
 
 pub const PLAYERS: &str = "generate.players";
 /// The paper's figures are approximate, so ours reproduces one if it lies within this share of it.

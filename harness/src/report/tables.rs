@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use super::figures::Featured;
 use super::table::Table;
-use crate::analysis::stats::round;
 use crate::analysis::{Group, Summary, Verdict};
+use crate::backend::Backend;
 use crate::metrics;
 use crate::network::Cause;
 use crate::outcome::shortfall_pct;
 use crate::store::{Manifest, Stored};
 use crate::units::counted;
+use crate::units::round;
 
 /// The headline has this many of the programs' metrics.
 const LEADING_METRICS: usize = 6;
@@ -163,6 +164,7 @@ pub fn packets(trials: &[Stored]) -> Table {
         sum(|it| it.duplicated),
         sum(|it| it.delivered),
         sum(|it| it.corrupted),
+        sum(|it| it.marked),
         drops(&dropped),
         sum(|it| it.in_flight),
     ];
@@ -172,6 +174,7 @@ pub fn packets(trials: &[Stored]) -> Table {
             "duplicated",
             "delivered",
             "of those, corrupted",
+            "marked",
             "dropped",
             "in flight at the end",
         ],
@@ -179,31 +182,35 @@ pub fn packets(trials: &[Stored]) -> Table {
     )
 }
 
-pub fn links(featured: &Featured) -> Table {
+pub fn links(featured: &Featured, backend: Backend) -> Table {
     let detail = &featured.details[0];
-    let row = |(name, usage): &(String, crate::network::Usage)| {
-        let figures = [
-            usage.bytes as f64 * 8e-6 / detail.seconds,
-            usage.queued_ms / usage.packets.max(1) as f64,
-            usage.longest_queued_ms,
-        ];
-        [name.clone(), usage.packets.to_string()]
-            .into_iter()
-            .chain(figures.map(round))
-            .chain([drops(&usage.dropped)])
-            .collect()
+    // The kernel's queues do not say how long packets waited.
+    let delay = |ms: f64| match backend {
+        Backend::Netem => "-".into(),
+        Backend::Pipe | Backend::Sim => round(ms),
     };
-    Table::new(
-        [
-            "link",
-            "packets",
-            "Mbit/s",
-            "mean queue delay (ms)",
-            "highest (ms)",
-            "dropped",
-        ],
-        detail.links.iter().map(row),
-    )
+    let row = |(name, usage): &(String, crate::network::Usage)| {
+        vec![
+            name.clone(),
+            usage.packets.to_string(),
+            round(usage.bytes as f64 * 8e-6 / detail.seconds),
+            delay(usage.queued_ms / usage.packets.max(1) as f64),
+            delay(usage.longest_queued_ms),
+            usage.marked.to_string(),
+            drops(&usage.dropped),
+        ]
+    };
+
+    let header = [
+        "link",
+        "packets",
+        "Mbit/s",
+        "mean queue delay (ms)",
+        "highest (ms)",
+        "marked",
+        "dropped",
+    ];
+    Table::new(header, detail.links.iter().map(row))
 }
 
 /// These columns for each combination and host that has any of them.

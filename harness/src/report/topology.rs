@@ -7,9 +7,9 @@ use plotters::style::RGBColor;
 use plotters::style::text_anchor::HPos;
 
 use super::chart::{Colour, Content, FAINT, Figure, INK, Shape, WIDTH, colour};
-use crate::analysis::stats::round;
 use crate::network::{Host, Radio};
 use crate::text::clipped;
+use crate::units::round;
 
 /// More hosts than this are drawn as a heat map.
 pub const GRAPH_HOSTS: usize = 8;

@@ -10,8 +10,9 @@ use rand::seq::SliceRandom;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::forms::Many;
 use super::source::{Fault, suggest};
-use super::spec::{Many, MatrixSpec, Shape, Spec};
+use super::spec::{MatrixSpec, Shape, Spec};
 use crate::data::matrix::Matrix;
 use crate::data::{Files, generate};
 use crate::network::Host;
@@ -80,6 +81,15 @@ pub struct Hosts {
     by_name: BTreeMap<String, Host>,
 }
 
+pub fn check_name(path: &str, name: &str, whose: &str) -> Result<(), Fault> {
+    if name.is_empty() || name.len() > MAX_NAME || name == "*" || name.contains(char::is_control) {
+        let message =
+            format!("{name:?} cannot be a {whose}'s name; use 1 to {MAX_NAME} printable bytes");
+        return Fault::at(path, message);
+    }
+    Ok(())
+}
+
 fn numbered(count: usize) -> Vec<String> {
     (1..=count).map(|number| format!("h{number}")).collect()
 }
@@ -139,18 +149,8 @@ impl Hosts {
         let mut by_name = BTreeMap::new();
         for (host, name) in names.iter().enumerate() {
             let path = format!("{key}[{host}]");
-            if name.is_empty()
-                || name.len() > MAX_NAME
-                || name == "*"
-                || name.contains(char::is_control)
-            {
-                return Fault::at(
-                    path,
-                    format!(
-                        "{name:?} cannot be a host's name; use 1 to {MAX_NAME} printable bytes"
-                    ),
-                );
-            } else if by_name.insert(name.to_lowercase(), host).is_some() {
+            check_name(&path, name, "host")?;
+            if by_name.insert(name.to_lowercase(), host).is_some() {
                 return Fault::at(path, format!("host `{name}` is listed twice; keep one"));
             }
         }
@@ -288,7 +288,9 @@ fn pick(
 }
 
 fn named_hosts(value: &Value, is_host: bool, found: &mut Vec<String>) {
-    const KEYS: [&str; 11] = [
+    const KEYS: [&str; 13] = [
+        "down",
+        "up",
         "between",
         "from",
         "to",

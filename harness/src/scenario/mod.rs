@@ -1,8 +1,10 @@
 //! From a scenario's YAML to a [`Trial`] that a back end can run.
 
 mod expect;
+mod forms;
 mod game;
 mod hosts;
+mod link_spec;
 mod presets;
 mod programs;
 mod radio;
@@ -176,7 +178,12 @@ impl Scenario {
 
     /// The settings that do nothing in one of its trials.
     pub fn idle_settings(&self, trial: &Trial) -> Vec<String> {
-        let mut idle = wiring::idle::idle_settings(&trial.layout, &trial.hosts);
+        let mut idle = wiring::idle::idle_settings(&trial.layout);
+
+        let has_failures = self.spec.events.iter().any(|event| event.down.is_some());
+        if self.spec.reroute_after.is_some() && !has_failures {
+            idle.push("`reroute_after` does nothing without a `down` event".into());
+        }
 
         let for_programs = [
             ("tcp", self.spec.tcp.is_some()),
@@ -225,8 +232,9 @@ impl Scenario {
             mut layout,
             lives,
             trace_names,
+            assumptions,
             ..
-        } = Wiring::new(spec, &hosts, &self.files, duration)?;
+        } = Wiring::new(spec, &hosts, &self.files, duration, seed)?;
         layout.radio = spec
             .radio
             .as_ref()
@@ -245,6 +253,8 @@ impl Scenario {
             hosts: hosts.names,
             layout,
             trace_names,
+            assumptions,
+            map: None,
             lives,
             duration,
             measure_from: spec.measure_from.map(|span| span.0).unwrap_or_default(),

@@ -7,9 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::forms::Many;
 use super::hosts::{Hosts, Names};
 use super::source::Fault;
-use super::spec::{Many, Spec};
+use super::spec::Spec;
 use crate::measure::lines::Patterns;
 use crate::metrics;
 use crate::trial::{Program, Ready};

@@ -18,7 +18,10 @@ shipped!(
     "all-modes",
     "ping",
     "iperf3",
-    "irtt"
+    "irtt",
+    "dumbbell",
+    "parking-lot",
+    "backbone"
 );
 
 pub fn text_of(name: &str) -> Option<&'static str> {

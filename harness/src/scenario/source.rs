@@ -10,7 +10,8 @@ use serde_json::{Map, Value};
 use serde_yaml::Spanned;
 
 /// Maps whose keys are the user's own names, and so keep their case.
-const USERS_KEYS: [&str; 5] = [
+const USERS_KEYS: [&str; 6] = [
+    "topology.attach",
     "vars",
     "sweep",
     "expect",

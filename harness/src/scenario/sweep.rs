@@ -4,6 +4,8 @@ use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::forms::HasMainKey;
+use super::link_spec::{AqmSpec, TopologySpec, TraceSpec};
 use super::source::{Source, normal_key, normal_value, parse_value};
 use crate::units::text_of;
 
@@ -68,6 +70,9 @@ impl Source {
                     json!({})
                 };
             }
+            if let Some(main_key) = main_key_of(&path).filter(|_| at.is_string()) {
+                *at = json!({ main_key: at.take() });
+            }
             at = match at {
                 Value::Object(map) => {
                     let name = normal_key(&path, part);
@@ -109,6 +114,20 @@ impl Source {
         *at = normal_value(&path, value);
         self.credit(made.as_ref().unwrap_or(&path), place);
         Ok(path)
+    }
+}
+
+/// The key that a single value at this path is short for.
+fn main_key_of(path: &str) -> Option<&'static str> {
+    match path
+        .rsplit('.')
+        .next()
+        .filter(|_| !path.starts_with("vars."))?
+    {
+        "aqm" => Some(AqmSpec::MAIN_KEY),
+        "trace" => Some(TraceSpec::MAIN_KEY),
+        "topology" => Some(TopologySpec::MAIN_KEY),
+        _ => None,
     }
 }
 

@@ -42,6 +42,9 @@ pub struct Manifest {
     pub named_files: BTreeMap<String, String>,
     /// Those of the first trial.
     pub hosts: Vec<String>,
+    /// What a user should know before reading any figure.
+    #[serde(default)]
+    pub notes: Vec<String>,
     /// With the command line's single values set.
     pub scenario: Value,
     pub sweep: Vec<Setting>,

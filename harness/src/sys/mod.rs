@@ -1,6 +1,7 @@
 //! The kernel calls that have no safe wrapper. `unsafe` is allowed here and nowhere else.
 #![allow(unsafe_code)]
 
+mod offloads;
 mod packet;
 
 use std::io;
@@ -15,6 +16,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::ForkResult;
 
+pub use self::offloads::turn_off_offloads;
 pub use self::packet::{Outgoing, Ring, Sender, VNET_HEADER, close_without_waiting};
 
 /// The clock that all of a trial's processes share.

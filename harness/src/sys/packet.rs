@@ -19,6 +19,8 @@ use nix::sys::socket::{
 pub const VNET_HEADER: usize = 10;
 /// More than the kernel puts before a frame in its slot.
 const SLOT_HEADER: u32 = 128;
+/// A block is a power of two long, and what its slots leave over is wasted.
+const LEAST_SLOTS_A_BLOCK: u32 = 11;
 
 fn open() -> io::Result<OwnedFd> {
     // With no protocol it hears nothing until it is bound.
@@ -79,8 +81,8 @@ pub struct Arrival<'a> {
 }
 
 impl Ring {
-    /// A ring of at least `slots` for frames of these lengths.
-    pub fn open(lengths: RangeInclusive<u32>, slots: u32) -> io::Result<Self> {
+    /// A ring of at least `slots` that hears frames of these lengths, and holds those up to `longest` whole.
+    pub fn open(lengths: RangeInclusive<u32>, longest: u32, slots: u32) -> io::Result<Self> {
         let socket = open()?;
         let step = |code: u32, jt, jf, k| libc::sock_filter {
             code: code as u16,
@@ -120,8 +122,10 @@ impl Ring {
             libc::PACKET_VERSION,
             &(libc::tpacket_versions::TPACKET_V2 as i32),
         )?;
-        let tp_frame_size = (lengths.end() + SLOT_HEADER).next_multiple_of(64);
-        let tp_block_size = (tp_frame_size * 15).next_power_of_two().max(1 << 16);
+        let tp_frame_size = (longest + SLOT_HEADER).next_multiple_of(64);
+        let tp_block_size = (tp_frame_size * LEAST_SLOTS_A_BLOCK)
+            .next_power_of_two()
+            .max(1 << 16);
         let tp_block_nr = slots.div_ceil(tp_block_size / tp_frame_size);
         let shape = libc::tpacket_req {
             tp_block_size,

@@ -13,6 +13,7 @@ mod manual;
 mod programs;
 mod properties;
 mod provenance;
+mod routers;
 mod samples;
 mod server;
 mod stored;

@@ -33,6 +33,8 @@ fn every_scenario_key_and_metric_is_documented() {
     let manual = [
         "scenarios",
         "links",
+        "queues",
+        "routers",
         "programs",
         "game",
         "real-networks",

@@ -51,8 +51,12 @@ fn format_1_gives_every_cell_that_it_gave_and_is_left_as_it_is() {
 fn format_1_is_a_baseline_for_todays_runs() {
     let lab = with_format_1();
 
-    lab.sh("laglab run game/manifest.json --out game-now && laglab compare game game-now")
+    lab.sh("laglab run game/manifest.json --out game-now")
         .ends(0);
+    // The links' draws are not those of that release, so two repeats cannot settle the figures of loss.
+    lab.sh("laglab compare game game-now")
+        .says(" pass, 0 regressed");
+
     lab.sh("laglab run programs/manifest.json --set vars.lag=45 --set tolerance=200ms --out worse")
         .ends(0);
     lab.sh("laglab compare programs worse")

@@ -15,9 +15,10 @@ use serde::Serialize;
 
 use self::figures::{Examined, Sides, Test};
 use super::series::Statistic;
-use super::stats::{holm, round};
+use super::stats::holm;
 use super::{Group, Summary, Verdict};
 use crate::store::Manifest;
+use crate::units::round;
 
 /// The chance that a comparison of two unchanged set-ups reports any regression.
 const FALSE_ALARMS: f64 = 0.01;

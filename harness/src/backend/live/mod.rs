@@ -28,7 +28,7 @@ use laglab_node::Time;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::hosts::{Hosts, Offloads, hub_interface, hub_interface_name, hub_side_of};
+pub use self::hosts::{Hosts, Router, hub_interface, hub_interface_name, hub_side_of, netlink};
 pub use self::lateness::{LatenessMeter, LatenessRecord, Period};
 pub use self::worker::launch;
 

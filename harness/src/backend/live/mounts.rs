@@ -11,6 +11,7 @@ use nix::mount::{MsFlags, mount};
 
 use super::sandbox::blocked;
 use crate::address;
+use crate::network::Layout;
 
 pub const NONE: Option<&str> = None;
 
@@ -65,7 +66,7 @@ fn replace_file(path: &str, content: &str) -> Result<()> {
 }
 
 /// Call it once, as PID 1 of a new sandbox.
-pub fn mount_all(hosts: &[String]) -> Result<()> {
+pub fn mount_all(layout: &Layout) -> Result<()> {
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)
         .map_err(|errno| blocked("make mounts private", errno))?;
     mount_new("proc", Path::new("/proc"), NONE)?;
@@ -75,7 +76,7 @@ pub fn mount_all(hosts: &[String]) -> Result<()> {
     fs::create_dir(terminals())?;
     mount_new("devpts", &terminals(), Some("mode=666,ptmxmode=666"))?;
 
-    replace_file("/etc/hosts", &hosts_file(hosts))?;
+    replace_file("/etc/hosts", &hosts_file(layout))?;
     for folder in RESOLVER_DAEMONS.map(Path::new) {
         if folder.is_dir() {
             mount_new("tmpfs", folder, NONE)?;
@@ -88,12 +89,13 @@ pub fn mount_all(hosts: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn hosts_file(hosts: &[String]) -> String {
+fn hosts_file(layout: &Layout) -> String {
     let mut table = String::from("127.0.0.1 localhost\n::1 localhost\n");
-    for (host, slug) in address::slugs(hosts).iter().enumerate() {
+    for (node, slug) in address::slugs(&layout.names).iter().enumerate() {
+        let number = address::of_node(node, layout.hosts);
         let names = spellings(slug);
-        let _ = writeln!(table, "{} {names}", address::v4(host));
-        let _ = writeln!(table, "{} {names}", address::v6(host));
+        let _ = writeln!(table, "{} {names}", address::v4(number));
+        let _ = writeln!(table, "{} {names}", address::v6(number));
     }
     table
 }

@@ -1,21 +1,20 @@
-//! The emulator's loop: read the rings into the link model, send what is due, wait.
+//! The emulator's loop: read the rings into the network, send what is due, wait.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
-use std::ops::Range;
-use std::rc::Rc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
 use laglab_node::Time;
 
+use super::Controls;
+use super::batch::Cut;
 use super::capture::Capture;
-use super::frame::{self, Frame, Headers};
+use super::departure::Departure;
+use super::frame::Frame;
+use super::intake::Intake;
 use super::pacer::{Pacer, Woken};
 use super::priority::Priority;
-use super::{Controls, too_big};
-use crate::address::{self, Destination};
 use crate::backend::live::{Carried, LatenessMeter, hub_interface, hub_side_of};
 use crate::network::{Cause, Host, Network};
 use crate::sys::{self, Outgoing, Ring, Sender};
@@ -27,49 +26,23 @@ const TURN_BYTES: usize = 256 << 10;
 
 /// Frames go on arriving during a turn, but a turn hardly takes this long.
 const LONGEST_TURN: Duration = Duration::from_millis(1);
+/// The two clocks are read this close together unless the thread is interrupted.
+const CLOCK_TOLERANCE_NANOS: i64 = 20_000;
 
-/// A frame, or one segment of a batch.
-#[derive(Clone)]
-struct Payload {
-    frame: Rc<[u8]>,
-    segment: Option<u16>,
-}
-
-struct Departure {
-    to: Host,
-    frame: Rc<[u8]>,
-    /// Segments of one batch that are all due already go on as a batch, as a network card's GRO would pass them up.
-    segments: Option<Range<usize>>,
-    due: Time,
-    packets: u64,
-}
+/// How long the rings can be trusted not to overflow.
+const RINGS_HOLD_GAME: Duration = Duration::from_millis(25);
+const RINGS_HOLD_PROGRAMS: Duration = Duration::from_micros(500);
 
 pub struct Emulator {
     rings: Vec<Ring>,
     pacer: Pacer,
     sender: Sender,
-    links: Links,
+    intake: Intake,
     departures: Vec<Departure>,
-    pieces: Vec<(Headers, Range<usize>)>,
+    /// The departures' frames.
+    cuts: Vec<Cut>,
     lateness: LatenessMeter,
     refused: BTreeMap<Host, u64>,
-}
-
-/// The link model, as it sees frames.
-struct Links {
-    names: Vec<String>,
-    network: Network<Payload>,
-    capture: Option<Capture>,
-    /// The wall clock less the shared one.
-    clock_offset: i64,
-    icmp_errors: Vec<(Host, Vec<u8>)>,
-    first_stray: Option<Stray>,
-}
-
-/// A packet to an address that nobody has.
-struct Stray {
-    from: Host,
-    to: IpAddr,
 }
 
 impl Emulator {
@@ -79,29 +52,22 @@ impl Emulator {
         capture: Option<Capture>,
         crowd: usize,
     ) -> Result<Self> {
-        let ring_holds = if trial.is_game_only() {
-            Duration::from_millis(25)
+        let rings_hold = if trial.is_game_only() {
+            RINGS_HOLD_GAME
         } else {
-            Duration::from_micros(500)
+            RINGS_HOLD_PROGRAMS
         };
-        let pacer = Pacer::new(trial.layout.shortest_delay(), ring_holds, crowd)?;
+        let pacer = Pacer::new(trial.layout.shortest_delay(), rings_hold, crowd)?;
+
         let step = trial.step();
         let network = Network::new(trial.layout, trial.seed, sys::now(), step);
-        let links = Links {
-            names: trial.hosts,
-            network,
-            capture,
-            clock_offset: sys::wall_clock_offset(),
-            icmp_errors: Vec::new(),
-            first_stray: None,
-        };
         Ok(Self {
             rings,
             pacer,
             sender: Sender::default(),
-            links,
+            intake: Intake::new(network, capture, sys::wall_clock_offset()),
             departures: Vec::new(),
-            pieces: Vec::new(),
+            cuts: Vec::new(),
             lateness: LatenessMeter::default(),
             refused: BTreeMap::new(),
         })
@@ -115,35 +81,39 @@ impl Emulator {
     ) -> Result<Carried> {
         sys::keep_freed_memory();
         ready();
-        let (mut zero, mut read_at, mut woken) = (None, Time::ZERO, Woken::ToRead);
+
+        let mut zero = None;
+        let mut read_at = Time::ZERO;
+        let mut woken = Woken::ToRead;
         while !controls.stop.load(Ordering::Acquire) {
             if zero.is_none()
                 && let nanos @ 1.. = controls.zero.load(Ordering::Acquire)
             {
-                self.links
-                    .network
-                    .start(*zero.insert(Time::from_nanos(nanos)));
+                let time = *zero.insert(Time::from_nanos(nanos));
+                self.intake.network.start(time);
             }
 
             let mut emptied = true;
-            if std::mem::replace(&mut woken, Woken::ToRead) == Woken::ToRead
-                || self.links.network.has_hops_ahead()
-            {
+            let must_read = std::mem::replace(&mut woken, Woken::ToRead) == Woken::ToRead;
+            if must_read || !self.intake.network.is_known_until(sys::now()) {
                 read_at = sys::now();
                 emptied = self.read(read_at);
-                // With frames still unread, the links must not be moved past them.
+                // With frames still unread, the network must not be moved past them.
                 if emptied {
-                    self.links.network.advance(read_at);
+                    self.intake.network.advance(read_at);
                 }
             }
             priority.review(read_at);
+
             let all_sent = self.send(zero);
-            controls.longest_transit.store(
-                self.links.network.longest_transit().as_nanos() as u64,
-                Ordering::Relaxed,
-            );
+            let network = &self.intake.network;
+            let longest_transit = network.longest_transit().as_nanos() as u64;
+            controls
+                .longest_transit
+                .store(longest_transit, Ordering::Relaxed);
+
             if emptied && all_sent {
-                let due_after = |time| self.links.network.time_after(time);
+                let due_after = |time| network.deadline_after(time);
                 woken = self
                     .pacer
                     .wait(read_at, due_after, &self.rings, &controls.bell)?;
@@ -155,40 +125,27 @@ impl Emulator {
     /// Says whether the rings were emptied.
     fn read(&mut self, now: Time) -> bool {
         // The wall clock is slewed with the other, so the offset moves only when someone sets the time.
-        if (sys::wall_clock().as_nanos() as i64 - now.as_nanos() as i64 - self.links.clock_offset)
-            .abs()
-            > 20_000
-        {
-            self.links.clock_offset = sys::wall_clock_offset();
+        let offset = sys::wall_clock().as_nanos() as i64 - now.as_nanos() as i64;
+        if (offset - self.intake.clock_offset).abs() > CLOCK_TOLERANCE_NANOS {
+            self.intake.clock_offset = sys::wall_clock_offset();
         }
+
         let mut bytes = 0;
         for _ in 0..TURN {
-            let heads = self
-                .rings
-                .iter()
-                .enumerate()
-                .filter_map(|(ring, frames)| Some((ring, frames.peek()?)));
+            let rings = self.rings.iter().enumerate();
+            let heads = rings.filter_map(|(ring, frames)| Some((ring, frames.peek()?)));
             let Some((ring, arrival)) = heads.min_by_key(|(_, arrival)| arrival.stamped) else {
                 return true;
             };
-            let stamped = Time::from_nanos(
-                arrival
-                    .stamped
-                    .as_nanos()
-                    .saturating_add_signed(-self.links.clock_offset),
-            );
-            // A frame stamped before the wall clock was set back would seem to come from the future.
-            let stamped = if stamped > now + LONGEST_TURN {
-                stamped.min(sys::now())
-            } else {
-                stamped
-            };
+
+            let stamped = self.on_shared_clock(arrival.stamped, now);
             self.pacer.heard(stamped);
             match (hub_side_of(arrival.interface), arrival.bytes) {
-                (Some(from), Some(frame)) => self.links.admit(stamped, from, Frame(frame)),
-                (Some(_), None) => self.links.network.ledger.turn_away(Cause::Kernel, 1),
+                (Some(from), Some(frame)) => self.intake.admit(stamped, from, Frame(frame)),
+                (Some(_), None) => self.intake.network.ledger.turn_away(Cause::HugeBatch, 1),
                 (None, _) => {}
             }
+
             bytes += arrival.bytes.map_or(0, <[u8]>::len);
             self.rings[ring].release();
             if bytes >= TURN_BYTES {
@@ -198,108 +155,78 @@ impl Emulator {
         false
     }
 
+    fn on_shared_clock(&self, stamped: Time, now: Time) -> Time {
+        let nanos = stamped
+            .as_nanos()
+            .saturating_add_signed(-self.intake.clock_offset);
+        let stamped = Time::from_nanos(nanos);
+
+        // A frame stamped before the wall clock was set back would seem to come from the future.
+        if stamped > now + LONGEST_TURN {
+            stamped.min(sys::now())
+        } else {
+            stamped
+        }
+    }
+
     /// Says whether all that was due has gone.
     fn send(&mut self, zero: Option<Time>) -> bool {
         let now = sys::now();
-        let all = self.collect(now);
+        let is_all = self.collect(now);
         if self.departures.is_empty() {
             return true;
         }
-        let pieces = |departure: &Departure| match departure
-            .segments
-            .clone()
-            .zip(Frame(&departure.frame).batch())
-        {
-            Some((segments, batch)) => batch.cut(segments),
-            None => (Headers::new(), 0..departure.frame.len()),
-        };
-        self.pieces.clear();
-        self.pieces.extend(self.departures.iter().map(pieces));
+
+        self.cuts.clear();
+        let cuts = self.departures.iter().map(|it| it.piece.cut(&it.header));
+        self.cuts.extend(cuts);
         let frames = self
             .departures
             .iter()
-            .zip(&self.pieces)
-            .map(|(departure, (head, body))| Outgoing {
-                interface: hub_interface(departure.to),
-                ether_type: Frame(&departure.frame).ether_type(),
-                pieces: [head, &departure.frame[body.clone()]],
+            .zip(&self.cuts)
+            .map(|(it, cut)| Outgoing {
+                interface: hub_interface(it.to),
+                ether_type: Frame(&it.piece.frame).ether_type(),
+                pieces: [&cut.headers, &it.piece.frame[cut.body.clone()]],
             });
         self.sender.send(&self.rings[0], frames, |place| {
             let departure = &self.departures[place];
-            *self.refused.entry(departure.to).or_default() += departure.packets;
+            *self.refused.entry(departure.to).or_default() += departure.packets();
         });
         self.pacer.sent(now, self.departures.len());
+
         // A batch takes time to send; each frame is charged its place in it.
-        let (took, count) = (sys::now() - now, self.departures.len() as u32);
-        for ((departure, (head, body)), place) in
-            self.departures.drain(..).zip(&self.pieces).zip(1..)
-        {
-            let left_at = now + took * place / count;
+        let took = sys::now() - now;
+        let count = self.departures.len() as u32;
+        for (departure, place) in self.departures.drain(..).zip(1..) {
             if zero.is_some_and(|zero| zero <= departure.due) {
-                self.lateness.add(departure.due, left_at, departure.packets);
+                let left_at = now + took * place / count;
+                self.lateness
+                    .add(departure.due, left_at, departure.packets());
             }
             // The host may answer before the batch has gone, so the capture takes the time at which it began.
-            self.links.record(departure.to, now, || {
-                [head, &departure.frame[body.clone()]].concat()
-            });
+            let frame = || departure.piece.assembled(&departure.header);
+            self.intake.record(departure.to, now, frame);
         }
-        all
+        is_all
     }
 
+    /// Says whether it has taken all that is due.
     fn collect(&mut self, now: Time) -> bool {
-        let whole = |to, frame, due, packets| Departure {
-            to,
-            frame,
-            segments: None,
-            due,
-            packets,
-        };
-        self.departures.extend(
-            self.links
-                .icmp_errors
-                .drain(..)
-                .map(|(to, frame)| whole(to, frame.into(), now, 0)),
-        );
         let mut bytes = 0;
         while self.departures.len() < TURN && bytes < TURN_BYTES {
-            let Some((due, packet)) = self.links.network.take_arrival(now) else {
+            let Some((due, packet)) = self.intake.network.take_arrival(now) else {
                 return true;
             };
-            let Payload { frame, segment } = packet.content;
-            bytes += packet.size as usize;
-            match (
-                segment.map(usize::from),
-                packet.corruption,
-                self.departures.last_mut(),
-            ) {
-                (_, Some(draw), _) => {
-                    let mut alone = single(Frame(&frame), segment);
-                    frame::corrupt(&mut alone, draw);
-                    self.departures.push(whole(packet.to, alone.into(), due, 1));
-                }
-                (
-                    Some(segment),
-                    _,
-                    Some(Departure {
-                        to,
-                        frame: last,
-                        segments: Some(run),
-                        packets,
-                        ..
-                    }),
-                ) if *to == packet.to
-                    && run.end == segment
-                    && Rc::ptr_eq(last, &frame)
-                    && self.links.capture.is_none() =>
-                {
-                    (run.end, *packets) = (segment + 1, *packets + 1);
-                }
-                (segment, ..) => {
-                    self.departures.push(Departure {
-                        segments: segment.map(|it| it..it + 1),
-                        ..whole(packet.to, frame, due, 1)
-                    });
-                }
+            bytes += packet.bytes() as usize;
+
+            let departure = Departure::new(due, packet);
+            let last = self
+                .departures
+                .last_mut()
+                .filter(|_| self.intake.capture.is_none());
+            if !last.is_some_and(|last| last.absorbs(&departure)) {
+                self.departures.push(departure);
             }
         }
         false
@@ -309,29 +236,24 @@ impl Emulator {
         // What was overdue at the end counts as late too, or a stall then would go unseen.
         while !self.read(sys::now()) {}
         let now = sys::now();
-        if let Some(due) = self.links.network.next_time().filter(|&due| due < now) {
+        let network = &mut self.intake.network;
+        if let Some(due) = network.deadline_after(Time::ZERO).filter(|&due| due < now) {
             self.lateness.add(due, now, 1);
         }
+        network.advance(now);
         for ring in &self.rings {
-            self.links
-                .network
+            network
                 .ledger
                 .turn_away(Cause::RingFull, ring.take_drops()?);
         }
 
-        let mut notes = Vec::new();
-        if let Some(capture) = self.links.capture {
+        let mut notes = Vec::from_iter(self.intake.note_on_strays());
+        if let Some(capture) = self.intake.capture {
             notes.extend(capture.finish()?);
         }
-        if let Some(Stray { from, to }) = self.links.first_stray {
-            notes.push(format!(
-                "{} sent packets to {to}, an address that no host has; they were dropped",
-                self.links.names[from]
-            ));
-        }
 
-        let mean_transit = self.links.network.mean_transit();
-        let (ledger, links) = self.links.network.close(&self.links.names);
+        let mean_transit = self.intake.network.mean_transit();
+        let (ledger, links) = self.intake.network.close();
         sys::close_without_waiting(self.rings);
         Ok(Carried {
             ledger,
@@ -341,116 +263,5 @@ impl Emulator {
             mean_transit,
             notes,
         })
-    }
-}
-
-impl Links {
-    fn record(&self, host: Host, time: Time, frame: impl FnOnce() -> Vec<u8>) {
-        if let Some(capture) = &self.capture {
-            capture.add(
-                host,
-                Time::from_nanos(time.as_nanos().saturating_add_signed(self.clock_offset)),
-                frame(),
-            );
-        }
-    }
-
-    fn admit(&mut self, now: Time, from: Host, frame: Frame) {
-        let Some(destination) = frame.destination() else {
-            return;
-        };
-        let to = match address::destination(destination, self.names.len()) {
-            Destination::Host(to) if to != from => Some(to),
-            Destination::Everyone => None,
-            _ => {
-                self.first_stray.get_or_insert(Stray {
-                    from,
-                    to: destination,
-                });
-                return self.network.ledger.turn_away(Cause::NoSuchHost, 1);
-            }
-        };
-        let (mtu, plain) = to.map_or((u32::MAX, false), |to| self.network.limits(now, from, to));
-
-        let mut bytes: Rc<[u8]> = frame.0.into();
-        frame::address_to(Rc::get_mut(&mut bytes).expect("nothing shares it yet"), to);
-
-        let Some(batch) = frame.batch().filter(|_| !plain || self.capture.is_some()) else {
-            return self.offer(
-                now,
-                from,
-                to,
-                if plain { u32::MAX } else { mtu },
-                frame.ip_size(),
-                Payload {
-                    frame: bytes,
-                    segment: None,
-                },
-            );
-        };
-        for segment in 0..batch.segments() {
-            self.offer(
-                now,
-                from,
-                to,
-                mtu,
-                batch.ip_size(segment),
-                Payload {
-                    frame: bytes.clone(),
-                    segment: Some(segment as u16),
-                },
-            );
-        }
-    }
-
-    /// Without a receiver it goes to everyone.
-    fn offer(
-        &mut self,
-        now: Time,
-        from: Host,
-        to: Option<Host>,
-        mtu: u32,
-        size: u32,
-        payload: Payload,
-    ) {
-        let alone = || single(Frame(&payload.frame), payload.segment);
-        self.record(from, now, alone);
-        let Some(to) = to else {
-            return self.network.broadcast(now, from, size, &payload);
-        };
-        if size <= mtu {
-            return self.network.send(now, from, to, size, payload);
-        }
-        let Some(fragments) = too_big::fragments(alone(), mtu) else {
-            self.network.ledger.turn_away(Cause::TooBig, 1);
-            if payload.segment.is_none_or(|segment| segment == 0) {
-                self.icmp_errors
-                    .push((from, too_big::icmp_error(Frame(&alone()), from, mtu)));
-            }
-            return;
-        };
-        for fragment in fragments {
-            self.network.send(
-                now,
-                from,
-                to,
-                Frame(&fragment).ip_size(),
-                Payload {
-                    frame: fragment.into(),
-                    segment: None,
-                },
-            );
-        }
-    }
-}
-
-/// A frame or one of its segments, standing alone.
-fn single(frame: Frame, segment: Option<u16>) -> Vec<u8> {
-    match segment.map(usize::from).zip(frame.batch()) {
-        Some((segment, batch)) => {
-            let (head, body) = batch.cut(segment..segment + 1);
-            [&head, &frame.0[body]].concat()
-        }
-        None => frame.0.to_vec(),
     }
 }

@@ -1,46 +1,75 @@
-//! Frames as the rings give them: a virtio-net header, Ethernet, IP. One may be an offloaded batch of many segments.
+//! Frames as the rings give them: a virtio-net header, Ethernet, and mostly IP.
 
 use std::net::IpAddr;
-use std::ops::Range;
 
 use etherparse::checksum::Sum16BitWords;
-use smallvec::SmallVec;
+use etherparse::{EtherType, IpNumber};
 
-use crate::address::{self, BROADCAST_MAC, Mac};
-use crate::network::Host;
+use crate::address::Mac;
+use crate::network::{Ecn, Flow, Header};
 use crate::sys::VNET_HEADER;
 
+pub const ETHERNET_HEADER: usize = 14;
 /// Where the IP header begins.
-pub const IP: usize = VNET_HEADER + 14;
-const NEEDS_CHECKSUM: u8 = 1;
-const UDP_SEGMENTS: u8 = 5;
-const TCP_FIN_PSH: u8 = 0x09;
-const TCP_CWR: u8 = 0x80;
-const GSO_ECN: u8 = 0x80;
-/// In the first byte of a multicast or broadcast MAC address.
-const GROUP_BIT: u8 = 0x01;
+pub const IP: usize = VNET_HEADER + ETHERNET_HEADER;
+pub const V4_HEADER: usize = 20;
+pub const V6_HEADER: usize = 40;
+/// In an IPv4 header's seventh and eighth bytes.
+pub const DONT_FRAGMENT: u16 = 0x4000;
+pub const MORE_FRAGMENTS: u16 = 0x2000;
+const FRAGMENT_OFFSET: u16 = 0x1fff;
 
-pub type Headers = SmallVec<[u8; 128]>;
+/// The fields of the virtio-net header.
+pub const NEEDS_CHECKSUM: u8 = 1;
+pub const CHECKSUM_START: usize = 6;
+const CHECKSUM_OFFSET: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Frame<'a>(pub &'a [u8]);
 
-fn sum(bytes: &[u8]) -> Sum16BitWords {
+/// What an IP packet carries.
+pub struct Transport<'a> {
+    pub protocol: IpNumber,
+    /// From its header on. They are empty for any fragment but the first.
+    pub bytes: &'a [u8],
+    pub is_fragment: bool,
+}
+
+/// What a frame is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// IP that routers pass on.
+    Routed,
+    /// ARP, or IPv6's neighbour discovery.
+    FindingNeighbours,
+    /// IGMP or MLD: a host tells the gateway which multicast groups it is in.
+    Membership,
+    /// It is not IP.
+    Other,
+}
+
+pub fn sum(bytes: &[u8]) -> Sum16BitWords {
     Sum16BitWords::new().add_slice(bytes)
 }
 
-fn put(bytes: &mut [u8], at: usize, value: u16) {
+pub fn put(bytes: &mut [u8], at: usize, value: u16) {
     bytes[at..at + 2].copy_from_slice(&value.to_be_bytes());
 }
 
 impl<'a> Frame<'a> {
-    fn word(self, at: usize) -> u16 {
+    pub fn word(self, at: usize) -> u16 {
         u16::from_be_bytes([self.0[at], self.0[at + 1]])
     }
 
     /// The virtio-net header is in the machine's own byte order.
-    fn offload_field(self, at: usize) -> usize {
+    pub fn offload_field(self, at: usize) -> usize {
         u16::from_ne_bytes([self.0[at], self.0[at + 1]]).into()
+    }
+
+    pub fn destination_mac(self) -> Mac {
+        *self.0[VNET_HEADER..]
+            .first_chunk()
+            .expect("a frame has an Ethernet header")
     }
 
     pub fn ether_type(self) -> u16 {
@@ -48,142 +77,172 @@ impl<'a> Frame<'a> {
     }
 
     pub fn is_v6(self) -> bool {
-        self.ether_type() == 0x86dd
+        self.ether_type() == EtherType::IPV6.0
     }
 
     pub fn ip_size(self) -> u32 {
         (self.0.len() - IP) as u32
     }
 
-    /// Where it is going, unless it is not IP or only a host telling routers of its multicast groups.
-    pub fn destination(self) -> Option<IpAddr> {
-        let ip = self.0.get(IP..)?;
-        match self.ether_type() {
-            0x0800 if ip.len() >= 20 && ip[9] != 2 => {
-                Some(IpAddr::from(*ip[16..].first_chunk::<4>()?))
+    /// Without IPv6's extension headers.
+    pub fn ip_header_size(self) -> usize {
+        if self.is_v6() {
+            V6_HEADER
+        } else {
+            (usize::from(self.0[IP] & 0xf) * 4).max(V4_HEADER)
+        }
+    }
+
+    /// None, unless it is IP with a whole header.
+    pub fn transport(self) -> Option<Transport<'a>> {
+        let ip = &self.0[IP..];
+        match EtherType(self.ether_type()) {
+            EtherType::IPV4 if ip.len() >= V4_HEADER => {
+                let flags = self.word(IP + 6);
+                let bytes = ip.get(self.ip_header_size()..)?;
+                Some(Transport {
+                    protocol: IpNumber(ip[9]),
+                    bytes: if flags & FRAGMENT_OFFSET == 0 {
+                        bytes
+                    } else {
+                        &[]
+                    },
+                    is_fragment: flags & (MORE_FRAGMENTS | FRAGMENT_OFFSET) != 0,
+                })
             }
-            0x86dd if ip.len() >= 40 => {
-                let is_mld = ip[6] == 0
-                    && ip.get(40) == Some(&58)
-                    && matches!(ip.get(48), Some(130..=132 | 143));
-                (!is_mld).then_some(IpAddr::from(*ip[24..].first_chunk::<16>()?))
+            EtherType::IPV6 if ip.len() >= V6_HEADER => {
+                Some(past_extensions(IpNumber(ip[6]), &ip[V6_HEADER..]))
             }
             _ => None,
         }
     }
 
-    pub fn batch(self) -> Option<Batch<'a>> {
-        let (kind, size, transport) = (
-            self.0[1],
-            self.offload_field(4),
-            VNET_HEADER + self.offload_field(6),
-        );
-        if kind == 0 || size == 0 || transport < IP + 20 {
-            return None;
-        }
-        let payload = transport
-            + if kind == UDP_SEGMENTS {
-                8
+    /// What it is for, and its fields if it is IP.
+    pub fn parse(self) -> (Purpose, Header) {
+        let Some(transport) = self.transport() else {
+            let is_arp = self.ether_type() == EtherType::ARP.0;
+            let purpose = if is_arp {
+                Purpose::FindingNeighbours
             } else {
-                usize::from(self.0.get(transport + 12)? >> 4).max(5) * 4
+                Purpose::Other
             };
-        (payload < self.0.len()).then_some(Batch {
-            frame: self,
-            transport,
-            payload,
-            size,
-        })
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Batch<'a> {
-    frame: Frame<'a>,
-    transport: usize,
-    payload: usize,
-    size: usize,
-}
-
-impl Batch<'_> {
-    pub fn segments(self) -> usize {
-        (self.frame.0.len() - self.payload).div_ceil(self.size)
-    }
-
-    fn body(self, segments: &Range<usize>) -> Range<usize> {
-        self.payload + segments.start * self.size
-            ..(self.payload + segments.end * self.size).min(self.frame.0.len())
-    }
-
-    pub fn ip_size(self, segment: usize) -> u32 {
-        (self.payload - IP + self.body(&(segment..segment + 1)).len()) as u32
-    }
-
-    /// Headers for some of its segments, as the kernel's own segmentation would write them, and where their payload lies.
-    pub fn cut(self, segments: Range<usize>) -> (Headers, Range<usize>) {
-        let (body, at) = (self.body(&segments), self.transport);
-        let mut head = Headers::from_slice(&self.frame.0[..self.payload]);
-        let transport_size = (self.payload - at + body.len()) as u16;
-        let ip_size = (at - IP) as u16 + transport_size;
-        let is_udp = head[1] == UDP_SEGMENTS;
-        if self.frame.is_v6() {
-            put(&mut head, IP + 4, ip_size - 40);
-        } else {
-            put(&mut head, IP + 2, ip_size);
-            put(
-                &mut head,
-                IP + 4,
-                self.frame.word(IP + 4).wrapping_add(segments.start as u16),
-            );
-            seal_v4_header(&mut head[IP..at]);
-        }
-        if is_udp {
-            put(&mut head, at + 4, transport_size);
-        } else {
-            let number =
-                u32::from(self.frame.word(at + 4)) << 16 | u32::from(self.frame.word(at + 6));
-            head[at + 4..at + 8].copy_from_slice(
-                &number
-                    .wrapping_add((body.start - self.payload) as u32)
-                    .to_be_bytes(),
-            );
-            if segments.end < self.segments() {
-                head[at + 13] &= !TCP_FIN_PSH;
-            }
-            if segments.start > 0 {
-                (head[at + 13], head[1]) = (head[at + 13] & !TCP_CWR, head[1] & !GSO_ECN);
-            }
-        }
-        // Until it is completed, the checksum field holds the sum of the pseudo-header.
-        let addresses = if self.frame.is_v6() {
-            IP + 8..IP + 40
-        } else {
-            IP + 12..IP + 20
+            return (purpose, Header::default());
         };
-        let pseudo = sum(&head[addresses])
-            .add_2bytes([0, if is_udp { 17 } else { 6 }])
-            .add_2bytes(transport_size.to_be_bytes());
-        put(
-            &mut head,
-            at + if is_udp { 6 } else { 16 },
-            !pseudo.ones_complement().to_be(),
-        );
-        head[2..4].copy_from_slice(&((self.payload - VNET_HEADER) as u16).to_ne_bytes());
-        if segments.len() == 1 {
-            head[1..6].fill(0);
+
+        // ICMPv6's types are in RFC 2710, 3810 and 4861.
+        match (transport.protocol, transport.bytes.first()) {
+            (IpNumber::IGMP, _) | (IpNumber::IPV6_ICMP, Some(130..=132 | 143)) => {
+                (Purpose::Membership, Header::default())
+            }
+            (IpNumber::IPV6_ICMP, Some(135 | 136)) => {
+                (Purpose::FindingNeighbours, Header::default())
+            }
+            _ => (Purpose::Routed, self.header(&transport)),
         }
-        (head, body)
+    }
+
+    fn header(self, transport: &Transport) -> Header {
+        let ip = &self.0[IP..];
+        let address = |at: usize| match self.is_v6() {
+            true => ip[at..]
+                .first_chunk::<16>()
+                .map(|&octets| IpAddr::from(octets)),
+            false => ip[at..]
+                .first_chunk::<4>()
+                .map(|&octets| IpAddr::from(octets)),
+        };
+        let (source, destination) = if self.is_v6() { (8, 24) } else { (12, 16) };
+
+        // All fragments of a packet must be of one flow, and only the first has the ports.
+        let has_ports = !transport.is_fragment
+            && matches!(
+                transport.protocol,
+                IpNumber::TCP
+                    | IpNumber::UDP
+                    | IpNumber::SCTP
+                    | IpNumber::DCCP
+                    | IpNumber::UDP_LITE
+            );
+        let ports = transport.bytes.first_chunk::<4>().filter(|_| has_ports);
+        let [a, b, c, d] = ports.copied().unwrap_or_default();
+
+        Header {
+            flow: Flow {
+                source: address(source).expect("the header is whole"),
+                destination: address(destination).expect("the header is whole"),
+                protocol: transport.protocol.0,
+                source_port: u16::from_be_bytes([a, b]),
+                destination_port: u16::from_be_bytes([c, d]),
+            },
+            ttl: self.0[self.ttl_at()],
+            ecn: self.ecn(),
+        }
+    }
+
+    fn ttl_at(self) -> usize {
+        if self.is_v6() { IP + 7 } else { IP + 8 }
+    }
+
+    /// Of the two bits within the header's second byte.
+    fn ecn_shift(self) -> u8 {
+        if self.is_v6() { 4 } else { 0 }
+    }
+
+    fn ecn(self) -> Ecn {
+        match self.0[IP + 1] >> self.ecn_shift() & 3 {
+            0 => Ecn::NotCapable,
+            1 => Ecn::Scalable,
+            2 => Ecn::Classic,
+            _ => Ecn::Congested,
+        }
+    }
+
+    /// Whether the network has changed none of the fields of this IP packet.
+    pub fn agrees_with(self, header: &Header) -> bool {
+        self.0[self.ttl_at()] == header.ttl && self.ecn() == header.ecn
     }
 }
 
-/// Hosts send to the gateway's MAC address, and accept only their own. Without a receiver the frame is for everyone.
-pub fn address_to(frame: &mut [u8], receiver: Option<Host>) {
-    let destination = &mut frame[VNET_HEADER..][..size_of::<Mac>()];
-    let is_for_group = destination[0] & GROUP_BIT != 0;
+/// Passes IPv6's extension headers (RFC 8200, section 4).
+fn past_extensions(mut protocol: IpNumber, mut bytes: &[u8]) -> Transport<'_> {
+    let mut is_fragment = false;
+    while let &[next, length, high, low, ..] = bytes {
+        let length = match protocol {
+            IpNumber::IPV6_HEADER_HOP_BY_HOP
+            | IpNumber::IPV6_ROUTE_HEADER
+            | IpNumber::IPV6_DESTINATION_OPTIONS => 8 + usize::from(length) * 8,
+            IpNumber::IPV6_FRAGMENTATION_HEADER => {
+                is_fragment = true;
+                let is_first = u16::from_be_bytes([high, low]) >> 3 == 0;
+                if is_first { 8 } else { bytes.len() }
+            }
+            _ => break,
+        };
+        protocol = IpNumber(next);
+        bytes = bytes.get(length..).unwrap_or_default();
+    }
 
-    match receiver {
-        Some(host) => destination.copy_from_slice(&address::mac(host)),
-        None if is_for_group => {}
-        None => destination.copy_from_slice(&BROADCAST_MAC),
+    Transport {
+        protocol,
+        bytes,
+        is_fragment,
+    }
+}
+
+pub fn set_destination_mac(frame: &mut [u8], mac: Mac) {
+    frame[VNET_HEADER..][..mac.len()].copy_from_slice(&mac);
+}
+
+/// Writes what the network has changed into the start of a frame, which must reach to the end of its IP header.
+pub fn rewrite(start: &mut [u8], header: &Header) {
+    let frame = Frame(start);
+    let (ttl_at, shift) = (frame.ttl_at(), frame.ecn_shift());
+    let v4_header = (!frame.is_v6()).then(|| IP..IP + frame.ip_header_size());
+
+    start[ttl_at] = header.ttl;
+    start[IP + 1] = start[IP + 1] & !(3 << shift) | (header.ecn as u8) << shift;
+    if let Some(v4_header) = v4_header {
+        seal_v4_header(&mut start[v4_header]);
     }
 }
 
@@ -195,8 +254,8 @@ pub fn seal_v4_header(header: &mut [u8]) {
 
 /// Does what a network card would: finishes the checksum, so that the receiver checks it.
 pub fn complete_checksum(frame: &mut [u8]) {
-    let start = VNET_HEADER + Frame(frame).offload_field(6);
-    let field = start + Frame(frame).offload_field(8);
+    let start = VNET_HEADER + Frame(frame).offload_field(CHECKSUM_START);
+    let field = start + Frame(frame).offload_field(CHECKSUM_OFFSET);
     if frame[0] & NEEDS_CHECKSUM != 0 && field + 2 <= frame.len() {
         let checksum = sum(&frame[start..])
             .to_ones_complement_with_no_zero()
@@ -206,72 +265,10 @@ pub fn complete_checksum(frame: &mut [u8]) {
     frame[..VNET_HEADER].fill(0);
 }
 
-/// Flips one bit of the IP packet.
+/// Flips one bit after the Ethernet header.
 pub fn corrupt(frame: &mut [u8], draw: u32) {
     complete_checksum(frame);
-    let bit = draw as usize % ((frame.len() - IP) * 8);
-    frame[IP + bit / 8] ^= 1 << (bit % 8);
-}
-
-#[cfg(test)]
-mod tests {
-    use etherparse::PacketBuilder;
-
-    use super::*;
-
-    fn tcp(v6: bool, number: u32, id: u16, payload: &[u8]) -> Vec<u8> {
-        let ethernet = PacketBuilder::ethernet2([1; 6], [2; 6]);
-        let mut header = etherparse::Ipv4Header::new(
-            0,
-            64,
-            etherparse::IpNumber::TCP,
-            [10, 77, 0, 1],
-            [10, 77, 0, 2],
-        )
-        .unwrap();
-        header.identification = id;
-        let ip = if v6 {
-            ethernet.ipv6([3; 16], [4; 16], 64)
-        } else {
-            ethernet.ip(etherparse::IpHeaders::Ipv4(header, Default::default()))
-        };
-        let mut frame = vec![0; VNET_HEADER];
-        ip.tcp(1, 2, number, 512)
-            .write(&mut frame, payload)
-            .unwrap();
-        frame
-    }
-
-    #[test]
-    fn a_segment_is_what_a_packet_library_builds_from_scratch() {
-        let payload: Vec<u8> = (0..2501).map(|i| (i * 7) as u8).collect();
-        for v6 in [false, true] {
-            let mut whole = tcp(v6, u32::MAX - 1500, 7, &payload);
-            let fields = [0_u16, 1000, if v6 { 54 } else { 34 }, 16].map(u16::to_ne_bytes);
-            whole[..VNET_HEADER].copy_from_slice(
-                &[
-                    &[NEEDS_CHECKSUM, if v6 { 4 } else { 1 }],
-                    fields.as_flattened(),
-                ]
-                .concat(),
-            );
-            let batch = Frame(&whole).batch().unwrap();
-            assert_eq!(batch.segments(), 3);
-            for (index, part) in payload.chunks(1000).enumerate() {
-                let (head, body) = batch.cut(index..index + 1);
-                let mut segment = [&head[..], &whole[body]].concat();
-                complete_checksum(&mut segment);
-                assert_eq!(
-                    segment,
-                    tcp(
-                        v6,
-                        (u32::MAX - 1500).wrapping_add(1000 * index as u32),
-                        7 + index as u16,
-                        part
-                    )
-                );
-                assert_eq!(batch.ip_size(index), Frame(&segment).ip_size());
-            }
-        }
+    if let Some(bit) = (draw as usize).checked_rem((frame.len() - IP) * 8) {
+        frame[IP + bit / 8] ^= 1 << (bit % 8);
     }
 }

@@ -1,11 +1,15 @@
-//! The `pipe` back end: one thread hears every host through packet rings, runs the link model, and sends what is due.
+//! The `pipe` back end: one thread hears every host through packet rings, runs the network, and sends what is due.
 
+mod batch;
 mod capture;
+mod departure;
 mod emulator;
 mod frame;
+mod icmp;
+mod intake;
 mod pacer;
+mod piece;
 mod priority;
-mod too_big;
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -19,18 +23,24 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use self::capture::Capture;
 use self::emulator::Emulator;
+use self::frame::ETHERNET_HEADER;
 use self::priority::Priority;
 use super::Job;
-use super::live::{Carried, Engine, Hosts, Offloads};
+use super::live::{Carried, Engine, Hosts};
+use crate::network::FULL_MTU;
 use crate::sys::Ring;
 use crate::trial::Trial;
 
-/// An Ethernet header and a full-size packet.
-const LONGEST_FRAME: u32 = 1514;
-const LONGEST_BATCH: u32 = 65_536 + 128;
+/// BIG TCP's batches are held to this length, which is what 64 full segments need. `UDP_SEGMENT` senders use that many.
+const LONGEST_BATCH: u32 = 94_000;
+/// More than the headers before a batch's payload.
+const BATCH_HEADERS: u32 = 256;
+/// The least that each segment leaves of the MTU for its IP and transport headers, if it is TCP.
+const SEGMENT_HEADERS: u32 = 40;
 
+/// At Ethernet's MTU. With a larger one there are fewer.
 const FRAME_SLOTS: u32 = 16_384;
-const BATCH_SLOTS: u32 = 384;
+const BATCH_SLOTS: u32 = 308;
 /// The game sends no batches, and its small rings let many trials run at once.
 const GAME_SLOTS_A_PAIR: u32 = 8;
 const LEAST_GAME_SLOTS: u32 = 256;
@@ -78,7 +88,8 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
         .name("laglab-emulator".into())
         .spawn(emulate)?;
 
-    let hosts = Hosts::create(&job.trial, Offloads::On)?;
+    let batch_segments = |mtu| (LONGEST_BATCH - BATCH_HEADERS) / (mtu - SEGMENT_HEADERS);
+    let hosts = Hosts::create(&job.trial, batch_segments)?;
     let mut pipe = Box::new(Pipe {
         controls,
         thread: Some(thread),
@@ -92,14 +103,27 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
 
 /// Making a ring waits for the kernel's readers to pass, so both are made at once, while the hosts are too.
 fn open_rings(trial: &Trial) -> io::Result<Vec<Ring>> {
+    let mtu = trial
+        .layout
+        .host_mtus()
+        .into_iter()
+        .max()
+        .unwrap_or(FULL_MTU);
+    let longest_frame = mtu + ETHERNET_HEADER as u32;
     if trial.is_game_only() {
         let slots = (trial.hosts.len().pow(2) as u32 * GAME_SLOTS_A_PAIR)
             .clamp(LEAST_GAME_SLOTS, MOST_GAME_SLOTS);
-        return Ok(vec![Ring::open(0..=LONGEST_FRAME, slots)?]);
+        let ring = Ring::open(0..=u32::MAX, longest_frame, slots * FULL_MTU / mtu)?;
+        return Ok(vec![ring]);
     }
 
-    let batches = thread::spawn(|| Ring::open(LONGEST_FRAME + 1..=LONGEST_BATCH, BATCH_SLOTS));
-    let frames = Ring::open(0..=LONGEST_FRAME, FRAME_SLOTS);
+    let batches = move || Ring::open(longest_frame + 1..=u32::MAX, LONGEST_BATCH, BATCH_SLOTS);
+    let batches = thread::spawn(batches);
+    let frames = Ring::open(
+        0..=longest_frame,
+        longest_frame,
+        FRAME_SLOTS * FULL_MTU / mtu,
+    );
     let batches = batches.join().expect("opening a ring does not panic");
     Ok(vec![frames?, batches?])
 }

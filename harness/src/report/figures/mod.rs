@@ -8,6 +8,7 @@ pub mod sweeps;
 use anyhow::Result;
 
 use super::chart::{Colour, Content, Figure, INK, colour_of};
+use super::map;
 use super::topology::{self, Edge};
 use crate::analysis::{Group, Summary};
 use crate::outcome::{Detail, PairRow, PairTable};
@@ -93,10 +94,20 @@ pub fn sections(folder: &Folder, summary: &Summary, featured: &[Featured]) -> Ve
             it.details[0].seconds,
         ))
     });
+    let graph = featured.first().and_then(|it| {
+        let title = match summary.combinations.len() {
+            1 => "The network in the first trial".into(),
+            _ => format!("The network in the first trial: {}", it.group.label),
+        };
+        Some(map::figure(it.details[0].map.as_ref()?, title))
+    });
     vec![
         (
             PATHS_SECTION,
-            plan.into_iter().chain(of_game(paths)).collect(),
+            plan.into_iter()
+                .chain(graph)
+                .chain(of_game(paths))
+                .collect(),
         ),
         ("Over time", of_game(over_time::latency_and_loss)),
         ("Latency", of_game(distributions::latency)),

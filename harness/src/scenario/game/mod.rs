@@ -15,9 +15,9 @@ use laglab_node::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::forms::Many;
 use super::hosts::{Hosts, Name, Names};
 use super::source::Fault;
-use super::spec::Many;
 use crate::address;
 use crate::network::{Host, Layout};
 use crate::trial::Game;

@@ -8,7 +8,7 @@ use laglab_node::policy::server::{ServerConfig, Snapshots};
 
 use super::{GameSpec, Relaying, Weights, id};
 use crate::address;
-use crate::network::{Host, Layout};
+use crate::network::{Host, Layout, Paths};
 use crate::scenario::hosts::{Hosts, Name};
 use crate::scenario::source::Fault;
 
@@ -143,10 +143,11 @@ impl GameSpec {
 
 pub fn find(name: &Name, hosts: &Hosts, layout: &Layout) -> Result<Host, Fault> {
     hosts.one("game.server", &name.0).or_else(|unknown| {
-        let delay = |from, to| {
-            layout
-                .link(from, to)
-                .map_or(Duration::from_secs(3600), |link| link.delay)
+        let mut paths = Paths::new(layout);
+        let mut delay = |from, to| {
+            paths
+                .middle_delay(layout, from, to)
+                .unwrap_or(Duration::from_secs(3600))
         };
         let total = |&host: &Host| {
             (0..layout.hosts)

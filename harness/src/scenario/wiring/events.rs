@@ -3,48 +3,90 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::nodes::{Among, Ends};
+use super::shared::directions;
 use super::{Way, Wiring};
-use crate::network::{Action, Host, Link, Pairs, Patch, Place, Shared};
-use crate::scenario::source::{Fault, suggest};
-use crate::scenario::spec::EventSpec;
+use crate::network::{Action, Change, Host, Joined, Link, LinkId, Node, Pairs, Patch, Paths};
+use crate::scenario::hosts::Names;
+use crate::scenario::link_spec::EventSpec;
+use crate::scenario::source::Fault;
+use crate::scenario::spec::Spec;
 use crate::trial::{Life, LifeEvent};
 use crate::units::show_span;
+
+const REROUTE_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Changed {
     Pair(Host, Host),
-    Shared(usize),
+    Shared(LinkId),
 }
 
 impl Wiring<'_> {
-    pub(super) fn add_events(
-        &mut self,
-        events: &[EventSpec],
-        duration: Duration,
-    ) -> Result<(), Fault> {
+    pub(super) fn add_events(&mut self, spec: &Spec, duration: Duration) -> Result<(), Fault> {
+        if spec.events.is_empty() {
+            return Ok(());
+        }
+
         let needs_others = |it: &EventSpec| {
-            it.queue.is_some() || it.aqm.is_some() || it.reorder.is_some() || it.burst.is_some()
+            it.queue.is_some()
+                || it.aqm.is_some()
+                || it.reorder.is_some()
+                || it.burst.is_some()
+                || it.police.is_some()
         };
-        let mut links = events.iter().any(needs_others).then(BTreeMap::new);
-        let mut events: Vec<_> = events.iter().enumerate().collect();
+        let mut links = spec.events.iter().any(needs_others).then(BTreeMap::new);
+        let mut paths = Paths::new(&self.layout);
+
+        let mut events: Vec<_> = spec.events.iter().enumerate().collect();
         events.sort_by_key(|(_, event)| event.at.0);
         for (index, event) in events {
-            let (path, known) = (format!("events[{index}]"), self.layout.changes.len());
-            if event.at.0 > duration {
-                let message = format!(
-                    "this is after the trial's end at {}; raise `duration`, or move it",
-                    show_span(duration)
-                );
+            let (path, at) = (format!("events[{index}]"), event.at.0);
+            if at > duration {
+                let end = show_span(duration);
+                let message =
+                    format!("this is after the trial's end at {end}; raise `duration`, or move it");
                 return Fault::at(path + ".at", message);
             }
-            self.add_event(&path, event)?;
-            if let Some(links) = &mut links {
-                self.layout.changes[known..]
-                    .iter()
-                    .try_for_each(|(_, action)| self.check_effect(&path, action, links))?;
+
+            self.check_keys(&path, event)?;
+            for action in self.actions_of(&path, event, &mut paths)? {
+                if let Some(links) = &mut links {
+                    self.check_effect(&path, &action, links)?;
+                }
+                self.layout.changes.push(Change { at, action });
             }
         }
+
+        self.add_reroutes(spec.reroute_after.map_or(REROUTE_AFTER, |span| span.0));
         Ok(())
+    }
+
+    /// Routes follow a wire that has stayed down, or up, for this long.
+    fn add_reroutes(&mut self, after: Duration) {
+        let mut states = BTreeMap::<LinkId, Vec<(Duration, bool)>>::new();
+        for change in &self.layout.changes {
+            if let Action::PatchShared(wires, patch) = &change.action
+                && let Some(is_down) = patch.is_down
+            {
+                for &wire in wires {
+                    states.entry(wire).or_default().push((change.at, is_down));
+                }
+            }
+        }
+
+        for (wire, mut states) in states {
+            states.dedup_by_key(|(_, is_down)| *is_down);
+            for (place, &(since, is_down)) in states.iter().enumerate() {
+                let at = since + after;
+                if states.get(place + 1).is_none_or(|&(next, _)| next > at) {
+                    let is_usable = !is_down;
+                    let action = Action::Reroute { wire, is_usable };
+                    self.layout.changes.push(Change { at, action });
+                }
+            }
+        }
+        self.layout.changes.sort_by_key(|change| change.at);
     }
 
     /// Refuses a change whose own keys would do nothing on the links as they then are, which `links` follows.
@@ -57,179 +99,256 @@ impl Wiring<'_> {
         let mut change = |which, first: Link, patch: &Patch| {
             let link = links.entry(which).or_insert(first);
             *link = link.patched(patch);
-            let Link {
-                delay,
-                loss,
-                rate,
-                trace,
-                ..
-            } = *link;
-            self.checked(
-                path,
-                Link {
-                    delay,
-                    loss,
-                    rate,
-                    trace,
-                    ..Link::default()
-                }
-                .patched(patch),
-            )
-            .map(drop)
+
+            let needed = Link {
+                delay: link.delay,
+                loss: link.loss,
+                rate: link.rate,
+                trace: link.trace,
+                mtu: link.mtu,
+                ..Link::default()
+            };
+            self.checked(path, needed.patched(patch)).map(drop)
         };
+
         match action {
             Action::Patch(pairs, patch) => pairs.iter().try_for_each(|(from, to)| {
+                let first = self.layout.pair_links.link(from, to).unwrap_or_default();
+                change(Changed::Pair(from, to), first, patch)
+            }),
+            Action::PatchShared(ids, patch) => ids.iter().try_for_each(|&id| {
                 change(
-                    Changed::Pair(from, to),
-                    self.layout.link(from, to).unwrap_or_default(),
+                    Changed::Shared(id),
+                    self.layout.shared[id as usize].link,
                     patch,
                 )
             }),
-            Action::PatchShared(index, patch) => change(
-                Changed::Shared(*index),
-                self.layout.shared[*index].link,
-                patch,
-            ),
-            Action::Partition(_) | Action::Heal => Ok(()),
+            _ => Ok(()),
         }
     }
 
-    fn add_event(&mut self, path: &str, event: &EventSpec) -> Result<(), Fault> {
-        let on_pairs = event.between.is_some() || event.from.is_some() || event.to.is_some();
-        let changes = [on_pairs, event.access.is_some(), event.bottleneck.is_some()];
+    fn check_keys(&mut self, path: &str, event: &EventSpec) -> Result<(), Fault> {
+        let changes = [
+            event.between.is_some() || event.from.is_some() || event.to.is_some(),
+            event.access.is_some(),
+            event.bottleneck.is_some(),
+        ];
         let acts = [
+            event.down.is_some(),
+            event.up.is_some(),
             event.partition.is_some(),
             event.heal == Some(true),
             event.kill.is_some(),
             event.restart.is_some(),
         ];
         let has_settings =
-            self.patch(path, &event.settings(), Way::Both, false)? != Patch::default();
-        if changes.iter().chain(&acts).filter(|&&given| given).count() != 1 {
-            return Fault::at(
-                path,
-                "an event has exactly one of between, from and to, access, bottleneck, partition, heal: true, kill and restart",
-            );
-        } else if has_settings != changes.contains(&true) {
-            let message = if has_settings {
-                "link settings need an event of their own"
-            } else {
-                "nothing changes; add a setting such as `loss: 100%`"
-            };
-            return Fault::at(path, message);
-        } else if (event.direction.is_some() && event.access.is_none())
-            || (event.one_way.is_some() && event.partition.is_none())
-        {
-            return Fault::at(
-                path,
-                "`direction` goes with `access`, and `one_way` with `partition`",
-            );
-        }
-        let mut actions = Vec::new();
-        if on_pairs {
-            let (selected, way) = self.select(path, &event.between, &event.from, &event.to)?;
-            let patch = self.patch(path, &event.settings(), way, false)?;
-            actions.extend(
-                selected
-                    .into_iter()
-                    .map(|pairs| Action::Patch(pairs, patch)),
-            );
-        } else if let Some(names) = &event.access {
-            for (place, way) in
-                self.access_places(&format!("{path}.access"), names, event.direction)?
-            {
-                let patch = self.patch(
-                    path,
-                    &event.settings(),
-                    way,
-                    matches!(place, Place::Uplink(_)),
-                )?;
-                let index = self
-                    .layout
-                    .shared
-                    .iter()
-                    .position(|shared| shared.place == place)
-                    .unwrap_or_else(|| {
-                        self.layout.shared.push(Shared {
-                            place,
-                            link: Link::default(),
-                        });
-                        self.layout.shared.len() - 1
-                    });
-                actions.push(Action::PatchShared(index, patch));
-            }
-        } else if let Some(name) = &event.bottleneck {
-            let ways = self.bottleneck(&name.0);
-            if ways.is_empty() {
-                let known = self
-                    .layout
-                    .shared
-                    .iter()
-                    .filter_map(|shared| match &shared.place {
-                        Place::Bottleneck { name, .. } => Some(name.as_str()),
-                        _ => None,
-                    });
-                return Fault::at(
-                    format!("{path}.bottleneck"),
-                    format!(
-                        "unknown bottleneck `{}`; {}",
-                        name.0,
-                        suggest(&name.0, known)
-                    ),
-                );
-            }
-            let patch = self.patch(
-                path,
-                &event.settings(),
-                if ways.len() == 1 { Way::One } else { Way::Both },
-                false,
-            )?;
-            actions.extend(
-                ways.into_iter()
-                    .map(|index| Action::PatchShared(index, patch)),
-            );
-        } else if let Some(groups) = &event.partition {
-            let (path, one_way) = (format!("{path}.partition"), event.one_way == Some(true));
-            let selected = match groups.as_slice() {
-                [] => return Fault::at(path, "name the groups, as in `partition: [[a, b], [c]]`"),
-                [alone] => {
-                    let inside = self.hosts.group(&path, alone)?;
-                    let outside: Vec<_> = (0..self.layout.hosts)
-                        .filter(|host| !inside.contains(host))
-                        .collect();
-                    let back = (!one_way).then(|| Pairs {
-                        from: outside.clone(),
-                        to: inside.clone(),
-                    });
-                    [Pairs {
-                        from: inside,
-                        to: outside,
-                    }]
-                    .into_iter()
-                    .chain(back)
-                    .collect()
-                }
-                groups => self.across(&path, groups, one_way)?,
-            };
-            actions.extend(selected.into_iter().map(Action::Partition));
-        } else if let Some(names) = event.kill.as_ref().or(event.restart.as_ref()) {
-            let (key, what) = if event.kill.is_some() {
-                ("kill", Life::Kill)
-            } else {
-                ("restart", Life::Restart)
-            };
-            let group = self.hosts.group(&format!("{path}.{key}"), names)?;
-            self.lives.extend(group.into_iter().map(|host| LifeEvent {
-                at: event.at.0,
-                host,
-                what,
-            }));
+            self.patch(path, &event.settings(), Way::Both, None)? != Patch::default();
+        let has_stray_key = (event.direction.is_some() && event.access.is_none())
+            || (event.one_way.is_some() && event.partition.is_none());
+
+        let message = if changes.iter().chain(&acts).filter(|&&given| given).count() != 1 {
+            "an event has exactly one of between, from and to, access, bottleneck, down, up, partition, heal: true, kill and restart"
+        } else if has_settings && !changes.contains(&true) {
+            "link settings need an event of their own"
+        } else if !has_settings && changes.contains(&true) {
+            "nothing changes; add a setting such as `loss: 100%`"
+        } else if has_stray_key {
+            "`direction` goes with `access`, and `one_way` with `partition`"
         } else {
-            actions.push(Action::Heal);
+            return Ok(());
+        };
+        Fault::at(path, message)
+    }
+
+    fn actions_of(
+        &mut self,
+        path: &str,
+        event: &EventSpec,
+        paths: &mut Paths,
+    ) -> Result<Vec<Action>, Fault> {
+        let at = |key: &str| format!("{path}.{key}");
+
+        if let Some(hosts) = &event.access {
+            self.change_access(path, hosts, event)
+        } else if let Some(name) = &event.bottleneck {
+            let ids = self.bottleneck(&at("bottleneck"), &name.0)?;
+            let way = if ids.len() == 1 { Way::One } else { Way::Both };
+            let patch = self.patch(path, &event.settings(), way, None)?;
+            Ok(vec![Action::PatchShared(ids, patch)])
+        } else if let Some(ends) = &event.down {
+            self.fail_links(&at("down"), &ends.0, true, paths)
+        } else if let Some(ends) = &event.up {
+            self.fail_links(&at("up"), &ends.0, false, paths)
+        } else if let Some(groups) = &event.partition {
+            let way = if event.one_way == Some(true) {
+                Way::One
+            } else {
+                Way::Both
+            };
+            let cuts = self.cuts(&at("partition"), groups, way)?;
+            Ok(cuts.into_iter().map(Action::Partition).collect())
+        } else if event.heal == Some(true) {
+            Ok(vec![Action::Heal])
+        } else if let Some(hosts) = &event.kill {
+            self.add_lives(&at("kill"), hosts, event.at.0, Life::Kill)
+        } else if let Some(hosts) = &event.restart {
+            self.add_lives(&at("restart"), hosts, event.at.0, Life::Restart)
+        } else {
+            let ends = Ends {
+                between: event.between.as_deref(),
+                from: event.from.as_ref(),
+                to: event.to.as_ref(),
+            };
+            let selection = self.nodes.select(path, ends, Among::Nodes)?;
+            let patch = self.patch(path, &event.settings(), selection.way, None)?;
+            self.change_links(path, &selection.pairs, patch, paths)
         }
-        self.layout
-            .changes
-            .extend(actions.into_iter().map(|action| (event.at.0, action)));
-        Ok(())
+    }
+
+    fn change_access(
+        &mut self,
+        path: &str,
+        hosts: &Names,
+        event: &EventSpec,
+    ) -> Result<Vec<Action>, Fault> {
+        let (directions, way) = directions(event.direction);
+        let mut actions = Vec::new();
+        for direction in directions {
+            let lines = self.lines(&format!("{path}.access"), hosts, direction)?;
+            let ids = lines.into_iter().map(|line| self.line_id(line)).collect();
+            let patch = self.patch(path, &event.settings(), way, Some(direction))?;
+            actions.push(Action::PatchShared(ids, patch));
+        }
+        Ok(actions)
+    }
+
+    /// Changes the own links of the hosts among these pairs, and the wires of the others.
+    fn change_links(
+        &self,
+        path: &str,
+        selected: &[Pairs],
+        patch: Patch,
+        paths: &mut Paths,
+    ) -> Result<Vec<Action>, Fault> {
+        let is_host = |node: &Node| *node < self.layout.hosts;
+        let mut wires = Vec::new();
+
+        for (from, to) in selected.iter().flat_map(Pairs::iter) {
+            let ends = || self.nodes.describe(from, to);
+            if !is_host(&from) || !is_host(&to) {
+                match self.wires.get(&(from, to)) {
+                    Some(&id) => wires.push(id),
+                    None if self.wires.contains_key(&(to, from)) && selected.len() > 1 => {}
+                    None => {
+                        return Fault::at(
+                            path,
+                            format!("there is no link {}; list it under `links`", ends()),
+                        );
+                    }
+                }
+            } else if paths.joined(&self.layout, from, to) == Some(Joined::ByRouters) {
+                let message = format!(
+                    "packets {} go through routers, so the pair has no link of its own; name a link on their path, or use `access` or `partition`",
+                    ends()
+                );
+                return Fault::at(path, message);
+            }
+        }
+
+        let of_hosts = |pairs: &Pairs| Pairs {
+            from: pairs.from.iter().copied().filter(is_host).collect(),
+            to: pairs.to.iter().copied().filter(is_host).collect(),
+        };
+        let own = selected
+            .iter()
+            .map(of_hosts)
+            .filter(|pairs| pairs.iter().next().is_some());
+        let mut actions: Vec<_> = own.map(|pairs| Action::Patch(pairs, patch)).collect();
+        if !wires.is_empty() {
+            actions.push(Action::PatchShared(wires, patch));
+        }
+        Ok(actions)
+    }
+
+    /// For `down`, and for `up`.
+    fn fail_links(
+        &self,
+        path: &str,
+        groups: &[Names],
+        is_down: bool,
+        paths: &mut Paths,
+    ) -> Result<Vec<Action>, Fault> {
+        let patch = Patch {
+            is_down: Some(is_down),
+            ..Patch::default()
+        };
+
+        if let [alone] = groups {
+            let routers = self.nodes.group(path, alone, Among::Nodes)?;
+            if routers.iter().any(|&node| node < self.layout.hosts) {
+                let message = "name both ends of a link, as in `[a, r1]`, or one router; `partition` cuts a host off";
+                return Fault::at(path, message);
+            }
+            let wires = self.layout.wires();
+            let theirs = wires.filter(|it| routers.contains(&it.from) || routers.contains(&it.to));
+            return Ok(vec![Action::PatchShared(
+                theirs.map(|it| it.id).collect(),
+                patch,
+            )]);
+        }
+
+        let selected = self.nodes.across(path, groups, Way::Both, Among::Nodes)?;
+        let actions = self.change_links(path, &selected, patch, paths)?;
+        if actions.is_empty() {
+            return Fault::at(path, "a link has two different ends, as in `[r1, r2]`");
+        }
+
+        // Changing a pair that has no link would give it one.
+        let mut pairs = selected.iter().flat_map(Pairs::iter);
+        let is_unlinked = |&(from, to): &(Node, Node)| {
+            from.max(to) < self.layout.hosts && self.layout.pair_links.link(from, to).is_none()
+        };
+        match pairs.find(is_unlinked) {
+            Some((from, to)) => Fault::at(
+                path,
+                format!(
+                    "there is no link {}; use `partition`",
+                    self.nodes.describe(from, to)
+                ),
+            ),
+            None => Ok(actions),
+        }
+    }
+
+    fn cuts(&self, path: &str, groups: &[Names], way: Way) -> Result<Vec<Pairs>, Fault> {
+        let alone = match groups {
+            [] => return Fault::at(path, "name the groups, as in `partition: [[a, b], [c]]`"),
+            [alone] => alone,
+            _ => return self.nodes.across(path, groups, way, Among::Hosts),
+        };
+
+        let inside = self.nodes.group(path, alone, Among::Hosts)?;
+        let outwards = Pairs {
+            to: (0..self.layout.hosts)
+                .filter(|it| !inside.contains(it))
+                .collect(),
+            from: inside,
+        };
+        let inwards = (way == Way::Both).then(|| outwards.reversed());
+        Ok([outwards].into_iter().chain(inwards).collect())
+    }
+
+    /// The network has no part in it.
+    fn add_lives(
+        &mut self,
+        path: &str,
+        hosts: &Names,
+        at: Duration,
+        what: Life,
+    ) -> Result<Vec<Action>, Fault> {
+        for host in self.nodes.group(path, hosts, Among::Hosts)? {
+            self.lives.push(LifeEvent { at, host, what });
+        }
+        Ok(Vec::new())
     }
 }

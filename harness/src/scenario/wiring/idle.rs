@@ -1,7 +1,7 @@
 //! Finds settings that never take effect. They are no error, as a sweep may give them their effect in another
 //! combination.
 
-use crate::network::{Action, JitterShape, Layout, Link, Patch};
+use crate::network::{Action, JitterShape, Joined, Layout, Link, Patch, Paths};
 
 /// A setting that needs another.
 struct Need {
@@ -29,7 +29,26 @@ const NEEDS: [Need; 3] = [
 ];
 
 /// Each says where the setting is, and what it lacks.
-pub fn idle_settings(layout: &Layout, hosts: &[String]) -> Vec<String> {
+pub fn idle_settings(layout: &Layout) -> Vec<String> {
+    let mut idle = unmet_needs(layout);
+
+    let own = &layout.pair_links;
+    if own.default.is_some() && !layout.routers().is_empty() {
+        let mut paths = Paths::new(layout);
+        let uses_default = |pair: (usize, usize)| {
+            !own.listed.contains_key(&pair)
+                && paths.joined(layout, pair.0, pair.1) == Some(Joined::ByOwnLink)
+        };
+        if !layout.pairs().any(uses_default) {
+            idle.push("`default_link` does nothing, since every pair has a listed link or a path through routers".into());
+        }
+    }
+
+    idle
+}
+
+fn unmet_needs(layout: &Layout) -> Vec<String> {
+    let own = &layout.pair_links;
     let sets_any = |patch: Patch| {
         NEEDS
             .iter()
@@ -45,7 +64,7 @@ pub fn idle_settings(layout: &Layout, hosts: &[String]) -> Vec<String> {
         for patch in layout
             .changes
             .iter()
-            .filter_map(|(_, action)| applies(action))
+            .filter_map(|change| applies(&change.action))
         {
             states.push(states[states.len() - 1].patched(&patch));
         }
@@ -61,10 +80,10 @@ pub fn idle_settings(layout: &Layout, hosts: &[String]) -> Vec<String> {
     // An event on any pair may be meant for one with the default link.
     check(
         "default_link".into(),
-        layout.default.unwrap_or_default(),
+        own.default.unwrap_or_default(),
         &|action| match action {
             Action::Patch(pairs, patch)
-                if pairs.iter().any(|pair| !layout.listed.contains_key(&pair)) =>
+                if pairs.iter().any(|pair| !own.listed.contains_key(&pair)) =>
             {
                 Some(*patch)
             }
@@ -72,8 +91,8 @@ pub fn idle_settings(layout: &Layout, hosts: &[String]) -> Vec<String> {
         },
     );
 
-    for (entry, settings) in layout.entries.iter().enumerate() {
-        let is_own = |pair| layout.listed.get(&pair) == Some(&entry);
+    for (entry, settings) in own.entries.iter().enumerate() {
+        let is_own = |pair| own.listed.get(&pair) == Some(&entry);
         check(
             format!("links[{entry}]"),
             Link::default().patched(settings),
@@ -84,12 +103,12 @@ pub fn idle_settings(layout: &Layout, hosts: &[String]) -> Vec<String> {
         );
     }
 
-    for (index, shared) in layout.shared.iter().enumerate() {
+    for (id, shared) in (0..).zip(&layout.shared) {
         check(
-            shared.place.describe(hosts),
+            shared.place.describe(&layout.names),
             shared.link,
             &|action| match action {
-                Action::PatchShared(changed, patch) if *changed == index => Some(*patch),
+                Action::PatchShared(changed, patch) if changed.contains(&id) => Some(*patch),
                 _ => None,
             },
         );

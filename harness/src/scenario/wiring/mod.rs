@@ -1,437 +1,232 @@
-//! Turns a scenario's links, shared capacity and events into a [`Layout`].
+//! Turns a scenario's routers, links, shared capacity and events into a [`Layout`].
 
 mod events;
 pub mod idle;
+mod nodes;
+mod settings;
+mod shared;
+mod topology;
 
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::hosts::{Hosts, Names};
+use self::nodes::{Among, Ends, Nodes, Way};
+use self::shared::Line;
+use super::hosts::{Hosts, check_name};
+use super::link_spec::LinkSpec;
 use super::source::Fault;
-use super::spec::{Direction, Settings, Spec, SpellsSpec};
-use crate::data::{Files, trace};
-use crate::network::{FULL_MTU, Layout, Link, Pairs, Patch, Place, Shared, Spells, Trace};
+use super::spec::Spec;
+use crate::data::Files;
+use crate::data::topology::{MAX_EDGES, MAX_ROUTERS};
+use crate::network::{Host, Layout, Link, LinkId, Node, Pairs, Patch, Place, Shared};
 use crate::trial::LifeEvent;
-use crate::units::short;
-
-const MAX_BOTTLENECKS: usize = 100;
 
 pub struct Wiring<'a> {
-    hosts: &'a Hosts,
     files: &'a Files,
+    nodes: Nodes,
+    /// The shared links, by what a scenario calls them.
+    wires: BTreeMap<(Node, Node), LinkId>,
+    lines: BTreeMap<Line, LinkId>,
+    bottlenecks: BTreeMap<String, Vec<LinkId>>,
+
     pub layout: Layout,
     pub lives: Vec<LifeEvent>,
     pub trace_names: Vec<String>,
-}
-
-/// Which way an entry's settings apply.
-#[derive(Clone, Copy, PartialEq)]
-enum Way {
-    Both,
-    One,
+    /// What the scenario's files left open.
+    pub assumptions: Vec<String>,
 }
 
 impl<'a> Wiring<'a> {
     pub fn new(
         spec: &Spec,
-        hosts: &'a Hosts,
+        hosts: &Hosts,
         files: &'a Files,
         duration: Duration,
+        seed: u64,
     ) -> Result<Self, Fault> {
-        let layout = Layout {
-            hosts: hosts.names.len(),
-            delays: hosts.delays.clone(),
-            ..Layout::default()
-        };
         let mut wiring = Self {
-            hosts,
             files,
-            layout,
+            nodes: Nodes::new(hosts),
+            wires: BTreeMap::new(),
+            lines: BTreeMap::new(),
+            bottlenecks: BTreeMap::new(),
+            layout: Layout::default(),
             lives: Vec::new(),
             trace_names: Vec::new(),
+            assumptions: Vec::new(),
         };
-        if let Some(settings) = &spec.default_link {
-            if hosts.delays.is_some() && (settings.delay.is_some() || settings.rtt.is_some()) {
-                return Fault::at(
-                    "default_link",
-                    "the matrix gives every pair's delay; remove it here, or list the pair under `links`",
-                );
-            }
-            wiring.layout.default =
-                Some(wiring.link("default_link", settings, Way::Both, false)?);
-        } else if spec.radio.is_some() {
-            wiring.layout.default = Some(Link::default());
+        wiring.layout.hosts = hosts.names.len();
+        wiring.layout.pair_links.delays = hosts
+            .delays
+            .as_ref()
+            .map(|cells| cells.chunks(hosts.names.len()).map(Vec::from).collect());
+
+        check_combination(spec)?;
+        wiring.add_default_link(spec)?;
+        let topology = spec.topology.as_ref().map(|it| wiring.add_topology(&it.0));
+        let topology = topology.transpose()?;
+        wiring.add_routers(spec)?;
+        wiring.layout.names = wiring.nodes.names.clone();
+
+        let mut listed = BTreeSet::new();
+        for (index, entry) in spec.links.iter().enumerate() {
+            wiring.add_link(&format!("links[{index}]"), entry, &mut listed)?;
         }
-        wiring.add_links(spec)?;
-        wiring.add_shared(spec)?;
-        wiring.add_events(&spec.events, duration)?;
+        if let Some(topology) = &topology {
+            wiring.attach_the_rest(topology, seed);
+        }
+
+        for (index, entry) in spec.access.iter().enumerate() {
+            wiring.add_access(&format!("access[{index}]"), entry)?;
+        }
+        for (index, entry) in spec.bottlenecks.iter().enumerate() {
+            wiring.add_bottleneck(&format!("bottlenecks[{index}]"), entry)?;
+        }
+        wiring.add_events(spec, duration)?;
         Ok(wiring)
     }
 
-    fn add_links(&mut self, spec: &Spec) -> Result<(), Fault> {
-        for (index, entry) in spec.links.iter().enumerate() {
-            let path = format!("links[{index}]");
-            let (selected, way) = self.select(&path, &entry.between, &entry.from, &entry.to)?;
-            let patch = self.patch(&path, &entry.settings(), way, false)?;
-            self.layout.entries.push(patch);
-            let mut pairs: Vec<_> = selected.iter().flat_map(Pairs::iter).collect();
-            pairs.sort_unstable();
-            pairs.dedup();
-            for (from, to) in pairs {
-                let names = || {
+    fn add_default_link(&mut self, spec: &Spec) -> Result<(), Fault> {
+        const PATH: &str = "default_link";
+        let Some(settings) = &spec.default_link else {
+            self.layout.pair_links.default = spec.radio.as_ref().map(|_| Link::default());
+            return Ok(());
+        };
+
+        let has_delay = settings.delay.is_some() || settings.rtt.is_some();
+        if has_delay && self.layout.pair_links.delays.is_some() {
+            let message = "the matrix gives every pair's delay; remove it here, or list the pair under `links`";
+            return Fault::at(PATH, message);
+        }
+
+        let patch = self.patch(PATH, settings, Way::Both, None)?;
+        self.layout.pair_links.default = Some(self.checked(PATH, Link::default().patched(&patch))?);
+        Ok(())
+    }
+
+    fn add_routers(&mut self, spec: &Spec) -> Result<(), Fault> {
+        for (index, name) in spec.routers.iter().flat_map(|list| &list.0).enumerate() {
+            let path = format!("routers[{index}]");
+            check_name(&path, &name.0, "router")?;
+            if self.nodes.find(&name.0).is_some() {
+                return Fault::at(
+                    path,
                     format!(
-                        "from `{}` to `{}`",
-                        self.hosts.names[from], self.hosts.names[to]
-                    )
-                };
-                let measured = self.layout.measured(from, to);
-                if self.layout.delays.is_some() && measured.is_none() && patch.delay.is_none() {
-                    return Fault::at(
-                        path,
-                        format!("the matrix has no delay {}; give `rtt` here", names()),
-                    );
-                }
-                self.checked(
-                    &path,
-                    Link {
-                        delay: measured.unwrap_or_default(),
-                        ..Link::default()
-                    }
-                    .patched(&patch),
-                )?;
-                if self.layout.listed.insert((from, to), index).is_some() {
-                    return Fault::at(
-                        path,
-                        format!("the link {} is given twice; merge the two entries", names()),
-                    );
-                }
+                        "a host or another router is called `{}` too; rename one",
+                        name.0
+                    ),
+                );
             }
+            if self.nodes.names.len() - self.layout.hosts == MAX_ROUTERS {
+                return Fault::at(path, format!("a network has at most {MAX_ROUTERS} routers"));
+            }
+
+            self.nodes.add_router(name.0.clone());
+            self.layout.router_places = None;
         }
         Ok(())
     }
 
-    fn add_shared(&mut self, spec: &Spec) -> Result<(), Fault> {
-        for (index, entry) in spec.access.iter().enumerate() {
-            let path = format!("access[{index}]");
-            for (place, way) in
-                self.access_places(&format!("{path}.host"), &entry.host, entry.direction)?
-            {
-                if self
-                    .layout
-                    .shared
-                    .iter()
-                    .any(|shared| shared.place == place)
-                {
-                    return Fault::at(
-                        path,
-                        format!(
-                            "{} is given twice; merge the two entries",
-                            place.describe(&self.hosts.names)
-                        ),
-                    );
-                }
-                let link = self.link(
-                    &path,
-                    &entry.settings(),
-                    way,
-                    matches!(place, Place::Uplink(_)),
-                )?;
-                self.layout.shared.push(Shared { place, link });
-            }
-        }
-        for (index, entry) in spec.bottlenecks.iter().enumerate() {
-            let path = format!("bottlenecks[{index}]");
-            if index >= MAX_BOTTLENECKS {
-                return Fault::at(
-                    path,
-                    format!("a scenario has at most {MAX_BOTTLENECKS} bottlenecks"),
-                );
-            } else if !self.bottleneck(&entry.name.0).is_empty() {
-                return Fault::at(
-                    path,
-                    format!("two bottlenecks are called `{}`; rename one", entry.name.0),
-                );
-            } else if entry
-                .between
-                .as_ref()
-                .is_some_and(|groups| groups.len() != 2)
-            {
-                return Fault::at(
-                    path,
-                    "a bottleneck lies between two groups, as in `between: [[a, b], [c, d]]`",
-                );
-            }
-            let (selected, way) = self.select(&path, &entry.between, &entry.from, &entry.to)?;
-            let link = self.link(&path, &entry.settings(), way, false)?;
-            let shared = |crossed_by| Shared {
-                place: Place::Bottleneck {
-                    name: entry.name.0.clone(),
-                    crossed_by,
-                },
-                link,
+    /// `listed` has the wires of earlier entries.
+    fn add_link(
+        &mut self,
+        path: &str,
+        entry: &LinkSpec,
+        listed: &mut BTreeSet<(Node, Node)>,
+    ) -> Result<(), Fault> {
+        let ends = Ends {
+            between: entry.between.as_deref(),
+            from: entry.from.as_ref(),
+            to: entry.to.as_ref(),
+        };
+        let selection = self.nodes.select(path, ends, Among::Nodes)?;
+        let patch = self.patch(path, &entry.settings(), selection.way, None)?;
+        let index = self.layout.pair_links.entries.len();
+        self.layout.pair_links.entries.push(patch);
+
+        let mut done = BTreeSet::new();
+        for (from, to) in selection.pairs.iter().flat_map(Pairs::iter) {
+            let is_twice = if from.max(to) < self.layout.hosts {
+                self.check_own_link(path, from, to, &patch)?;
+                let earlier = self.layout.pair_links.listed.insert((from, to), index);
+                earlier.is_some_and(|earlier| earlier != index)
+            } else {
+                self.add_wire(path, from, to, &patch)?;
+                done.insert((from, to)) && !listed.insert((from, to))
             };
-            self.layout.shared.extend(selected.into_iter().map(shared));
+
+            if is_twice {
+                let ends = self.nodes.describe(from, to);
+                return Fault::at(
+                    path,
+                    format!("the link {ends} is given twice; merge the two entries"),
+                );
+            }
         }
         Ok(())
     }
 
-    fn bottleneck(&self, wanted: &str) -> Vec<usize> {
-        let is_it = |place: &Place| matches!(place, Place::Bottleneck { name, .. } if name.eq_ignore_ascii_case(wanted));
-        (0..self.layout.shared.len())
-            .filter(|&index| is_it(&self.layout.shared[index].place))
-            .collect()
-    }
-
-    fn access_places(
-        &self,
-        path: &str,
-        names: &Names,
-        direction: Option<Direction>,
-    ) -> Result<Vec<(Place, Way)>, Fault> {
-        let places = |host| match direction {
-            Some(Direction::Up) => vec![(Place::Uplink(host), Way::One)],
-            Some(Direction::Down) => vec![(Place::Downlink(host), Way::One)],
-            None => vec![
-                (Place::Uplink(host), Way::Both),
-                (Place::Downlink(host), Way::Both),
-            ],
-        };
-        Ok(self
-            .hosts
-            .group(path, names)?
-            .into_iter()
-            .flat_map(places)
-            .collect())
-    }
-
-    /// The ways from each group to those after it, and unless `one_way` back again.
-    fn across(&self, path: &str, groups: &[Names], one_way: bool) -> Result<Vec<Pairs>, Fault> {
-        let groups: Vec<_> = groups
-            .iter()
-            .map(|group| self.hosts.group(path, group))
-            .collect::<Result<_, _>>()?;
-        let mut selected = Vec::new();
-        for (place, group) in groups
-            .iter()
-            .enumerate()
-            .take(groups.len().saturating_sub(1))
-        {
-            let later = groups[place + 1..].concat();
-            selected.push(Pairs {
-                from: group.clone(),
-                to: later.clone(),
-            });
-            selected.extend((!one_way).then(|| Pairs {
-                from: later,
-                to: group.clone(),
-            }));
-        }
-        Ok(selected)
-    }
-
-    fn select(
-        &self,
-        path: &str,
-        between: &Option<Vec<Names>>,
-        from: &Option<Names>,
-        to: &Option<Names>,
-    ) -> Result<(Vec<Pairs>, Way), Fault> {
-        let (selected, way) = match (between, from, to) {
-            (Some(groups), None, None) => (
-                self.across(&format!("{path}.between"), groups, false)?,
-                Way::Both,
-            ),
-            (None, Some(from), Some(to)) => {
-                let (from, to) = (
-                    self.hosts.group(&format!("{path}.from"), from)?,
-                    self.hosts.group(&format!("{path}.to"), to)?,
-                );
-                (vec![Pairs { from, to }], Way::One)
-            }
-            _ => {
-                return Fault::at(
-                    path,
-                    "give either `between: [a, b]`, or both `from` and `to`",
-                );
-            }
-        };
-        if selected.iter().all(|pairs| pairs.iter().next().is_none()) {
+    fn check_own_link(&self, path: &str, from: Host, to: Host, patch: &Patch) -> Result<(), Fault> {
+        let own = &self.layout.pair_links;
+        let measured = own.measured(from, to);
+        if own.delays.is_some() && measured.is_none() && patch.delay.is_none() {
+            let ends = self.nodes.describe(from, to);
             return Fault::at(
                 path,
-                "a link needs two different hosts, as in `between: [a, b]`",
+                format!("the matrix has no delay {ends}; give `rtt` here"),
             );
         }
-        Ok((selected, way))
+
+        let bare = Link {
+            delay: measured.unwrap_or_default(),
+            ..Link::default()
+        };
+        self.checked(path, bare.patched(patch)).map(drop)
     }
 
-    fn link(
-        &mut self,
-        path: &str,
-        settings: &Settings,
-        way: Way,
-        uplink: bool,
-    ) -> Result<Link, Fault> {
-        let patch = self.patch(path, settings, way, uplink)?;
-        self.checked(path, Link::default().patched(&patch))
+    /// A link that the topology has already keeps what the entry leaves out.
+    fn add_wire(&mut self, path: &str, from: Node, to: Node, patch: &Patch) -> Result<(), Fault> {
+        let known = self.wires.get(&(from, to));
+        if known.is_none() && self.wires.len() >= 2 * MAX_EDGES {
+            return Fault::at(
+                path,
+                format!("routers have at most {MAX_EDGES} links in all"),
+            );
+        }
+
+        let before = known.map(|&id| self.layout.shared[id as usize].link);
+        let link = self.checked(path, before.unwrap_or_default().patched(patch))?;
+        self.set_wire(from, to, link);
+        Ok(())
     }
 
-    /// Refuses a link on which some key would do nothing, or not what it says.
-    fn checked(&self, path: &str, link: Link) -> Result<Link, Fault> {
-        let limited = link.rate.is_some()
-            || link
-                .trace
-                .is_some_and(|trace| self.layout.traces[trace].mean_rate().is_some());
-        if !limited && (link.queue.is_some() || link.aqm != Link::default().aqm) {
-            Fault::at(
-                path,
-                "nothing queues on a link without a rate; add `rate`, or remove `queue` and `aqm`",
-            )
-        } else if link.reorder > 0.0 && link.delay.is_zero() && link.trace.is_none() {
-            Fault::at(
-                path,
-                "`reorder` lets packets skip the delay, and this link has none; add `delay`",
-            )
-        } else if link.burst >= 1.0
-            && link.loss > 0.0
-            && link.loss < 1.0
-            && link.gilbert().is_none()
-        {
-            let least = short((link.loss / (1.0 - link.loss) * 100.0).ceil() / 100.0);
-            Fault::at(
-                format!("{path}.burst"),
-                format!(
-                    "this much loss cannot come in runs so short; `burst` must be at least {least}"
-                ),
-            )
+    fn set_wire(&mut self, from: Node, to: Node, link: Link) {
+        if let Some(&id) = self.wires.get(&(from, to)) {
+            self.layout.shared[id as usize].link = link;
         } else {
-            Ok(link)
+            let id = self.add_shared(Place::Wire { from, to }, link);
+            self.wires.insert((from, to), id);
         }
     }
 
-    fn patch(
-        &mut self,
-        path: &str,
-        given: &Settings,
-        way: Way,
-        uplink: bool,
-    ) -> Result<Patch, Fault> {
-        let refuse = |key: &str, message: &str| Fault::at(format!("{path}.{key}"), message);
-        let delay = match (given.delay, given.rtt) {
-            (Some(_), Some(_)) => {
-                return refuse(
-                    "rtt",
-                    "give `delay` (one way) or `rtt` (there and back), not both",
-                );
-            }
-            (None, Some(_)) if way == Way::One => {
-                return refuse("rtt", "one direction has no round trip; use `delay`");
-            }
-            (delay, rtt) => delay.map(|delay| delay.0).or(rtt.map(|rtt| rtt.0 / 2)),
-        };
-        if given
-            .burst
-            .is_some_and(|burst| burst != 0.0 && !(1.0..=1e9).contains(&burst))
-        {
-            return refuse(
-                "burst",
-                "a run of lost packets is at least 1 long; 0 makes losses independent",
-            );
-        } else if given.mtu.is_some_and(|mtu| !(68..=FULL_MTU).contains(&mtu)) {
-            return refuse("mtu", "the MTU lies between 68 and 1500 bytes");
-        } else if given.spells.as_ref().is_some_and(|it| {
-            !it.bad.0.is_zero() && it.good.0.min(it.bad.0) < Duration::from_millis(1)
-        }) {
-            return refuse("spells", "good and bad spells last at least 1ms");
-        } else if given
-            .spells
-            .as_ref()
-            .is_some_and(|it| !it.bad.0.is_zero() && it.delay.is_none() && it.loss.is_none())
-        {
-            return refuse(
-                "spells",
-                "say what worsens in a bad spell: `delay`, `loss` or both",
-            );
-        }
-        let trace = given
-            .trace
-            .as_ref()
-            .map(|spec| self.trace(path, &spec.file, spec.columns.as_deref()))
-            .transpose()?;
-        if let Some(recorded) = trace.map(|index| &*self.layout.traces[index]) {
-            let (its_delay, its_loss) = recorded.state(0);
-            let clashes = [
-                (
-                    "rate",
-                    given.rate.is_some() && recorded.mean_rate().is_some(),
-                ),
-                ("delay", delay.and(its_delay).is_some()),
-                ("loss", given.loss.is_some() && its_loss.is_some()),
-            ];
-            if let Some((key, _)) = clashes.into_iter().find(|clash| clash.1) {
-                return refuse(
-                    "trace",
-                    &format!("the trace gives the {key} too; keep one of them"),
-                );
-            }
-        }
-        let spells = |it: &SpellsSpec| {
-            let (delay, loss) = (
-                it.delay.map(|span| span.0).unwrap_or_default(),
-                it.loss.map_or(0.0, |share| share.0),
-            );
-            (!it.bad.0.is_zero()).then_some(Spells {
-                good: it.good.0,
-                bad: it.bad.0,
-                delay,
-                loss,
-            })
-        };
-        let patch = Patch {
-            delay,
-            jitter: given.jitter.map(|span| span.0),
-            jitter_shape: given.jitter_shape,
-            keep_order: given.keep_order,
-            loss: given.loss.map(|share| share.0),
-            burst: given.burst,
-            spells: given.spells.as_ref().map(spells),
-            duplicate: given.duplicate.map(|share| share.0),
-            corrupt: given.corrupt.map(|share| share.0),
-            reorder: given.reorder.map(|share| share.0),
-            mtu: given.mtu,
-            rate: given.rate.map(|rate| rate.0),
-            queue: given.queue.map(|size| Some(size.0)),
-            aqm: given.aqm,
-            trace: trace.map(Some),
-        };
-        Ok(patch.over(
-            given
-                .preset
-                .map(|preset| preset.patch(uplink))
-                .unwrap_or_default(),
-        ))
+    fn add_shared(&mut self, place: Place, link: Link) -> LinkId {
+        self.layout.shared.push(Shared { place, link });
+        self.layout.shared.len() as LinkId - 1
     }
+}
 
-    fn trace(
-        &mut self,
-        path: &str,
-        file: &str,
-        columns: Option<&[String]>,
-    ) -> Result<usize, Fault> {
-        let loaded: Arc<Trace> = self
-            .files
-            .load(file, &format!("trace {columns:?}"), |text| {
-                trace::parse(text, columns)
-            })
-            .map_err(|error| Fault::new(format!("{path}.trace"), error))?;
-        Ok(self
-            .layout
-            .traces
-            .iter()
-            .position(|known| Arc::ptr_eq(known, &loaded))
-            .unwrap_or_else(|| {
-                self.layout.traces.push(loaded);
-                self.trace_names.push(file.to_owned());
-                self.trace_names.len() - 1
-            }))
+fn check_combination(spec: &Spec) -> Result<(), Fault> {
+    if spec.radio.is_some() && (spec.routers.is_some() || spec.topology.is_some()) {
+        return Fault::at(
+            "radio",
+            "on the air every host reaches the others directly, so there can be no routers",
+        );
     }
+    if spec.topology.is_some() && spec.hosts.is_none() {
+        return Fault::at(
+            "topology",
+            "the topology gives the delays, and so do `matrix` and `generate`; use `hosts` instead",
+        );
+    }
+    Ok(())
 }

@@ -2,7 +2,8 @@
 
 mod carrier;
 mod interface;
-mod netlink;
+pub mod netlink;
+mod router;
 mod sockets;
 mod sysfs;
 mod tcp;
@@ -20,8 +21,9 @@ use nix::unistd::{Pid, sethostname};
 
 use self::carrier::CarrierWatch;
 use self::interface::Interface;
-pub use self::interface::{Offloads, hub_interface, hub_interface_name, hub_side_of};
+pub use self::interface::{hub_interface, hub_interface_name, hub_side_of};
 use self::netlink::Netlink;
+pub use self::router::Router;
 pub use self::sockets::{Connection, Counters};
 use super::sandbox::blocked;
 use crate::address;
@@ -51,14 +53,15 @@ pub struct Hosts {
 }
 
 impl Hosts {
-    pub fn create(trial: &Trial, offloads: Offloads) -> Result<Self> {
+    /// `batch_segments` says for an MTU how many segments a host may hand the network at once.
+    pub fn create(trial: &Trial, batch_segments: impl Fn(u32) -> u32) -> Result<Self> {
         let hub = File::open(OWN_NAMESPACE)?;
         let in_hub = Netlink::open()?;
         interface::silence_hub()?;
 
         let mut namespaces = Vec::new();
         let mut by_inode = HashMap::new();
-        for host in 0..trial.hosts.len() {
+        for (host, mtu) in trial.layout.host_mtus().into_iter().enumerate() {
             unshare(CloneFlags::CLONE_NEWNET)
                 .map_err(|errno| blocked("create a host's namespace", errno))?;
             let file = File::open(OWN_NAMESPACE)
@@ -66,7 +69,8 @@ impl Hosts {
 
             let interface = Interface {
                 host,
-                offloads,
+                mtu,
+                batch_segments: batch_segments(mtu),
                 for_programs: !trial.is_game_only(),
                 route_congestion_control: tcp::refused_congestion_control(&trial.tcp[host]),
             };
@@ -119,7 +123,7 @@ impl Hosts {
             let namespace = &self.namespaces[host];
             if !namespace.is_configured.swap(true, Ordering::Relaxed) {
                 tcp::configure(&namespace.tcp, self.tcp_buffer)?;
-                interface::keep_addresses()?;
+                interface::configure()?;
             }
 
             unshare(CloneFlags::CLONE_NEWUTS)?;

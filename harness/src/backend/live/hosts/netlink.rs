@@ -1,12 +1,12 @@
-//! The few rtnetlink requests that make a host, sent in batches.
+//! The few rtnetlink requests that make hosts and routers, sent in batches.
 
 use std::io;
 use std::net::IpAddr;
 use std::os::fd::RawFd;
 
 use netlink_packet_core::{
-    NLM_F_ACK, NLM_F_CREATE, NLM_F_EXCL, NLM_F_REQUEST, NetlinkDeserializable, NetlinkHeader,
-    NetlinkMessage, NetlinkPayload, NetlinkSerializable,
+    NLM_F_ACK, NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE, NLM_F_REQUEST, NetlinkDeserializable,
+    NetlinkHeader, NetlinkMessage, NetlinkPayload, NetlinkSerializable,
 };
 use netlink_packet_route::AddressFamily;
 pub use netlink_packet_route::RouteNetlinkMessage as Request;
@@ -24,7 +24,7 @@ use netlink_packet_route::route::{
 };
 use netlink_sys::Socket;
 
-use crate::address::{BROADCAST, GATEWAY_MAC, Mac, NETWORK, NETWORK_V6, PREFIX, PREFIX_V6};
+use crate::address::{BROADCAST, Mac, NETWORK, NETWORK_V6, PREFIX, PREFIX_V6};
 
 /// The kernel puts no more than this in one datagram of a dump.
 const LONGEST_DATAGRAM: usize = 32 << 10;
@@ -68,12 +68,21 @@ impl Netlink {
 
     /// After an error the socket may hold further answers, unless there was only one request.
     pub fn ask(&self, requests: Vec<Request>) -> io::Result<()> {
+        self.send(requests, NLM_F_EXCL)
+    }
+
+    /// The same, where what is made takes the place of what was there.
+    pub fn replace(&self, requests: Vec<Request>) -> io::Result<()> {
+        self.send(requests, NLM_F_REPLACE)
+    }
+
+    fn send(&self, requests: Vec<Request>, if_present: u16) -> io::Result<()> {
         let last = requests.len() - 1;
         let mut bytes = Vec::new();
         for (place, request) in requests.into_iter().enumerate() {
             let creating = match request {
                 Request::SetLink(_) | Request::DelRoute(_) => 0,
-                _ => NLM_F_CREATE | NLM_F_EXCL,
+                _ => NLM_F_CREATE | if_present,
             };
             let acknowledged = if place == last { NLM_F_ACK } else { 0 };
             encode(request, creating | acknowledged, &mut bytes);
@@ -111,42 +120,58 @@ fn prefix_length(address: IpAddr) -> u8 {
     }
 }
 
-/// A pair with one end here, up, and its peer as `eth0` in another namespace.
-pub struct Veth {
+/// One end of a veth pair.
+pub struct VethEnd {
     pub index: u32,
     pub name: String,
-    pub peer_index: u32,
-    pub peer_namespace: RawFd,
-    pub peer_mac: Mac,
-    pub peer_offloads: bool,
+    pub mtu: u32,
+    /// Where it is to be, if not here, and with which address.
+    pub namespace: Option<RawFd>,
+    pub mac: Option<Mac>,
+    /// The most segments that it sends as one batch.
+    pub batch_segments: Option<u32>,
+    pub has_arp: bool,
 }
 
-impl Veth {
-    pub fn request(self) -> Request {
-        // Saying that one queue is wanted spares the kernel making one for each core and taking them away again.
-        let end = |name| {
-            vec![
-                LinkAttribute::IfName(name),
-                LinkAttribute::NumTxQueues(1),
-                LinkAttribute::NumRxQueues(1),
-            ]
-        };
-
-        let mut peer = end("eth0".into());
-        peer.push(LinkAttribute::NetNsFd(self.peer_namespace));
-        peer.push(LinkAttribute::Address(self.peer_mac.into()));
-        if !self.peer_offloads {
-            peer.push(LinkAttribute::GsoMaxSegs(1));
+impl VethEnd {
+    pub fn in_hub(index: u32, name: String, mtu: u32) -> Self {
+        Self {
+            index,
+            name,
+            mtu,
+            namespace: None,
+            mac: None,
+            batch_segments: None,
+            has_arp: false,
         }
-        let peer = link(self.peer_index, LinkFlags::Noarp, peer);
-
-        let mut own = end(self.name);
-        own.push(LinkAttribute::LinkInfo(vec![
-            LinkInfo::Kind(InfoKind::Veth),
-            LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(peer))),
-        ]));
-        Request::NewLink(link(self.index, LinkFlags::Up, own))
     }
+
+    fn message(self, mut flags: LinkFlags) -> LinkMessage {
+        // Saying that one queue is wanted spares the kernel making one for each core and taking them away again.
+        let mut attributes = vec![
+            LinkAttribute::IfName(self.name),
+            LinkAttribute::Mtu(self.mtu),
+            LinkAttribute::NumTxQueues(1),
+            LinkAttribute::NumRxQueues(1),
+        ];
+        attributes.extend(self.namespace.map(LinkAttribute::NetNsFd));
+        attributes.extend(self.mac.map(|mac| LinkAttribute::Address(mac.into())));
+        attributes.extend(self.batch_segments.map(LinkAttribute::GsoMaxSegs));
+
+        flags.set(LinkFlags::Noarp, !self.has_arp);
+        link(self.index, flags, attributes)
+    }
+}
+
+/// A pair whose first end is up.
+pub fn veth(end: VethEnd, peer: VethEnd) -> Request {
+    let peer = InfoVeth::Peer(peer.message(LinkFlags::empty()));
+    let mut end = end.message(LinkFlags::Up);
+    end.attributes.push(LinkAttribute::LinkInfo(vec![
+        LinkInfo::Kind(InfoKind::Veth),
+        LinkInfo::Data(InfoData::Veth(peer)),
+    ]));
+    Request::NewLink(end)
 }
 
 pub fn up(index: u32) -> Request {
@@ -169,24 +194,31 @@ pub fn address(index: u32, address: IpAddr) -> Request {
         AddressAttribute::Address(address),
     ];
 
-    if address.is_ipv4() {
-        message
+    match address {
+        IpAddr::V4(_) => message
             .attributes
-            .push(AddressAttribute::Broadcast(BROADCAST));
-    } else {
-        // Never preferred, so that a name resolves to IPv4 first, as servers that bind 0.0.0.0 need (RFC 6724, rule 3).
-        let mut lifetimes = CacheInfo::default();
-        lifetimes.ifa_valid = u32::MAX;
-        message.attributes.extend([
-            AddressAttribute::Flags(AddressFlags::Nodad),
-            AddressAttribute::CacheInfo(lifetimes),
-        ]);
+            .push(AddressAttribute::Broadcast(BROADCAST)),
+        IpAddr::V6(v6) => {
+            // Looking for another host with the address would be a broadcast, and would hold up the first packets.
+            message
+                .attributes
+                .push(AddressAttribute::Flags(AddressFlags::Nodad));
+
+            // Never preferred, so that a name resolves to IPv4 first, as servers that bind 0.0.0.0 need (RFC 6724, rule 3).
+            if !v6.is_unicast_link_local() {
+                let mut lifetimes = CacheInfo::default();
+                lifetimes.ifa_valid = u32::MAX;
+                message
+                    .attributes
+                    .push(AddressAttribute::CacheInfo(lifetimes));
+            }
+        }
     }
     Request::NewAddress(message)
 }
 
 /// Linux's limit on neighbours does not count permanent ones.
-pub fn permanent_neighbour(index: u32, gateway: IpAddr) -> Request {
+pub fn permanent_neighbour(index: u32, gateway: IpAddr, mac: Mac) -> Request {
     let destination = match gateway {
         IpAddr::V4(v4) => NeighbourAddress::Inet(v4),
         IpAddr::V6(v6) => NeighbourAddress::Inet6(v6),
@@ -198,7 +230,7 @@ pub fn permanent_neighbour(index: u32, gateway: IpAddr) -> Request {
     neighbour.header.state = NeighbourState::Permanent;
     neighbour.attributes = vec![
         NeighbourAttribute::Destination(destination),
-        NeighbourAttribute::LinkLayerAddress(GATEWAY_MAC.into()),
+        NeighbourAttribute::LinkLayerAddress(mac.into()),
     ];
     Request::NewNeighbour(neighbour)
 }
@@ -227,18 +259,55 @@ pub fn default_route(index: u32, gateway: IpAddr, congestion_control: Option<&st
     Request::NewRoute(route)
 }
 
-/// Removes the route that the kernel makes for the subnet that `gateway` is in.
-pub fn remove_subnet_route(index: u32, gateway: IpAddr) -> Request {
-    let subnet: IpAddr = match gateway {
+/// The route to one address: through a neighbour, or else nowhere.
+pub fn route_to(index: u32, destination: IpAddr, through: Option<IpAddr>) -> Request {
+    let mut route = route(index, destination, RouteProtocol::Static);
+    route.header.destination_prefix_length = if destination.is_ipv4() { 32 } else { 128 };
+
+    match through {
+        Some(neighbour) => {
+            route.header.flags = RouteFlags::Onlink;
+            route
+                .attributes
+                .push(RouteAttribute::Gateway(neighbour.into()));
+        }
+        None => {
+            route.header.kind = RouteType::Throw;
+            route.attributes.clear();
+        }
+    }
+    route
+        .attributes
+        .push(RouteAttribute::Destination(destination.into()));
+    Request::NewRoute(route)
+}
+
+fn subnet_route(index: u32, inside: IpAddr) -> RouteMessage {
+    let subnet: IpAddr = match inside {
         IpAddr::V4(_) => NETWORK.into(),
         IpAddr::V6(_) => NETWORK_V6.into(),
     };
 
-    let mut route = route(index, gateway, RouteProtocol::Kernel);
-    route.header.scope = RouteScope::NoWhere;
-    route.header.destination_prefix_length = prefix_length(gateway);
+    let mut route = route(index, inside, RouteProtocol::Kernel);
+    route.header.destination_prefix_length = prefix_length(inside);
     route
         .attributes
         .push(RouteAttribute::Destination(subnet.into()));
+    route
+}
+
+/// Removes the route that the kernel makes for the subnet that this address is in.
+pub fn remove_subnet_route(index: u32, inside: IpAddr) -> Request {
+    let mut route = subnet_route(index, inside);
+    route.header.scope = RouteScope::NoWhere;
     Request::DelRoute(route)
+}
+
+/// Linux takes a route `via` an address only if another shows that address to be on the link. This one does, from the
+/// table that is looked at last, so no packet takes it.
+pub fn show_subnet_on_link(index: u32) -> Request {
+    let mut route = subnet_route(index, NETWORK.into());
+    route.header.table = libc::RT_TABLE_DEFAULT;
+    route.header.scope = RouteScope::Link;
+    Request::NewRoute(route)
 }

@@ -2,6 +2,8 @@
 //!
 //! Delay runs from just before the sender's system call to the receiving kernel's timestamp, on the wall clock.
 
+mod prague;
+
 use std::io::{IoSlice, IoSliceMut, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
 use std::os::fd::AsRawFd;
@@ -52,6 +54,10 @@ enum Gauge {
     Pour { to: String, seconds: f64 },
     /// Take one TCP connection's bytes
     Drain { address: SocketAddr },
+    /// Send UDP marked ECT(1) for some seconds, as fast as a scalable congestion control allows
+    Prague { to: String, seconds: f64 },
+    /// Acknowledge those packets, and say which were marked
+    Acknowledge { address: SocketAddr },
 }
 
 fn wall_nanos() -> i64 {
@@ -78,6 +84,8 @@ fn main() -> Result<()> {
         } => summarise(&receive(address, count, idle, group)?, count, expect),
         Gauge::Pour { to, seconds } => pour(&to, seconds)?,
         Gauge::Drain { address } => drain(address)?,
+        Gauge::Prague { to, seconds } => prague::send(&to, seconds)?,
+        Gauge::Acknowledge { address } => prague::acknowledge(address)?,
     };
     println!("{figures}");
     Ok(())

@@ -5,8 +5,13 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The hosts' interfaces have this MTU.
+use crate::network::Aqm;
+
+/// Ethernet's MTU, which hosts and links have unless the scenario says otherwise.
 pub const FULL_MTU: u32 = 1500;
+pub const MAX_MTU: u32 = 9000;
+/// Without a `queue`, this much of the rate may wait.
+const DEFAULT_QUEUE: Duration = Duration::from_millis(100);
 
 /// How delays scatter. In each shape `jitter` is the standard deviation and `delay` the mean.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,20 +24,39 @@ pub enum JitterShape {
     LongTail,
 }
 
-/// What a full or standing queue drops.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Aqm {
-    #[default]
-    DropTail,
-    Codel,
-}
-
+/// What may wait for a link.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Capacity {
     Packets(u64),
     Bytes(u64),
+    /// What the link's mean rate sends in this time.
     Time(Duration),
+    /// So many bandwidth-delay products, by the longest round trip across the link.
+    RoundTrips(f64),
+    Unlimited,
+}
+
+/// A token bucket, which drops what exceeds it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Police {
+    /// Bits of IP a second.
+    pub rate: f64,
+    pub burst_bytes: u64,
+}
+
+/// Which trace a link follows, and from where.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TraceUse {
+    /// An index into the layout's traces.
+    pub index: usize,
+    pub offset: Offset,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Offset {
+    Fixed(Duration),
+    /// A seeded point, the same in both directions.
+    Random,
 }
 
 /// Good and bad times that take turns, with exponentially distributed lengths.
@@ -104,36 +128,64 @@ settings! {
     /// Bits of IP a second.
     rate: Option<f64> = None,
     queue: Option<Capacity> = None,
-    aqm: Aqm = Aqm::DropTail,
-    /// An index into the layout's traces.
-    trace: Option<usize> = None,
+    aqm: Aqm = Aqm::DROP_TAIL,
+    police: Option<Police> = None,
+    /// An index into the layout's lists of packets to drop.
+    drop: Option<usize> = None,
+    trace: Option<TraceUse> = None,
+    is_down: bool = false,
 }
 
 impl Link {
-    /// Whether it does nothing but delay every packet alike.
+    /// What access links and bottlenecks start from. They leave the MTU to the other links of a path.
+    pub fn transparent() -> Self {
+        Self {
+            mtu: MAX_MTU,
+            ..Self::default()
+        }
+    }
+
+    /// Whether it delays alike every packet that fits its MTU, and does nothing else.
     pub fn is_plain(&self) -> bool {
         *self
             == Self {
                 delay: self.delay,
                 jitter_shape: self.jitter_shape,
                 burst: self.burst,
+                mtu: self.mtu,
+                queue: self.queue,
+                aqm: self.aqm,
                 ..Self::default()
             }
     }
 
-    /// Gilbert's chances of entering and of leaving the losing state, where losses come in bursts. If independent
-    /// losses would already make longer runs than `burst`, they stay independent, so that the loss itself holds.
-    pub fn gilbert(&self) -> Option<(f64, f64)> {
-        let leave = 1.0 / self.burst;
-        let enter = leave * self.loss / (1.0 - self.loss);
-        (self.burst >= 1.0 && self.loss > 0.0 && enter <= 1.0).then_some((enter, leave))
+    /// How it loses packets in runs, if it does.
+    pub fn gilbert(&self) -> Option<Gilbert> {
+        Gilbert::new(self.loss, self.burst)
     }
 
-    /// Without a `queue`: 100 ms of full-size packets, but at least Dummynet's 50, or 1,000 where CoDel keeps it short.
+    /// What may wait when the link runs at this rate.
     pub fn capacity(&self, rate: f64) -> Capacity {
-        let least = if self.aqm == Aqm::Codel { 1000 } else { 50 };
-        self.queue.unwrap_or(Capacity::Packets(
-            ((rate * 0.1 / f64::from(FULL_MTU * 8)) as u64).max(least),
-        ))
+        self.queue.unwrap_or_else(|| {
+            let packets = rate * DEFAULT_QUEUE.as_secs_f64() / f64::from(FULL_MTU * 8);
+            Capacity::Packets((packets as u64).max(self.aqm.kind.usual_limit()))
+        })
+    }
+}
+
+/// The chances of entering and of leaving the losing state in Gilbert's model.
+#[derive(Clone, Copy, Debug)]
+pub struct Gilbert {
+    pub enter: f64,
+    pub leave: f64,
+}
+
+impl Gilbert {
+    /// If independent losses would already make longer runs than `burst`, they stay independent, so that the loss
+    /// itself holds.
+    pub fn new(loss: f64, burst: f64) -> Option<Self> {
+        let leave = 1.0 / burst;
+        let enter = leave * loss / (1.0 - loss);
+        (burst >= 1.0 && loss > 0.0 && enter <= 1.0).then_some(Self { enter, leave })
     }
 }

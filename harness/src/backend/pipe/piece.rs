@@ -1,0 +1,153 @@
+//! What the network carries for the emulator: a frame, or some segments of a batch.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::batch::{Batch, Cut, Headers};
+use super::frame::{self, DONT_FRAGMENT, Frame, IP, MORE_FRAGMENTS, Purpose, put, seal_v4_header};
+use super::icmp;
+use crate::network::{Answer, Datagram, Header, Packet, Payload, Size};
+
+#[derive(Clone)]
+pub struct Piece {
+    /// As its sender wrote it, but for its destination MAC address.
+    pub frame: Rc<[u8]>,
+    /// Only 0, if the frame is not a batch.
+    pub segments: Range<u16>,
+    pub purpose: Purpose,
+}
+
+impl Piece {
+    /// A frame that is not a batch, as a datagram.
+    pub fn whole(frame: Rc<[u8]>) -> Datagram<Self> {
+        let (purpose, header) = Frame(&frame).parse();
+        Datagram {
+            header,
+            size: Size::single(Frame(&frame).ip_size()),
+            payload: Self {
+                frame,
+                segments: 0..1,
+                purpose,
+            },
+        }
+    }
+
+    /// Some of the segments of the batch that `datagram` is cut from.
+    pub fn run(datagram: &Datagram<Self>, batch: Batch, segments: Range<usize>) -> Datagram<Self> {
+        Datagram {
+            header: datagram.header,
+            size: batch.size(&segments),
+            payload: Self {
+                segments: segments.start as u16..segments.end as u16,
+                ..datagram.payload.clone()
+            },
+        }
+    }
+
+    /// Its frame on the way out, as new headers and the part of the old frame that follows them.
+    pub fn cut(&self, header: &Header) -> Cut {
+        let frame = Frame(&self.frame);
+        let is_changed = self.purpose == Purpose::Routed && !frame.agrees_with(header);
+
+        let mut cut = match Batch::of(frame) {
+            Some(batch) if is_changed || self.segments.len() < batch.segments() => {
+                batch.cut(self.segments.start.into()..self.segments.end.into())
+            }
+            _ => {
+                let copied = if is_changed {
+                    IP + frame.ip_header_size()
+                } else {
+                    0
+                };
+                Cut {
+                    headers: Headers::from_slice(&self.frame[..copied]),
+                    body: copied..self.frame.len(),
+                }
+            }
+        };
+        if is_changed {
+            frame::rewrite(&mut cut.headers, header);
+        }
+        cut
+    }
+
+    /// The same in one piece.
+    pub fn assembled(&self, header: &Header) -> Vec<u8> {
+        let Cut { headers, body } = self.cut(header);
+        [&headers, &self.frame[body]].concat()
+    }
+}
+
+impl Payload for Piece {
+    fn segment(datagram: &Datagram<Self>, index: u32) -> Datagram<Self> {
+        let piece = &datagram.payload;
+        let batch = Batch::of(Frame(&piece.frame)).expect("it has several segments");
+        let segment = usize::from(piece.segments.start) + index as usize;
+        Self::run(datagram, batch, segment..segment + 1)
+    }
+
+    /// By RFC 791.
+    fn fragments(whole: &Datagram<Self>, mtu: u32) -> Option<Vec<Datagram<Self>>> {
+        let written = Frame(&whole.payload.frame);
+        if whole.payload.purpose != Purpose::Routed || written.is_v6() {
+            return None;
+        }
+        let flags = written.word(IP + 6);
+        if flags & DONT_FRAGMENT != 0 {
+            return None;
+        }
+
+        let mut bytes = whole.payload.assembled(&whole.header);
+        frame::complete_checksum(&mut bytes);
+        let ip_header = written.ip_header_size();
+        let (headers, body) = bytes.split_at(IP + ip_header);
+        let room = (mtu as usize - ip_header) / 8 * 8;
+
+        let fragment = |(index, part): (usize, &[u8])| {
+            let offset = index * room;
+            let more = if offset + room < body.len() {
+                MORE_FRAGMENTS
+            } else {
+                0
+            };
+            let mut fragment = [headers, part].concat();
+            put(&mut fragment, IP + 2, (ip_header + part.len()) as u16);
+            put(
+                &mut fragment,
+                IP + 6,
+                flags.wrapping_add((offset / 8) as u16) | more,
+            );
+            seal_v4_header(&mut fragment[IP..IP + ip_header]);
+            Self::whole(fragment.into())
+        };
+        Some(body.chunks(room).enumerate().map(fragment).collect())
+    }
+
+    fn answer(
+        packet: &Packet<Self>,
+        answer: Answer,
+        router: Option<usize>,
+    ) -> Option<Datagram<Self>> {
+        let datagram = &packet.datagram;
+        if datagram.payload.purpose != Purpose::Routed {
+            return None;
+        }
+
+        // A batch is answered once, for its first segment.
+        let first = datagram.payload.segments.start;
+        let piece = Self {
+            segments: first..first + 1,
+            ..datagram.payload.clone()
+        };
+        let mut bytes = piece.assembled(&datagram.header);
+        frame::complete_checksum(&mut bytes);
+
+        let envelope = icmp::Envelope {
+            router,
+            host: packet.sender(),
+            to: datagram.header.flow.source,
+        };
+        let reply = icmp::answer(Frame(&bytes), answer, envelope)?;
+        Some(Self::whole(reply.into()))
+    }
+}

@@ -1,0 +1,66 @@
+//! What a user should know of a run's network before reading any figure.
+
+use std::time::Duration;
+
+use crate::network::{Layout, Offset, Paths};
+use crate::scenario::Scenario;
+use crate::trial::Trial;
+use crate::units::{short, show_span};
+
+/// Trials that together meet less than this share of a trace do not speak for it.
+const SMALL_PART: f64 = 0.5;
+
+pub fn on_network(scenario: &Scenario, trial: &Trial) -> Vec<String> {
+    let mut notes = trial.assumptions.clone();
+
+    let missing = scenario.matrix().map(|matrix| matrix.missing());
+    if let Some((filled, open)) = missing.filter(|&missing| missing != (0, 0)) {
+        notes.push(format!(
+            "{} cells of the matrix are missing or zero: {filled} take the other direction's value, and {open} are left without a link",
+            filled + open
+        ));
+    }
+
+    notes.extend(on_unlinked_pairs(&trial.layout));
+    notes
+}
+
+fn on_unlinked_pairs(layout: &Layout) -> Option<String> {
+    let mut paths = Paths::new(layout);
+    let mut unlinked = layout
+        .pairs()
+        .filter(|&(from, to)| paths.joined(layout, from, to).is_none());
+
+    let (from, to) = unlinked.next()?;
+    Some(format!(
+        "{} directed pairs have no link, such as {} > {}; their packets are dropped",
+        1 + unlinked.count(),
+        layout.names[from],
+        layout.names[to]
+    ))
+}
+
+/// Repeats that all replay one stretch of a trace agree with one another, and their interval then looks surer than it is.
+pub fn on_traces(trial: &Trial) -> Vec<String> {
+    let layout = &trial.layout;
+    let mut notes = Vec::new();
+
+    for (index, (trace, name)) in layout.traces.iter().zip(&trial.trace_names).enumerate() {
+        let uses = layout.settings().filter_map(|patch| patch.trace?);
+        let offsets: Vec<_> = uses
+            .filter(|it| it.index == index)
+            .map(|it| it.offset)
+            .collect();
+        let share = trial.duration.div_duration_f64(trace.period());
+
+        if share < SMALL_PART && offsets.iter().any(|&offset| offset != Offset::Random) {
+            notes.push(format!(
+                "every repeat meets the same {} of {name}, which is {} long, so the intervals describe only that {}% of it; `offset: random` starts each repeat at another point",
+                show_span(trial.duration),
+                show_span(Duration::from_millis(trace.period().as_millis() as u64)),
+                short((share * 1000.0).round() / 10.0)
+            ));
+        }
+    }
+    notes
+}

@@ -1,0 +1,154 @@
+//! `laglab check`.
+
+mod delays;
+mod links;
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use indicatif::HumanDuration;
+use laglab_node::Time;
+use serde_json::Value;
+
+use super::CampaignArgs;
+use crate::address;
+use crate::campaign::{Budget, Plan};
+use crate::console::say;
+use crate::map::Map;
+use crate::network::{Layout, Network, Node, Trace};
+use crate::report::chart::{Figure, INK};
+use crate::report::table::Table;
+use crate::report::{map, topology};
+use crate::scenario::describe_event;
+use crate::store::write_file;
+use crate::trial::Trial;
+use crate::units::{counted, millis, show_rate, show_span, text_of};
+
+/// Of the hosts, the routers and the events.
+const SHOWN: usize = 60;
+
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    campaign: CampaignArgs,
+    /// Also draw the network into this SVG file
+    #[arg(long, value_name = "FILE")]
+    draw: Option<PathBuf>,
+}
+
+impl Check {
+    pub fn execute(self) -> Result<()> {
+        let plan = Plan::new(&self.campaign.request())?;
+        let scenario = plan.scenario(0)?;
+        let trial = scenario.trial(None, plan.manifest.combinations[0].seeds[0])?;
+        let layout = &trial.layout;
+
+        say(nodes(layout, 0..layout.hosts, "host"))?;
+        if !layout.routers().is_empty() {
+            say(nodes(layout, layout.routers(), "router"))?;
+        }
+
+        // The links are shown as they are written, and the delays as they are once events at 0s have been made.
+        let mut network = Network::new(layout.clone(), trial.seed, Time::ZERO, trial.step());
+        say(links::table(&trial, &mut network).text())?;
+        network.start(Time::ZERO);
+        network.advance(Time::ZERO);
+
+        let events = plan.manifest.scenario["events"].as_array();
+        if let Some(events) = events.filter(|events| !events.is_empty()) {
+            let row = |event: &Value| vec![text_of(&event["at"]), describe_event(event)];
+            let table = Table::new(["at", "event"], events.iter().map(row));
+            say(table.cut(SHOWN, "the scenario").text())?;
+        }
+
+        say(delays::text(&trial.hosts, &mut network))?;
+        for (name, trace) in trial.trace_names.iter().zip(&layout.traces) {
+            say(describe_trace(name, trace))?;
+        }
+        for note in &plan.manifest.notes {
+            say(format!("note: {note}"))?;
+        }
+        if let Some(path) = &self.draw {
+            let figure = picture(&trial, &mut network, plan.manifest.name.clone());
+            write_file(path, figure.svg()?)?;
+        }
+
+        let counts = [
+            counted(scenario.spec.events.len(), "event"),
+            counted(trial.programs.len(), "program"),
+            counted(plan.manifest.combinations.len(), "combination"),
+        ];
+        say(counts.join(", "))?;
+
+        let trials = plan.manifest.trials();
+        let budget = Budget::new(&plan, self.campaign.jobs.map(usize::from))?;
+        let (time, widest) = budget.estimate(&trials);
+        say(format!(
+            "{} of {} on {}, up to {widest} at once: about {}",
+            counted(trials.len(), "trial"),
+            show_span(trial.duration),
+            plan.manifest.backend,
+            HumanDuration(time)
+        ))
+    }
+}
+
+/// Each with the name that resolves, if that is another, and its address.
+fn nodes(layout: &Layout, nodes: Range<Node>, kind: &str) -> String {
+    let slugs = address::slugs(&layout.names);
+    let describe = |node: Node| {
+        let (name, slug) = (&layout.names[node], &slugs[node]);
+        let address = address::v4(address::of_node(node, layout.hosts));
+        if slug == name {
+            format!("{name} ({address})")
+        } else {
+            format!("{name} ({slug}, {address})")
+        }
+    };
+
+    let mut shown: Vec<_> = nodes.clone().take(SHOWN).map(describe).collect();
+    if nodes.len() > SHOWN {
+        shown.push("…".into());
+    }
+    format!("{}: {}", counted(nodes.len(), kind), shown.join(", "))
+}
+
+fn describe_trace(name: &str, trace: &Trace) -> String {
+    let length = format!("trace {name}: {} long", show_span(trace.period()));
+    match trace.mean_rate() {
+        Some(rate) => format!(
+            "{length}, mean rate {}, longest gap {}",
+            show_rate(rate),
+            show_span(trace.longest_gap())
+        ),
+        None => length,
+    }
+}
+
+fn picture(trial: &Trial, network: &mut Network<()>, title: String) -> Figure {
+    if let Some(radio) = &trial.layout.radio {
+        return topology::floor_plan(&trial.hosts, radio, trial.duration.as_secs_f64());
+    }
+    if let Some(graph) = Map::of(&trial.layout) {
+        return map::figure(&graph, title);
+    }
+
+    let edge = |(from, to)| {
+        let condition = network.condition(from, to);
+        topology::Edge {
+            from,
+            to,
+            direct: condition.map(|it| (millis(it.delay), it.loss * 100.0)),
+            via: Vec::new(),
+            latency_ms: condition.map(|it| millis(it.delay)),
+        }
+    };
+    let edges: Vec<_> = trial.layout.pairs().map(edge).collect();
+    let darkest_ms = edges
+        .iter()
+        .filter_map(|it| it.latency_ms)
+        .fold(1e-3, f64::max);
+    topology::network(String::new(), title, &trial.hosts, &edges, INK, darkest_ms)
+}

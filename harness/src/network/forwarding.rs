@@ -1,0 +1,260 @@
+//! A packet's way from element to element.
+
+use laglab_node::Time;
+
+use super::link::Turn;
+use super::paths::{Progress, Step};
+use super::{
+    Answer, Cause, Event, FULL_MTU, Hop, LinkId, NOBODY, Network, Node, Packet, Payload,
+    SERIAL_STEP,
+};
+
+/// A link finishes a packet before it is offered another at the same moment.
+const SENT_RANK: u64 = 0;
+
+impl<P: Payload> Network<P> {
+    pub(super) fn handle(&mut self, now: Time, event: Event<P>) {
+        match event {
+            Event::Enter(id, packet) => self.enter(now, id, packet),
+            Event::EnterAir(packet) => self.enter_air(now, packet),
+            Event::Sent(id) => self.finish_sending(now, id),
+            Event::Resume(packet) => self.carry(now, packet),
+        }
+    }
+
+    /// Takes a packet on from where it is at `now`, which may lie ahead of the clock. Routers and links that only delay
+    /// keep no state that another packet could alter, so it crosses them at once, and a stretch of them costs one step.
+    pub(super) fn carry(&mut self, mut now: Time, mut packet: Packet<P>) {
+        let change_due = self.change_due();
+
+        loop {
+            self.longest_transit = self.longest_transit.max(now - packet.entered);
+            if change_due.is_some_and(|due| due <= now) {
+                return self.schedule(now, packet.serial, Event::Resume(packet));
+            }
+
+            let id = match self.paths.step(&self.layout, &mut packet.progress) {
+                Step::Cross(Hop::Shared(id)) => id,
+                Step::Cross(Hop::OwnLink) => packet.own_link.expect("it was given one"),
+                Step::Cross(Hop::Air) => {
+                    return self.schedule(now, packet.serial, Event::EnterAir(packet));
+                }
+                Step::Cross(Hop::Router(router)) if packet.datagram.header.ttl <= 1 => {
+                    self.answer(now, &packet, Answer::TimeExceeded, Some(router));
+                    return self.discard(&packet, Cause::TtlExpired);
+                }
+                Step::Cross(Hop::Router(_)) => {
+                    packet.datagram.header.ttl -= 1;
+                    continue;
+                }
+                Step::NoRoute(router) => return self.find_no_route(now, &packet, router),
+                Step::Arrived => return self.arrive(now, packet),
+            };
+
+            let size = packet.datagram.size;
+            let Some(exit) = self.links[id].pass_plainly(now, size.longest) else {
+                return self.enter_in_turn(now, id, packet);
+            };
+            self.links.count(id, exit, size);
+            now = exit;
+        }
+    }
+
+    fn schedule(&mut self, due: Time, rank: u64, event: Event<P>) {
+        self.events.add_ranked(due, rank, event);
+    }
+
+    fn enter_in_turn(&mut self, now: Time, id: LinkId, packet: Packet<P>) {
+        let is_next = now <= self.clock && self.events.next_time().is_none_or(|next| next > now);
+        if is_next {
+            self.enter(now, id, packet);
+        } else {
+            self.schedule(now, packet.serial, Event::Enter(id, packet));
+        }
+    }
+
+    fn arrive(&mut self, now: Time, packet: Packet<P>) {
+        let receiver = packet.receiver();
+        if self.layout.is_router(receiver) {
+            self.deliver(now, &packet);
+            self.answer(now, &packet, Answer::Reached, Some(receiver));
+        } else {
+            self.arriving.add_ranked(now, packet.serial, packet);
+        }
+    }
+
+    fn find_no_route(&mut self, now: Time, packet: &Packet<P>, router: Option<Node>) {
+        if router.is_some() {
+            self.answer(now, packet, Answer::Unreachable, router);
+        }
+
+        let cause = match packet.receiver() {
+            NOBODY => Cause::NoSuchHost,
+            _ => Cause::NoRoute,
+        };
+        self.discard(packet, cause);
+    }
+
+    /// Tells a packet's sender what became of it. Without a router it is the gateway that speaks, at once.
+    fn answer(&mut self, now: Time, packet: &Packet<P>, answer: Answer, router: Option<Node>) {
+        if packet.is_broadcast || self.layout.is_router(packet.sender()) {
+            return;
+        }
+
+        let number = router.map(|router| router - self.layout.hosts);
+        if let Some(datagram) = P::answer(packet, answer, number) {
+            let progress = Progress::of_answer(router, packet.sender());
+            let reply = self.new_packet(now, progress, datagram);
+            self.carry(now, reply);
+        }
+    }
+
+    fn discard(&mut self, packet: &Packet<P>, cause: Cause) {
+        self.memory -= packet.datagram.size.memory();
+        self.ledger.drop(cause, packet.datagram.size.packets.into());
+    }
+
+    fn discard_on(&mut self, id: LinkId, packet: &Packet<P>, cause: Cause) {
+        let dropped = self.links[id].usage.dropped.entry(cause).or_default();
+        *dropped += u64::from(packet.datagram.size.packets);
+        self.discard(packet, cause);
+    }
+
+    /// A packet comes to a link that may do more than delay it.
+    fn enter(&mut self, now: Time, id: LinkId, packet: Packet<P>) {
+        let link = self.links[id].settings();
+        // Nobody could tell a broadcast's sender to send less.
+        let mtu = match packet.is_broadcast {
+            true => link.mtu.max(FULL_MTU),
+            false => link.mtu,
+        };
+
+        if link.is_down {
+            self.discard_on(id, &packet, Cause::LinkDown);
+        } else if packet.datagram.size.longest > mtu {
+            self.enter_too_big(now, id, &packet, mtu);
+        } else if packet.datagram.size.packets > 1 {
+            for segment in segments_of(&packet) {
+                self.enter_alone(now, id, segment);
+            }
+        } else {
+            self.enter_alone(now, id, packet);
+        }
+    }
+
+    fn enter_too_big(&mut self, now: Time, id: LinkId, packet: &Packet<P>, mtu: u32) {
+        let mut is_answered = false;
+
+        for segment in segments_of(packet) {
+            if segment.bytes() <= mtu {
+                self.enter_alone(now, id, segment);
+            } else if let Some(fragments) = P::fragments(&segment.datagram, mtu) {
+                self.memory -= segment.datagram.size.memory();
+                self.ledger.offered += fragments.len() as u64 - 1;
+                for (serial, fragment) in (segment.serial..).zip(fragments) {
+                    self.memory += fragment.size.memory();
+                    self.enter_alone(now, id, segment.part(fragment, serial));
+                }
+            } else {
+                if !std::mem::replace(&mut is_answered, true) {
+                    let router = segment.progress.last_router();
+                    self.answer(now, &segment, Answer::TooBig { mtu }, router);
+                }
+                self.discard_on(id, &segment, Cause::TooBig);
+            }
+        }
+    }
+
+    fn enter_alone(&mut self, now: Time, id: LinkId, packet: Packet<P>) {
+        if self.links[id].duplicates() {
+            self.ledger.duplicated += 1;
+            self.memory += packet.datagram.size.memory();
+            self.offer(now, id, packet.clone());
+        }
+        self.offer(now, id, packet);
+    }
+
+    fn offer(&mut self, now: Time, id: LinkId, packet: Packet<P>) {
+        let link = &mut self.links[id];
+        if let Some(cause) = link.refusal(now, packet.bytes()) {
+            self.discard_on(id, &packet, cause);
+        } else if link.mean_rate().is_some() {
+            link.enqueue(now, packet, &mut self.signals);
+            self.begin_sending(now, id);
+
+            // So that a trial need not wait to learn that a queue will take days.
+            if self.change_due().is_none() {
+                let backlog = self.links[id].least_backlog_time();
+                self.longest_transit = self.longest_transit.max(backlog);
+            }
+        } else {
+            self.propagate(now, id, packet);
+        }
+    }
+
+    fn begin_sending(&mut self, now: Time, id: LinkId) {
+        let turn = self.links[id].begin_sending(now, &mut self.signals);
+        self.follow_up(id, turn);
+    }
+
+    /// Books what a link's queue has done, and waits for the end of the turn that the link has begun.
+    pub(super) fn follow_up(&mut self, id: LinkId, turn: Option<Turn>) {
+        let marked = std::mem::take(&mut self.signals.marked);
+        self.links[id].usage.marked += marked;
+        self.ledger.marked += marked;
+        while let Some((packet, cause)) = self.signals.dropped.pop() {
+            self.discard_on(id, &packet, cause);
+        }
+
+        if let Some(turn) = turn {
+            self.longest_transit = self.longest_transit.max(turn.until - turn.entered);
+            self.schedule(turn.until, SENT_RANK, Event::Sent(id));
+        }
+    }
+
+    /// It does nothing if a change of rate has moved the end of the turn.
+    pub(super) fn finish_sending(&mut self, now: Time, id: LinkId) {
+        while let Some(packet) = self.links[id].finish_sending(now) {
+            self.begin_sending(now, id);
+            self.propagate(now, id, packet);
+        }
+    }
+
+    fn propagate(&mut self, now: Time, id: LinkId, mut packet: Packet<P>) {
+        let exit = self.links[id].propagate(now, &mut packet);
+        self.links.count(id, exit, packet.datagram.size);
+        self.carry(exit, packet);
+    }
+
+    /// What the air does is booked to the pair's own link.
+    fn enter_air(&mut self, now: Time, packet: Packet<P>) {
+        for segment in segments_of(&packet) {
+            let (Some(medium), Some(radio), Some(id)) =
+                (&mut self.medium, &self.layout.radio, packet.own_link)
+            else {
+                unreachable!("the air lies only before a pair's own link, and needs a radio");
+            };
+
+            let (from, to) = (segment.sender(), segment.receiver());
+            match medium.pass(radio, now, from, to, segment.bytes()) {
+                Ok((turn, exit)) => {
+                    self.links[id].usage.waited(turn - now);
+                    self.carry(exit, segment);
+                }
+                Err(cause) => self.discard_on(id, &segment, cause),
+            }
+        }
+    }
+}
+
+/// The packets of a batch, or the packet itself if it is none.
+fn segments_of<P: Payload>(packet: &Packet<P>) -> impl Iterator<Item = Packet<P>> {
+    let count = packet.datagram.size.packets;
+    (0..count).map(move |index| {
+        if count == 1 {
+            return packet.clone();
+        }
+        let serial = packet.serial + u64::from(index) * SERIAL_STEP;
+        packet.part(P::segment(&packet.datagram, index), serial)
+    })
+}

@@ -1,0 +1,239 @@
+//! A network from a scenario's keys, and packets to send through it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use laglab_node::Time;
+
+use crate::data::Files;
+use crate::network::*;
+use crate::scenario::{Scenario, Source};
+use crate::units::millis;
+
+pub const MS: Duration = Duration::from_millis(1);
+const LONG_AFTER: Duration = Duration::from_secs(1_000_000);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Probe {
+    /// Each segment of a batch has the next.
+    pub number: usize,
+    /// What it says of the packet with its number, and which router says it.
+    pub answer: Option<(Answer, Option<usize>)>,
+}
+
+impl Payload for Probe {
+    fn segment(batch: &Datagram<Self>, index: u32) -> Datagram<Self> {
+        Datagram {
+            header: batch.header,
+            size: Size::single(batch.size.longest),
+            payload: Self {
+                number: batch.payload.number + index as usize,
+                answer: None,
+            },
+        }
+    }
+
+    fn answer(
+        packet: &Packet<Self>,
+        answer: Answer,
+        router: Option<usize>,
+    ) -> Option<Datagram<Self>> {
+        Some(Datagram {
+            header: Header::default(),
+            size: Size::single(56),
+            payload: Self {
+                answer: Some((answer, router)),
+                ..packet.datagram.payload
+            },
+        })
+    }
+}
+
+/// What to send.
+#[derive(Clone, Copy)]
+pub struct Stream {
+    pub from: Host,
+    pub to: Node,
+    pub bytes: u32,
+    pub batch: u32,
+    pub port: u16,
+    pub ttl: u8,
+    pub ecn: Ecn,
+}
+
+/// From the first host to the second.
+pub fn stream(bytes: u32) -> Stream {
+    Stream {
+        from: 0,
+        to: 1,
+        bytes,
+        batch: 1,
+        port: 0,
+        ttl: DEFAULT_TTL,
+        ecn: Ecn::NotCapable,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Arrival {
+    pub from: Node,
+    pub to: Host,
+    pub probe: Probe,
+    pub header: Header,
+    pub size: Size,
+    pub at_ms: f64,
+    pub delay_ms: f64,
+}
+
+pub struct Bench {
+    pub network: Network<Probe>,
+    pub now: Time,
+    pub arrivals: Vec<Arrival>,
+    sent: usize,
+}
+
+pub struct Run {
+    /// In order of arrival.
+    pub arrivals: Vec<Arrival>,
+    pub ledger: Ledger,
+    links: Vec<(String, Usage)>,
+}
+
+impl Bench {
+    pub fn new(keys: &str) -> Self {
+        Self::with_files(keys, &[], 7)
+    }
+
+    /// Between the hosts a, b and c.
+    pub fn of_link(settings: &str) -> Self {
+        Self::new(&format!("hosts: [a, b, c]\ndefault_link: {{ {settings} }}"))
+    }
+
+    pub fn with_files(keys: &str, files: &[(&str, &str)], seed: u64) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, content) in files {
+            std::fs::write(folder.path().join(name), content).unwrap();
+        }
+
+        let source = Source::parse("bench".into(), &format!("{keys}\nduration: 1h")).unwrap();
+        let scenario = Scenario::new(source, Arc::new(Files::new(folder.path().into()))).unwrap();
+        let layout = scenario.trial(None, seed).unwrap().layout;
+        let mut network = Network::new(layout, seed, Time::ZERO, Duration::from_secs(1));
+        network.start(Time::ZERO);
+        network.advance(Time::ZERO);
+
+        Self {
+            network,
+            now: Time::ZERO,
+            arrivals: Vec::new(),
+            sent: 0,
+        }
+    }
+
+    pub fn send(&mut self, stream: Stream) {
+        let mut header = Header {
+            ttl: stream.ttl,
+            ecn: stream.ecn,
+            ..Header::default()
+        };
+        header.flow.source_port = stream.port;
+
+        let datagram = Datagram {
+            header,
+            size: Size {
+                packets: stream.batch,
+                bytes: stream.bytes * stream.batch,
+                longest: stream.bytes,
+            },
+            payload: Probe {
+                number: self.sent,
+                answer: None,
+            },
+        };
+        self.sent += stream.batch as usize;
+        self.network
+            .send(self.now, stream.from, stream.to, datagram);
+    }
+
+    pub fn wait(&mut self, span: Duration) {
+        self.now += span;
+        self.network.advance(self.now);
+
+        while let Some((at, packet)) = self.network.take_arrival(self.now) {
+            self.arrivals.push(Arrival {
+                from: packet.sender(),
+                to: packet.receiver(),
+                probe: packet.datagram.payload,
+                header: packet.datagram.header,
+                size: packet.datagram.size,
+                at_ms: millis(at - Time::ZERO),
+                delay_ms: millis(at - packet.entered),
+            });
+        }
+    }
+
+    /// Sends `count` packets evenly, taking the streams in turn.
+    pub fn pour(mut self, count: usize, gap: Duration, streams: &[Stream]) -> Run {
+        for &stream in streams.iter().cycle().take(count) {
+            self.send(stream);
+            self.wait(gap);
+        }
+        self.finish()
+    }
+
+    pub fn finish(mut self) -> Run {
+        self.wait(LONG_AFTER);
+        assert_eq!(self.network.memory, 0);
+
+        let run = self.stop();
+        assert_eq!(run.ledger.in_flight, 0);
+        run
+    }
+
+    /// Without waiting for what is in flight.
+    pub fn stop(self) -> Run {
+        let (ledger, links) = self.network.close();
+        assert!(ledger.balances(), "{ledger:?}");
+        Run {
+            arrivals: self.arrivals,
+            ledger,
+            links,
+        }
+    }
+}
+
+impl Run {
+    pub fn delays(&self) -> Vec<f64> {
+        self.arrivals.iter().map(|it| it.delay_ms).collect()
+    }
+
+    pub fn numbers(&self) -> Vec<usize> {
+        self.arrivals.iter().map(|it| it.probe.number).collect()
+    }
+
+    pub fn dropped(&self) -> f64 {
+        self.ledger.all_dropped() as f64
+    }
+
+    pub fn last_at_s(&self) -> f64 {
+        self.arrivals.last().unwrap().at_ms / 1e3
+    }
+
+    #[track_caller]
+    pub fn link(&self, name: &str) -> &Usage {
+        &self
+            .links
+            .iter()
+            .find(|(known, _)| known == name)
+            .unwrap()
+            .1
+    }
+}
+
+#[track_caller]
+pub fn near(got: f64, expected: f64, within: f64) {
+    assert!(
+        (got - expected).abs() <= within,
+        "{got} is not within {within} of {expected}"
+    );
+}

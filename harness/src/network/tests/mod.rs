@@ -1,0 +1,7 @@
+//! The network against closed forms and the RFCs, in virtual time.
+
+mod bench;
+mod links;
+mod properties;
+mod queues;
+mod routers;

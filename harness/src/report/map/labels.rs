@@ -1,0 +1,168 @@
+//! Puts labels where they hide nothing, and leaves out those that find no room.
+
+use laglab_node::Point;
+use plotters::style::RGBColor;
+use plotters::style::text_anchor::HPos;
+
+use crate::report::chart::{Colour, Shape, WIDTH};
+
+/// Of a letter and of a line, as shares of the font's size.
+const LETTER_WIDTH: f64 = 0.5;
+const LINE_HEIGHT: f64 = 0.95;
+/// The title lies above this.
+const TOP: f64 = 32.0;
+const WHITE: Colour = RGBColor(255, 255, 255);
+
+pub struct Line {
+    pub text: String,
+    pub size: u32,
+    pub colour: Colour,
+}
+
+#[derive(Clone, Copy)]
+struct Area {
+    centre: Point,
+    width: f64,
+    height: f64,
+}
+
+impl Area {
+    fn overlaps(self, other: Self) -> bool {
+        (self.centre.x - other.centre.x).abs() < (self.width + other.width) / 2.0
+            && (self.centre.y - other.centre.y).abs() < (self.height + other.height) / 2.0
+    }
+
+    fn holds(self, point: Point) -> bool {
+        self.overlaps(square(point, 0.0))
+    }
+}
+
+fn square(centre: Point, side: f64) -> Area {
+    Area {
+        centre,
+        width: side,
+        height: side,
+    }
+}
+
+fn area_of(lines: &[Line], centre: Point) -> Area {
+    let width =
+        |line: &Line| line.text.chars().count() as f64 * f64::from(line.size) * LETTER_WIDTH;
+    Area {
+        centre,
+        width: lines.iter().map(width).fold(0.0, f64::max) + 4.0,
+        height: lines
+            .iter()
+            .map(|line| f64::from(line.size) * LINE_HEIGHT)
+            .sum(),
+    }
+}
+
+pub struct Labels {
+    height: f64,
+    taken: Vec<Area>,
+    /// Points along the links, which a label would rather not cover.
+    inked: Vec<Point>,
+    pub shapes: Vec<Shape>,
+    pub left_out: usize,
+}
+
+impl Labels {
+    pub fn new(height: f64) -> Self {
+        Self {
+            height,
+            taken: Vec::new(),
+            inked: Vec::new(),
+            shapes: Vec::new(),
+            left_out: 0,
+        }
+    }
+
+    pub fn keep_clear(&mut self, centre: Point, radius: f64) {
+        self.taken.push(square(centre, 2.0 * radius));
+    }
+
+    pub fn avoid_line(&mut self, from: Point, to: Point) {
+        let steps = (from.distance(to) / 5.0).ceil().max(1.0);
+        let points = (0..=steps as u32).map(|step| from.towards(to, f64::from(step) / steps));
+        self.inked.extend(points);
+    }
+
+    /// On whichever side of a dot is the clearest.
+    pub fn add_beside(&mut self, dot: Point, radius: f64, lines: &[Line]) {
+        let size = area_of(lines, dot);
+        let across = radius + 2.0 + size.width / 2.0;
+        let down = radius + 2.0 + size.height / 2.0;
+        let sides = [
+            (0, -1),
+            (0, 1),
+            (1, 0),
+            (-1, 0),
+            (1, -1),
+            (-1, -1),
+            (1, 1),
+            (-1, 1),
+        ];
+
+        let at = |(x, y): (i32, i32)| Area {
+            centre: Point::new(dot.x + f64::from(x) * across, dot.y + f64::from(y) * down),
+            ..size
+        };
+        let free = sides.into_iter().map(at).filter(|&area| self.is_free(area));
+        let clearest =
+            free.min_by_key(|area| self.inked.iter().filter(|&&it| area.holds(it)).count());
+        self.write(clearest, lines);
+    }
+
+    /// Over a link, near its middle, if enough of the link still shows.
+    pub fn add_along(&mut self, from: Point, to: Point, lines: &[Line]) {
+        let mut areas = [0.5, 0.38, 0.62]
+            .into_iter()
+            .map(|share| area_of(lines, from.towards(to, share)));
+        let found = areas.find(|&area| self.is_free(area));
+
+        if let Some(Area {
+            centre,
+            width,
+            height,
+        }) = found
+        {
+            self.shapes.push(Shape::Block(
+                (centre.x - width / 2.0, centre.y - height / 2.0),
+                (centre.x + width / 2.0, centre.y + height / 2.0),
+                WHITE,
+            ));
+        }
+        self.write(found, lines);
+    }
+
+    fn is_free(&self, area: Area) -> bool {
+        let is_on_page = area.centre.x >= area.width / 2.0
+            && area.centre.x + area.width / 2.0 <= f64::from(WIDTH)
+            && area.centre.y - area.height / 2.0 >= TOP
+            && area.centre.y + area.height / 2.0 <= self.height;
+        is_on_page && !self.taken.iter().any(|&taken| taken.overlaps(area))
+    }
+
+    fn write(&mut self, area: Option<Area>, lines: &[Line]) {
+        let Some(area) = area else {
+            self.left_out += 1;
+            return;
+        };
+        self.taken.push(area);
+
+        let mut top = area.centre.y - area.height / 2.0;
+        for line in lines {
+            let height = f64::from(line.size) * LINE_HEIGHT;
+            let middle = (area.centre.x, top + height / 2.0);
+            self.shapes.push(Shape::Text(
+                middle,
+                line.text.clone(),
+                HPos::Center,
+                line.size,
+                line.colour,
+            ));
+            top += height;
+        }
+    }
+}

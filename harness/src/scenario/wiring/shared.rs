@@ -1,0 +1,143 @@
+//! The `access` and `bottlenecks` keys.
+
+use super::nodes::{Among, Ends};
+use super::{Way, Wiring};
+use crate::network::{Heading, Host, Link, LinkId, Place};
+use crate::scenario::hosts::Names;
+use crate::scenario::link_spec::{AccessSpec, BottleneckSpec, Direction};
+use crate::scenario::source::{Fault, suggest};
+
+const MAX_BOTTLENECKS: usize = 100;
+
+/// One direction of a host's own line.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Line {
+    host: Host,
+    pub direction: Direction,
+}
+
+impl Line {
+    fn place(self) -> Place {
+        match self.direction {
+            Direction::Up => Place::Uplink(self.host),
+            Direction::Down => Place::Downlink(self.host),
+        }
+    }
+}
+
+/// The directions that an entry with this `direction` key is for, and the way that its settings apply.
+pub fn directions(given: Option<Direction>) -> (Vec<Direction>, Way) {
+    match given {
+        Some(direction) => (vec![direction], Way::One),
+        None => (vec![Direction::Up, Direction::Down], Way::Both),
+    }
+}
+
+impl Wiring<'_> {
+    pub(super) fn add_access(&mut self, path: &str, entry: &AccessSpec) -> Result<(), Fault> {
+        let (directions, way) = directions(entry.direction);
+        for direction in directions {
+            let lines = self.lines(&format!("{path}.host"), &entry.host, direction)?;
+            let patch = self.patch(path, &entry.settings(), way, Some(direction))?;
+            let link = self.checked(path, Link::transparent().patched(&patch))?;
+
+            for line in lines {
+                if self.lines.contains_key(&line) {
+                    let place = line.place().describe(&self.nodes.names);
+                    return Fault::at(
+                        path,
+                        format!("{place} is given twice; merge the two entries"),
+                    );
+                }
+                let id = self.line_id(line);
+                self.layout.shared[id as usize].link = link;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn lines(
+        &self,
+        path: &str,
+        hosts: &Names,
+        direction: Direction,
+    ) -> Result<Vec<Line>, Fault> {
+        let hosts = self.nodes.group(path, hosts, Among::Hosts)?;
+        Ok(hosts
+            .into_iter()
+            .map(|host| Line { host, direction })
+            .collect())
+    }
+
+    /// A host that has no such link gets one that does nothing.
+    pub(super) fn line_id(&mut self, line: Line) -> LinkId {
+        if let Some(&id) = self.lines.get(&line) {
+            return id;
+        }
+        let id = self.add_shared(line.place(), Link::transparent());
+        self.lines.insert(line, id);
+        id
+    }
+
+    pub(super) fn add_bottleneck(
+        &mut self,
+        path: &str,
+        entry: &BottleneckSpec,
+    ) -> Result<(), Fault> {
+        let name = &entry.name.0;
+        if self.bottlenecks.len() == MAX_BOTTLENECKS {
+            return Fault::at(
+                path,
+                format!("a scenario has at most {MAX_BOTTLENECKS} bottlenecks"),
+            );
+        }
+        if self.bottlenecks.contains_key(&name.to_lowercase()) {
+            return Fault::at(
+                path,
+                format!("two bottlenecks are called `{name}`; rename one"),
+            );
+        }
+        if entry
+            .between
+            .as_ref()
+            .is_some_and(|groups| groups.len() != 2)
+        {
+            let message = "a bottleneck lies between two groups, as in `between: [[a, b], [c, d]]`";
+            return Fault::at(path, message);
+        }
+
+        let ends = Ends {
+            between: entry.between.as_deref(),
+            from: entry.from.as_ref(),
+            to: entry.to.as_ref(),
+        };
+        let selection = self.nodes.select(path, ends, Among::Hosts)?;
+        let patch = self.patch(path, &entry.settings(), selection.way, None)?;
+        let link = self.checked(path, Link::transparent().patched(&patch))?;
+
+        let headings = match selection.way {
+            Way::Both => vec![Heading::Forward, Heading::Backward],
+            Way::One => vec![Heading::OneWay],
+        };
+        let mut ids = Vec::new();
+        for (crossed_by, heading) in selection.pairs.into_iter().zip(headings) {
+            let place = Place::Bottleneck {
+                name: name.clone(),
+                crossed_by,
+                heading,
+            };
+            ids.push(self.add_shared(place, link));
+        }
+        self.bottlenecks.insert(name.to_lowercase(), ids);
+        Ok(())
+    }
+
+    /// Its one or two directions.
+    pub(super) fn bottleneck(&self, path: &str, name: &str) -> Result<Vec<LinkId>, Fault> {
+        let ids = self.bottlenecks.get(&name.to_lowercase());
+        ids.cloned().ok_or_else(|| {
+            let advice = suggest(name, self.bottlenecks.keys().map(String::as_str));
+            Fault::new(path, format!("unknown bottleneck `{name}`; {advice}"))
+        })
+    }
+}
