@@ -35,7 +35,7 @@ pub struct MapNode {
     pub role: Role,
     /// Longitude and latitude.
     pub place: Option<Point>,
-    /// A bottleneck's settings, or those of a host's access link.
+    /// A bottleneck's settings, those of a host's access link, or those of a router's link to itself.
     pub settings: Vec<String>,
 }
 
@@ -66,8 +66,12 @@ impl Map {
             is_partial: false,
         };
         let mut links = BTreeMap::new();
-        for wire in layout.wires().filter(|wire| wire.from != wire.to) {
-            join(&mut links, wire.from, wire.to, *wire.link);
+        for wire in layout.wires() {
+            if wire.from == wire.to {
+                map.nodes[wire.from].settings = settings_of([Some(*wire.link), None], layout);
+            } else {
+                join(&mut links, wire.from, wire.to, *wire.link);
+            }
         }
 
         if shows_pairs {

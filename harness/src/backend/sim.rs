@@ -11,7 +11,7 @@ use super::{JOIN_LIMIT, blank_outcome, give_up_draining, not_joined};
 use crate::address::{self, Destination, HEADERS};
 use crate::meter::{MAX_DRAIN, Meter};
 use crate::network::{
-    DEFAULT_TTL, Datagram, Ecn, FULL_MTU, Flow, Header, Host, NOBODY, Network, Size, Timetable, UDP,
+    Datagram, Ecn, FULL_MTU, Flow, Header, Host, NOBODY, Network, Size, Timetable, UDP,
 };
 use crate::outcome::Outcome;
 use crate::trial::{Game, Life, Trial};
@@ -112,7 +112,7 @@ pub fn run(
 }
 
 /// As a host's kernel would send it.
-fn udp(from: SocketAddr, to: SocketAddr, payload: Vec<u8>) -> Datagram<Vec<u8>> {
+fn udp(from: SocketAddr, to: SocketAddr, ttl: u8, payload: Vec<u8>) -> Datagram<Vec<u8>> {
     let flow = Flow {
         source: from.ip(),
         destination: to.ip(),
@@ -123,7 +123,7 @@ fn udp(from: SocketAddr, to: SocketAddr, payload: Vec<u8>) -> Datagram<Vec<u8>> 
     Datagram {
         header: Header {
             flow,
-            ttl: DEFAULT_TTL,
+            ttl,
             ecn: Ecn::NotCapable,
         },
         size: Size::single((payload.len() + HEADERS) as u32),
@@ -196,7 +196,8 @@ impl<W: FnMut(Host, &Record)> World<'_, W> {
             return;
         };
         while let Some(transmit) = player.poll_transmit() {
-            let datagram = udp(address::game(host), transmit.to, transmit.datagram);
+            let ttl = self.network.layout().ttl();
+            let datagram = udp(address::game(host), transmit.to, ttl, transmit.datagram);
             match address::destination(transmit.to.ip(), self.network.layout()) {
                 Destination::Node(to) => self.network.send(self.now, host, to, datagram),
                 Destination::Everyone => self.network.broadcast(self.now, host, &datagram, false),

@@ -21,27 +21,41 @@ pub fn on_network(scenario: &Scenario, trial: &Trial) -> Vec<String> {
         ));
     }
 
-    notes.extend(on_unlinked_pairs(&trial.layout));
+    notes.extend(on_paths(&trial.layout));
+    notes.extend(on_traces(trial));
     notes
 }
 
-fn on_unlinked_pairs(layout: &Layout) -> Option<String> {
+fn on_paths(layout: &Layout) -> Vec<String> {
     let mut paths = Paths::new(layout);
+    let mut notes = Vec::new();
+
+    let routers = paths.routing().most_routers();
+    if routers >= layout.ttl().into() {
+        notes.push(format!(
+            "some paths cross {routers} routers, which no TTL outlasts; their packets are dropped"
+        ));
+    }
+
+    if layout.pair_links.default.is_some() && layout.pair_links.delays.is_none() {
+        return notes;
+    }
     let mut unlinked = layout
         .pairs()
         .filter(|&(from, to)| paths.joined(layout, from, to).is_none());
-
-    let (from, to) = unlinked.next()?;
-    Some(format!(
-        "{} directed pairs have no link, such as {} > {}; their packets are dropped",
-        1 + unlinked.count(),
-        layout.names[from],
-        layout.names[to]
-    ))
+    if let Some((from, to)) = unlinked.next() {
+        notes.push(format!(
+            "{} directed pairs have no link, such as {} > {}; their packets are dropped",
+            1 + unlinked.count(),
+            layout.names[from],
+            layout.names[to]
+        ));
+    }
+    notes
 }
 
 /// Repeats that all replay one stretch of a trace agree with one another, and their interval then looks surer than it is.
-pub fn on_traces(trial: &Trial) -> Vec<String> {
+fn on_traces(trial: &Trial) -> Vec<String> {
     let layout = &trial.layout;
     let mut notes = Vec::new();
 

@@ -64,7 +64,7 @@ impl Plan {
                 .accept(&trial, request.pcap)
                 .and(check_joinable(&trial))
                 .context(base.source.origin.clone())?;
-            expansion.note(notes::on_traces(&trial));
+            expansion.note(notes::on_network(&scenario, &trial));
             expansion.note(backend.caveat(&trial));
         }
 
@@ -177,7 +177,6 @@ impl Expansion {
         let trial = scenario.trial(mode, combination.seeds[0])?;
         if self.combinations.is_empty() {
             self.hosts = trial.hosts.clone();
-            self.note(notes::on_network(scenario, &trial));
         }
         self.combinations.push(combination);
         self.choices.push(choice);

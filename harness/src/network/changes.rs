@@ -82,6 +82,14 @@ impl<P: Payload> Network<P> {
 
         // Only now, so that packets which the change has set free go no further until it is whole.
         self.next_change += 1;
+
+        if self.change_due().is_none() {
+            for id in self.links.ids() {
+                if let Some(turn) = self.links[id].turn() {
+                    self.expect_transit(&turn);
+                }
+            }
+        }
     }
 
     fn start_afresh(&mut self, zero: Time) {

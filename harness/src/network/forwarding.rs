@@ -207,9 +207,17 @@ impl<P: Payload> Network<P> {
         }
 
         if let Some(turn) = turn {
-            self.longest_transit = self.longest_transit.max(turn.until - turn.entered);
+            self.expect_transit(&turn);
             self.schedule(turn.until, SENT_RANK, Event::Sent(id));
         }
+    }
+
+    /// The next change may cut the turn short.
+    pub(super) fn expect_transit(&mut self, turn: &Turn) {
+        let sure_until = self
+            .change_due()
+            .map_or(turn.until, |due| due.min(turn.until));
+        self.longest_transit = self.longest_transit.max(sure_until - turn.entered);
     }
 
     /// It does nothing if a change of rate has moved the end of the turn.

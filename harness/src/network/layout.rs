@@ -6,7 +6,7 @@ use std::time::Duration;
 use laglab_node::Point;
 use serde::{Deserialize, Serialize};
 
-use super::{FULL_MTU, Link, PairLinks, Patch, Radio, Trace};
+use super::{DEFAULT_TTL, FULL_MTU, Link, PairLinks, Patch, Radio, Trace};
 
 /// A host's place in the scenario's list.
 pub type Host = usize;
@@ -41,7 +41,7 @@ impl Pairs {
 /// Which way the packets of one of a bottleneck's links go.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Heading {
-    /// From its first group to its second.
+    /// They meet the bottlenecks in the order of the list.
     Forward,
     Backward,
     /// It has no other direction.
@@ -138,6 +138,15 @@ impl Layout {
 
     pub fn is_router(&self, node: Node) -> bool {
         self.routers().contains(&node)
+    }
+
+    /// What hosts send with: Linux's usual TTL, unless a path could outlast that.
+    pub fn ttl(&self) -> u8 {
+        if self.routers().len() < DEFAULT_TTL.into() {
+            DEFAULT_TTL
+        } else {
+            u8::MAX
+        }
     }
 
     /// Every directed pair of hosts.

@@ -27,7 +27,7 @@ pub struct Links<P> {
     refused: BTreeMap<(Host, Host), Usage>,
     /// They come from names, so that adding a node changes nobody else's draws.
     node_seeds: Vec<u64>,
-    largest_mtu: u32,
+
     needs_round_trips: bool,
     /// Time zero once it has come, and until then when the network was made.
     origin: Time,
@@ -60,7 +60,7 @@ impl<P> Links<P> {
             own_ends: Vec::new(),
             refused: BTreeMap::new(),
             node_seeds: layout.names.iter().map(node_seed).collect(),
-            largest_mtu: layout.host_mtus().into_iter().max().unwrap_or(FULL_MTU),
+
             needs_round_trips: layout
                 .settings()
                 .any(|patch| matches!(patch.queue, Some(Some(Capacity::RoundTrips(_))))),
@@ -76,11 +76,20 @@ impl<P> Links<P> {
             vec![Duration::ZERO; links.shared]
         };
 
+        let host_mtus = layout.host_mtus();
         for (shared, round_trip) in layout.shared.iter().zip(round_trips) {
+            let hosts = match &shared.place {
+                Place::Uplink(host) | Place::Downlink(host) => std::slice::from_ref(host),
+                Place::Bottleneck { crossed_by, .. } => &crossed_by.from,
+                Place::Wire { .. } => &[],
+            };
             let surroundings = Surroundings {
                 seeds: links.seeds_of(&shared.place, seed),
                 round_trip,
-                largest_mtu: links.largest_mtu,
+                hosts_mtu: hosts
+                    .iter()
+                    .map(|&host| host_mtus[host])
+                    .fold(FULL_MTU, u32::max),
             };
             let state = LinkState::new(shared.link, surroundings, layout, now);
             links.states.push(state);
@@ -136,7 +145,7 @@ impl<P> Links<P> {
         let surroundings = Surroundings {
             seeds: self.seeds_between(from, to),
             round_trip,
-            largest_mtu: self.largest_mtu,
+            hosts_mtu: FULL_MTU,
         };
 
         let settings = layout.pair_links.link(from, to).unwrap_or_default();

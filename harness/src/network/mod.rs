@@ -34,7 +34,7 @@ pub use self::layout::{
 };
 pub use self::ledger::{Cause, Ledger, Usage};
 pub use self::link::{
-    Capacity, FULL_MTU, JitterShape, Link, MAX_MTU, Offset, Patch, Police, Spells, TraceUse,
+    Capacity, FULL_MTU, JitterShape, Link, MAX_MTU, NO_MTU, Offset, Patch, Police, Spells, TraceUse,
 };
 use self::links::Links;
 pub use self::mobility::Track;

@@ -321,8 +321,7 @@ impl Paths {
     }
 }
 
-/// Bottlenecks lie in the order of the list, seen from the first group of the first one. Packets that go the other
-/// way meet them in reverse. Those with one direction keep their places.
+/// Packets that go backward through their first bottleneck in the list meet them all in reverse. Those with one direction keep their places.
 fn in_order_of_travel(layout: &Layout, listed: SmallVec<[LinkId; 2]>) -> SmallVec<[LinkId; 2]> {
     let heading = |id: LinkId| match layout.shared[id as usize].place {
         Place::Bottleneck { heading, .. } => heading,

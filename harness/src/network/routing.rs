@@ -55,6 +55,8 @@ struct Tree {
     /// For each node, the place of its next edge.
     next: Box<[u32]>,
     longest: Duration,
+    /// The most routers that any host's path crosses.
+    most_routers: u32,
 }
 
 /// What the routers believe.
@@ -159,6 +161,13 @@ impl Routing {
         }
     }
 
+    /// The most that any path between hosts crosses.
+    pub fn most_routers(&mut self) -> u32 {
+        self.prepare();
+        let trees = self.trees.iter().flatten();
+        trees.map(|tree| tree.most_routers).max().unwrap_or(0)
+    }
+
     /// About the longest that any path between hosts is, and no less where wires go both ways.
     pub fn diameter(&mut self) -> Duration {
         let mut is_reached = vec![false; self.graph.hosts];
@@ -209,7 +218,15 @@ impl Graph {
         }
 
         let longest = best.iter().flatten().map(|cost| cost.nanos).max();
+        let most_hops = best[..self.hosts]
+            .iter()
+            .flatten()
+            .map(|cost| cost.hops)
+            .max();
         Tree {
+            most_routers: most_hops
+                .unwrap_or(0)
+                .saturating_sub(u32::from(root < self.hosts)),
             next,
             longest: Duration::from_nanos(longest.unwrap_or(0)),
         }

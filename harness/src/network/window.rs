@@ -82,18 +82,21 @@ impl Paths {
         Some(whole - others.map(|it| layout.first_delay(&it.link)).sum())
     }
 
-    /// For each shared link, the longest round trip of any pair that crosses it at the start.
+    /// For each shared link, the longest round trip of any pair that crosses it at the start. One that only a later
+    /// route will use has the longest of all pairs.
     pub(super) fn longest_round_trips(&mut self, layout: &Layout) -> Vec<Duration> {
-        let mut longest = vec![Duration::ZERO; layout.shared.len()];
+        let mut longest = vec![None; layout.shared.len()];
+        let mut longest_of_all = Duration::ZERO;
         let mut crossed = Vec::new();
 
         for (from, to) in layout.pairs().filter(|(from, to)| from < to) {
             let round_trip = self.round_trip(layout, from, to, &mut crossed);
+            longest_of_all = longest_of_all.max(round_trip);
             for id in crossed.drain(..) {
-                longest[id as usize] = round_trip.max(longest[id as usize]);
+                longest[id as usize] = longest[id as usize].max(Some(round_trip));
             }
         }
-        longest
+        Vec::from_iter(longest.into_iter().map(|it| it.unwrap_or(longest_of_all)))
     }
 
     /// Without any queueing. A pair that has only one direction is taken to be as slow in the other.

@@ -17,7 +17,7 @@ use nix::time::{ClockId, clock_gettime};
 use nix::unistd::ForkResult;
 
 pub use self::offloads::turn_off_offloads;
-pub use self::packet::{Outgoing, Ring, Sender, VNET_HEADER, close_without_waiting};
+pub use self::packet::{Outgoing, Ring, Sender, VNET_HEADER, VlanTag, close_without_waiting};
 
 /// The clock that all of a trial's processes share.
 pub fn now() -> Time {

@@ -72,10 +72,15 @@ pub struct Ring {
 // SAFETY: the mapping belongs to this value alone.
 unsafe impl Send for Ring {}
 
+/// An 802.1Q tag, as it stands in a frame: its own EtherType, and then the priority and the VLAN.
+pub type VlanTag = [u8; 4];
+
 pub struct Arrival<'a> {
     /// On the wall clock.
     pub stamped: Time,
     pub interface: u32,
+    /// The kernel takes it out of the frame.
+    pub vlan_tag: Option<VlanTag>,
     /// The virtio-net header and the frame, unless the frame was too long for its slot.
     pub bytes: Option<&'a [u8]>,
 }
@@ -197,6 +202,10 @@ impl Ring {
                     u64::from(header.tp_sec) * 1_000_000_000 + u64::from(header.tp_nsec),
                 ),
                 interface: address.sll_ifindex as u32,
+                vlan_tag: (header.tp_status & libc::TP_STATUS_VLAN_VALID != 0).then(|| {
+                    (u32::from(header.tp_vlan_tpid) << 16 | u32::from(header.tp_vlan_tci))
+                        .to_be_bytes()
+                }),
                 bytes: (header.tp_snaplen == header.tp_len).then(|| {
                     std::slice::from_raw_parts(start.as_ptr(), VNET_HEADER + header.tp_len as usize)
                 }),

@@ -153,6 +153,58 @@ fn hosts_are_drawn_anew_in_each_repeat_alike_in_every_mode_and_whoever_else_ther
 }
 
 #[test]
+fn a_path_may_outlast_the_usual_ttl_and_one_that_outlasts_any_is_named() {
+    let lab = Lab::alone();
+    for routers in [254, 255] {
+        let nodes = (0..routers).map(|id| format!("node [ id {id} ]\n"));
+        let edges =
+            (1..routers).map(|id| format!("edge [ source {} target {id} dist 1 ]\n", id - 1));
+        lab.write(
+            &format!("{routers}.gml"),
+            format!("graph [ {} ]", String::from_iter(nodes.chain(edges))),
+        );
+    }
+    let chain = |routers: u32| {
+        format!(
+            "hosts: [a, b]\ntopology: {{ file: {routers}.gml, attach: {{ a: 0, b: {} }} }}",
+            routers - 1
+        )
+    };
+
+    let got = lab.measure(
+        &chain(254),
+        "receive 0.0.0.0:9000 --count 5 --idle 0.3",
+        "send b:9000 --count 5 --rate 500",
+    );
+    assert_eq!(got.get("received"), 5.0);
+    assert_eq!(
+        lab.simulate(&format!("{}\ngame: {{}}", chain(254)))
+            .0
+            .highest("loss_pct"),
+        0.0
+    );
+
+    lab.write("s.yaml", chain(254))
+        .sh("laglab check s.yaml")
+        .ends(0)
+        .never_says("TTL");
+    lab.write("s.yaml", chain(255))
+        .sh("laglab check s.yaml")
+        .ends(0)
+        .says("cross 255 routers");
+}
+
+#[test]
+fn a_sweep_says_what_each_of_its_topologies_left_open() {
+    let lab = Lab::new();
+    lab.write("square.gml", SQUARE)
+        .write("s.yaml", "hosts: 2\ntopology: shipped:europe.gml\nsweep: { topology.file: ['shipped:europe.gml', square.gml] }");
+    lab.sh("laglab check s.yaml")
+        .ends(0)
+        .says("square.gml: 1 router without");
+}
+
+#[test]
 fn a_run_says_when_it_meets_only_a_small_part_of_a_trace() {
     let lab = Lab::new();
     lab.write("long.csv", "time_s,delay_ms\n0,10\n50,30\n").write(
@@ -202,6 +254,21 @@ fn a_wrong_key_of_the_graph_is_an_error_with_its_line() {
             "`r1` is a router",
         ),
         (routed, "radio: {}", "no routers"),
+        (
+            "hosts: [a, b]\ntopology: square.gml\n\n",
+            "links: [{ between: [a, b], loss: 1% }]",
+            "bypasses their routers",
+        ),
+        (
+            "hosts: [a, b]\ntopology: square.gml\n\n",
+            "links: [{ between: [North, South], loss: 1% }]",
+            "has no link",
+        ),
+        (
+            plain,
+            "default_link: { mtu: 9000, police: { rate: 1Mbit, burst: 3kB } }",
+            "at least `9000B`",
+        ),
         (plain, "routers: [B]", "is called `B` too"),
         (plain, "routers: 10001", "at most 10000"),
         (

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::frame::{CHECKSUM_START, Frame, IP, V4_HEADER, V6_HEADER, put, seal_v4_header, sum};
 use crate::network::Size;
-use crate::sys::VNET_HEADER;
+use crate::sys::{VNET_HEADER, VlanTag};
 
 /// The fields of the virtio-net header.
 const KIND: usize = 1;
@@ -20,8 +20,8 @@ const KIND_CLASSIC_ECN: u8 = 0x80;
 const TCP_FIN_PSH: u8 = 0x09;
 const TCP_CWR: u8 = 0x80;
 const UDP_HEADER: usize = 8;
-/// An interface takes batches up to this length, with their Ethernet header.
-const LONGEST_BATCH: usize = 65_535;
+/// An interface takes batches up to this length with their Ethernet header, and still has room for a VLAN tag.
+const LONGEST_BATCH: usize = 65_531;
 /// The hop-by-hop header in which BIG TCP keeps the length on some kernels (RFC 2675), after its first byte.
 const JUMBO_OPTION: [u8; 3] = [0, 0xc2, 4];
 const JUMBO_HEADER: usize = 8;
@@ -42,6 +42,27 @@ pub struct Cut {
     pub headers: Headers,
     /// Where their payload lies in the whole batch's frame.
     pub body: Range<usize>,
+}
+
+impl Cut {
+    pub fn joined(self, frame: &[u8]) -> Vec<u8> {
+        [&self.headers, &frame[self.body]].concat()
+    }
+
+    pub fn insert_tag(&mut self, frame: Frame, tag: VlanTag) {
+        if self.headers.is_empty() {
+            self.headers.extend_from_slice(&frame.0[..IP]);
+            self.body.start = IP;
+        }
+        self.headers.insert_from_slice(IP - 2, &tag);
+
+        for field in [HEADERS_LENGTH, CHECKSUM_START] {
+            if let offset @ 1.. = Frame(&self.headers).offload_field(field) {
+                let moved = (offset + tag.len()) as u16;
+                self.headers[field..][..2].copy_from_slice(&moved.to_ne_bytes());
+            }
+        }
+    }
 }
 
 /// A BIG TCP batch without its jumbo header, which is no part of any segment.

@@ -30,6 +30,7 @@ impl Departure {
                 frame: bytes.into(),
                 segments: 0..1,
                 purpose: Purpose::Other,
+                vlan_tag: piece.vlan_tag,
             };
         }
         Self {

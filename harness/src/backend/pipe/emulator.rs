@@ -141,7 +141,10 @@ impl Emulator {
             let stamped = self.on_shared_clock(arrival.stamped, now);
             self.pacer.heard(stamped);
             match (hub_side_of(arrival.interface), arrival.bytes) {
-                (Some(from), Some(frame)) => self.intake.admit(stamped, from, Frame(frame)),
+                (Some(from), Some(frame)) => {
+                    self.intake
+                        .admit(stamped, from, Frame(frame), arrival.vlan_tag)
+                }
                 (Some(_), None) => self.intake.network.ledger.turn_away(Cause::HugeBatch, 1),
                 (None, _) => {}
             }
@@ -186,7 +189,7 @@ impl Emulator {
             .zip(&self.cuts)
             .map(|(it, cut)| Outgoing {
                 interface: hub_interface(it.to),
-                ether_type: Frame(&it.piece.frame).ether_type(),
+                ether_type: it.piece.ether_type(),
                 pieces: [&cut.headers, &it.piece.frame[cut.body.clone()]],
             });
         self.sender.send(&self.rings[0], frames, |place| {
@@ -205,7 +208,7 @@ impl Emulator {
                     .add(departure.due, left_at, departure.packets());
             }
             // The host may answer before the batch has gone, so the capture takes the time at which it began.
-            let frame = || departure.piece.assembled(&departure.header);
+            let frame = || departure.piece.on_wire(&departure.header);
             self.intake.record(departure.to, now, frame);
         }
         is_all

@@ -6,12 +6,14 @@ use etherparse::{IcmpEchoHeader, Icmpv4Type, Icmpv6Type, IpNumber, PacketBuilder
 
 use super::frame::{Frame, IP};
 use crate::address::{self, GATEWAY, GATEWAY_MAC, GATEWAY_V6};
-use crate::network::{Answer, DEFAULT_TTL, Host};
+use crate::network::{Answer, Host};
 use crate::sys::VNET_HEADER;
 
 /// An error quotes as much as keeps it within 576 bytes, or for IPv6 within 1,280.
 const QUOTED_V4: usize = 548;
 const QUOTED_V6: usize = 1232;
+/// Enough for the way back from anywhere that a packet can reach.
+const TTL: u8 = u8::MAX;
 const ICMP_HEADER: usize = 8;
 
 pub struct Envelope {
@@ -66,12 +68,12 @@ pub fn answer(frame: Frame, answer: Answer, envelope: Envelope) -> Option<Vec<u8
     let written = match envelope.to {
         IpAddr::V4(to) => {
             let from = speaker.map_or(GATEWAY, address::v4);
-            let ip = ethernet.ipv4(from.octets(), to.octets(), DEFAULT_TTL);
+            let ip = ethernet.ipv4(from.octets(), to.octets(), TTL);
             ip.icmpv4(v4_type(message)).write(&mut reply, body)
         }
         IpAddr::V6(to) => {
             let from = speaker.map_or(GATEWAY_V6, address::v6);
-            let ip = ethernet.ipv6(from.octets(), to.octets(), DEFAULT_TTL);
+            let ip = ethernet.ipv6(from.octets(), to.octets(), TTL);
             ip.icmpv6(v6_type(message)).write(&mut reply, body)
         }
     };

@@ -11,6 +11,7 @@ use super::frame::{self, Frame, Purpose};
 use super::piece::Piece;
 use crate::address::{self, BROADCAST_MAC, Destination, GATEWAY_MAC, Mac};
 use crate::network::{Datagram, Host, NOBODY, Network};
+use crate::sys::VlanTag;
 
 pub struct Intake {
     pub network: Network<Piece>,
@@ -44,9 +45,9 @@ impl Intake {
         }
     }
 
-    pub fn admit(&mut self, now: Time, from: Host, written: Frame) {
+    pub fn admit(&mut self, now: Time, from: Host, written: Frame, vlan_tag: Option<VlanTag>) {
         let bytes = batch::without_jumbo_header(written).map_or_else(|| written.0.into(), Rc::from);
-        let mut datagram = Piece::whole(bytes);
+        let mut datagram = Piece::whole(bytes, vlan_tag);
         if datagram.payload.purpose == Purpose::Membership {
             return;
         }
@@ -109,7 +110,7 @@ impl Intake {
     }
 
     fn offer(&mut self, now: Time, from: Host, to: Destination, datagram: Datagram<Piece>) {
-        self.record(from, now, || datagram.payload.assembled(&datagram.header));
+        self.record(from, now, || datagram.payload.on_wire(&datagram.header));
 
         match to {
             Destination::Node(to) => self.network.send(now, from, to, datagram),

@@ -7,6 +7,7 @@ use super::batch::{Batch, Cut, Headers};
 use super::frame::{self, DONT_FRAGMENT, Frame, IP, MORE_FRAGMENTS, Purpose, put, seal_v4_header};
 use super::icmp;
 use crate::network::{Answer, Datagram, Header, Packet, Payload, Size};
+use crate::sys::VlanTag;
 
 #[derive(Clone)]
 pub struct Piece {
@@ -15,11 +16,12 @@ pub struct Piece {
     /// Only 0, if the frame is not a batch.
     pub segments: Range<u16>,
     pub purpose: Purpose,
+    pub vlan_tag: Option<VlanTag>,
 }
 
 impl Piece {
     /// A frame that is not a batch, as a datagram.
-    pub fn whole(frame: Rc<[u8]>) -> Datagram<Self> {
+    pub fn whole(frame: Rc<[u8]>, vlan_tag: Option<VlanTag>) -> Datagram<Self> {
         let (purpose, header) = Frame(&frame).parse();
         Datagram {
             header,
@@ -28,6 +30,7 @@ impl Piece {
                 frame,
                 segments: 0..1,
                 purpose,
+                vlan_tag,
             },
         }
     }
@@ -46,6 +49,21 @@ impl Piece {
 
     /// Its frame on the way out, as new headers and the part of the old frame that follows them.
     pub fn cut(&self, header: &Header) -> Cut {
+        let mut cut = self.cut_untagged(header);
+        if let Some(tag) = self.vlan_tag {
+            cut.insert_tag(Frame(&self.frame), tag);
+        }
+        cut
+    }
+
+    pub fn ether_type(&self) -> u16 {
+        match self.vlan_tag {
+            Some([high, low, ..]) => u16::from_be_bytes([high, low]),
+            None => Frame(&self.frame).ether_type(),
+        }
+    }
+
+    fn cut_untagged(&self, header: &Header) -> Cut {
         let frame = Frame(&self.frame);
         let is_changed = self.purpose == Purpose::Routed && !frame.agrees_with(header);
 
@@ -71,10 +89,14 @@ impl Piece {
         cut
     }
 
-    /// The same in one piece.
+    /// Its frame in one piece, as a capture shows it.
+    pub fn on_wire(&self, header: &Header) -> Vec<u8> {
+        self.cut(header).joined(&self.frame)
+    }
+
+    /// The same without any VLAN tag, so that its IP header is in the usual place.
     pub fn assembled(&self, header: &Header) -> Vec<u8> {
-        let Cut { headers, body } = self.cut(header);
-        [&headers, &self.frame[body]].concat()
+        self.cut_untagged(header).joined(&self.frame)
     }
 }
 
@@ -118,7 +140,7 @@ impl Payload for Piece {
                 flags.wrapping_add((offset / 8) as u16) | more,
             );
             seal_v4_header(&mut fragment[IP..IP + ip_header]);
-            Self::whole(fragment.into())
+            Self::whole(fragment.into(), whole.payload.vlan_tag)
         };
         Some(body.chunks(room).enumerate().map(fragment).collect())
     }
@@ -148,6 +170,6 @@ impl Payload for Piece {
             to: datagram.header.flow.source,
         };
         let reply = icmp::answer(Frame(&bytes), answer, envelope)?;
-        Some(Self::whole(reply.into()))
+        Some(Self::whole(reply.into(), datagram.payload.vlan_tag))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::network::{
-    Aqm, AqmKind, Capacity, FULL_MTU, JitterShape, Joined, Limit, Link, LinkView, MAX_MTU, Network,
+    Aqm, AqmKind, Capacity, FULL_MTU, JitterShape, Joined, Limit, Link, LinkView, NO_MTU, Network,
     Node, Offset, Place,
 };
 use crate::report::table::Table;
@@ -30,7 +30,7 @@ pub fn table(trial: &Trial, network: &mut Network<()>) -> Table {
         .zip(&layout.shared)
         .filter(|(_, it)| !matches!(it.place, Place::Wire { .. }));
     for (id, shared) in shared.by_ref().take(SHOWN) {
-        let settings = describe(&network.shared_link(id), MAX_MTU, trial);
+        let settings = describe(&network.shared_link(id), NO_MTU, trial);
         rows.push(vec![shared.place.describe(&layout.names), settings]);
     }
     left_out += shared.count();

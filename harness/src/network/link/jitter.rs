@@ -19,8 +19,8 @@ use super::JitterShape;
 
 /// They are fast enough for values eight deviations apart in time to be nearly independent. Falling at 1 would
 /// deliver all packets of a descent at the same moment.
-const RISING_SPEED: f64 = 3.0;
-const FALLING_SPEED: f64 = 0.85;
+const RISING_SPEED: f64 = 8.0;
+const FALLING_SPEED: f64 = 0.9;
 /// A flat density turns the process only at its ends, which would be periodic. So it also turns by chance, after this
 /// far on average.
 const UNIFORM_FREE_PATH: f64 = 2.0;

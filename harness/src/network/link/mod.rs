@@ -15,7 +15,7 @@ use rand::{RngExt, SeedableRng};
 use self::impairments::Impairments;
 use self::playback::Playback;
 pub use self::settings::{
-    Capacity, FULL_MTU, Gilbert, JitterShape, Link, MAX_MTU, Offset, Patch, Police, Spells,
+    Capacity, FULL_MTU, Gilbert, JitterShape, Link, MAX_MTU, NO_MTU, Offset, Patch, Police, Spells,
     TraceUse,
 };
 pub use self::transmitter::Turn;
@@ -59,8 +59,8 @@ pub struct Surroundings {
     pub seeds: Seeds,
     /// The longest across it, if any queue is measured by that.
     pub round_trip: Duration,
-    /// The longest packet that any host sends.
-    pub largest_mtu: u32,
+    /// The longest packet that its hosts handle, which matters if it has no MTU of its own.
+    pub hosts_mtu: u32,
 }
 
 pub struct LinkState<P> {
@@ -161,7 +161,10 @@ impl<P> LinkState<P> {
     }
 
     fn new_queue(&self, now: Time) -> Queue<P> {
-        let mtu = self.settings.mtu.min(self.surroundings.largest_mtu);
+        let mtu = match self.settings.mtu {
+            NO_MTU => self.surroundings.hosts_mtu,
+            own => own,
+        };
         Queue::new(self.settings.aqm, mtu, self.surroundings.seeds.queue(), now)
     }
 
@@ -197,7 +200,14 @@ impl<P> LinkState<P> {
             Capacity::Packets(packets) => Limit::Packets(packets),
             Capacity::Bytes(bytes) => Limit::Bytes(bytes),
             Capacity::Time(time) => sent_in(time),
-            Capacity::RoundTrips(count) => sent_in(self.surroundings.round_trip.mul_f64(count)),
+            // A link that an event has made had no round trip at the start.
+            Capacity::RoundTrips(count) => {
+                let round_trip = match self.surroundings.round_trip {
+                    Duration::ZERO => self.settings.delay * 2,
+                    known => known,
+                };
+                sent_in(round_trip.mul_f64(count))
+            }
             Capacity::Unlimited => Limit::None,
         }
     }
@@ -290,9 +300,14 @@ impl<P> LinkState<P> {
     /// Begins to send the next packet, if the link is free and one waits.
     pub fn begin_sending(&mut self, now: Time, signals: &mut Signals<P>) -> Option<Turn> {
         let pace = pace_of(&self.settings, &mut self.playback);
-        let turn = self.transmitter.as_mut()?.begin(now, pace, signals)?;
-        self.usage.waited(turn.waited);
-        Some(turn)
+        let waited = self.transmitter.as_mut()?.begin(now, pace, signals)?;
+        self.usage.waited(waited);
+        self.turn()
+    }
+
+    /// That of the packet being sent.
+    pub fn turn(&self) -> Option<Turn> {
+        self.transmitter.as_ref()?.turn()
     }
 
     /// The packet whose last bit has left by now.

@@ -10,6 +10,8 @@ use crate::network::Aqm;
 /// Ethernet's MTU, which hosts and links have unless the scenario says otherwise.
 pub const FULL_MTU: u32 = 1500;
 pub const MAX_MTU: u32 = 9000;
+/// Of a link that leaves the MTU to the others on its path.
+pub const NO_MTU: u32 = u32::MAX;
 /// Without a `queue`, this much of the rate may wait.
 const DEFAULT_QUEUE: Duration = Duration::from_millis(100);
 
@@ -137,10 +139,10 @@ settings! {
 }
 
 impl Link {
-    /// What access links and bottlenecks start from. They leave the MTU to the other links of a path.
+    /// What access links and bottlenecks start from.
     pub fn transparent() -> Self {
         Self {
-            mtu: MAX_MTU,
+            mtu: NO_MTU,
             ..Self::default()
         }
     }

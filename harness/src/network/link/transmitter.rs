@@ -35,7 +35,6 @@ struct Sending<P> {
 
 /// A packet whose turn has come.
 pub struct Turn {
-    pub waited: Duration,
     pub until: Time,
     /// When it entered the network.
     pub entered: Time,
@@ -67,18 +66,23 @@ impl<P> Transmitter<P> {
         self.queue.enqueue(waiting, limit, signals);
     }
 
-    /// Begins to send the next packet, if the link is free and one waits.
-    pub fn begin(&mut self, now: Time, pace: Pace, signals: &mut Signals<P>) -> Option<Turn> {
+    /// Begins to send the next packet, if the link is free and one waits, and says how long that has waited.
+    pub fn begin(&mut self, now: Time, pace: Pace, signals: &mut Signals<P>) -> Option<Duration> {
         if self.sending.is_some() {
             return None;
         }
 
         let from = now.max(self.free_at);
         let Waiting { packet, since } = self.queue.dequeue(from, signals)?;
-        let turn = self.send(from, f64::from(packet.bytes()), packet, pace);
+        self.send(from, f64::from(packet.bytes()), packet, pace);
+        Some(from - since)
+    }
+
+    pub fn turn(&self) -> Option<Turn> {
+        let sending = self.sending.as_ref()?;
         Some(Turn {
-            waited: from - since,
-            ..turn
+            until: sending.until,
+            entered: sending.packet.entered,
         })
     }
 
@@ -91,10 +95,11 @@ impl<P> Transmitter<P> {
         } else {
             0.0
         };
-        Some(self.send(now, sending.bytes * share_left, sending.packet, pace))
+        self.send(now, sending.bytes * share_left, sending.packet, pace);
+        self.turn()
     }
 
-    fn send(&mut self, from: Time, bytes: f64, packet: Packet<P>, pace: Pace) -> Turn {
+    fn send(&mut self, from: Time, bytes: f64, packet: Packet<P>, pace: Pace) {
         let until = match pace {
             Pace::Rate(rate) => {
                 let nanos = bytes * 8e9 / rate + self.carry;
@@ -105,18 +110,12 @@ impl<P> Transmitter<P> {
             Pace::Unlimited => from,
         };
 
-        let entered = packet.entered;
         self.sending = Some(Sending {
             packet,
             bytes,
             from,
             until,
         });
-        Turn {
-            waited: Duration::ZERO,
-            until,
-            entered,
-        }
     }
 
     /// The packet whose last bit has left by now.

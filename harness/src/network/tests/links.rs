@@ -103,13 +103,17 @@ fn packets_eight_deviations_apart_are_nearly_independent() {
             MS * 5,
         )
         .delays();
-        // By whether each is above the mean, since a long tail's few outliers would decide Pearson's coefficient.
+
         let sides: Vec<_> = delays.iter().map(|&ms| f64::from(ms > 50.0)).collect();
         for apart in 8..24 {
             let correlation =
                 (&sides[apart..]).covariance(&sides[..sides.len() - apart]) / (&sides).variance();
             near(correlation, 0.0, 0.04);
         }
+
+        // A spike ten deviations high cannot be over in eight, if order is kept.
+        let pearson = (&delays[8..]).covariance(&delays[..delays.len() - 8]) / (&delays).variance();
+        near(pearson, 0.0, if shape == "long-tail" { 0.25 } else { 0.02 });
     }
 }
 
@@ -229,6 +233,40 @@ fn traffic_in_reverse_meets_bottlenecks_in_reverse() {
         );
         assert!(!flood(0, 1).link("near_a, from a's side").dropped.is_empty());
     }
+}
+
+#[test]
+fn a_chain_has_one_order_whichever_way_round_its_later_bottlenecks_are_written() {
+    let keys = "hosts: [a, b, c, d]\ndefault_link: {}\nbottlenecks:
+      - { name: first, between: [a, [b, c, d]] }
+      - { name: lossy, between: [[c, d], [a, b]], loss: 50% }
+      - { name: slow, between: [[a, b, c], d], rate: 1Mbit }";
+    let run = Bench::new(keys).pour(
+        4000,
+        MS * 5,
+        &[Stream {
+            from: 1,
+            to: 3,
+            ..stream(1250)
+        }],
+    );
+    near(run.arrivals.len() as f64, 2000.0, 100.0);
+}
+
+#[test]
+fn a_turn_that_a_change_cuts_short_is_not_taken_for_a_long_transit() {
+    let mut bench = with_events(
+        "rate: 100bit",
+        "{ at: 500ms, between: [a, b], rate: 1Mbit }",
+    );
+    bench.send(stream(1000));
+    bench.wait(MS * 600);
+    assert!(bench.network.longest_transit() < MS * 510);
+
+    let mut bench = with_events("rate: 100bit", "{ at: 500ms, heal: true }");
+    bench.send(stream(1000));
+    bench.wait(MS * 600);
+    assert_eq!(bench.network.longest_transit(), MS * 80_000);
 }
 
 #[test]

@@ -70,6 +70,39 @@ fn a_bdp_is_of_the_longest_round_trip_across_the_link() {
 }
 
 #[test]
+fn a_link_that_nobody_crosses_at_the_start_has_a_bdp_too() {
+    let backup =
+        "hosts: [a, b]\nrouters: 3\nreroute_after: 0s\nevents: [{ at: 0s, down: [r1, r2] }]\nlinks:
+      - { between: [a, r1] }
+      - { between: [b, r2] }
+      - { between: [r1, r2, r3], delay: 10ms, rate: 12Mbit, queue: 1bdp }";
+    let made = "hosts: [a, b]\nevents: [{ at: 0s, between: [a, b], delay: 10ms, rate: 12Mbit, queue: 1bdp }]";
+    for keys in [backup, made] {
+        assert_eq!(
+            Bench::new(keys)
+                .pour(99, Duration::ZERO, &[stream(1500)])
+                .arrivals
+                .len(),
+            1 + 20
+        );
+    }
+}
+
+#[test]
+fn other_hosts_jumbo_frames_do_not_change_a_queue() {
+    let delays = |mtu| {
+        let keys = format!(
+            "hosts: [a, b, x, y]\nlinks: [{{ between: [a, b] }}, {{ between: [x, y], mtu: {mtu} }}]
+access: [{{ host: a, rate: 1Mbit, aqm: codel }}]"
+        );
+        Bench::new(&keys)
+            .pour(500, MS * 11, &[stream(1500)])
+            .delays()
+    };
+    assert_eq!(delays(1500), delays(9000));
+}
+
+#[test]
 fn codel_spares_three_packets_in_flight_on_a_slow_link() {
     for aqm in ["codel", "fq-codel"] {
         let mut bench = Bench::of_link(&format!("rate: 1Mbit, aqm: {aqm}"));

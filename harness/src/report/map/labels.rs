@@ -11,6 +11,8 @@ const LETTER_WIDTH: f64 = 0.5;
 const LINE_HEIGHT: f64 = 0.95;
 /// The title lies above this.
 const TOP: f64 = 32.0;
+/// A label leaves at least this much of its link to be seen at each end.
+const SHOWN_AT_ENDS: f64 = 14.0;
 const WHITE: Colour = RGBColor(255, 255, 255);
 
 pub struct Line {
@@ -119,7 +121,10 @@ impl Labels {
         let mut areas = [0.5, 0.38, 0.62]
             .into_iter()
             .map(|share| area_of(lines, from.towards(to, share)));
-        let found = areas.find(|&area| self.is_free(area));
+        let shown = (SHOWN_AT_ENDS / from.distance(to)).min(0.5);
+        let ends = [shown, 1.0 - shown].map(|share| from.towards(to, share));
+        let found =
+            areas.find(|&area| self.is_free(area) && !ends.iter().any(|&end| area.holds(end)));
 
         if let Some(Area {
             centre,

@@ -18,11 +18,13 @@ const MOST_HEIGHT: f64 = 330.0;
 /// With more of these, nodes are drawn small and go without names, and links without settings.
 const MOST_NAMED: usize = 70;
 const MOST_DESCRIBED: usize = 45;
+/// With more routers than this, links are drawn thin.
+const MOST_BOLD: usize = 25;
 const LONGEST_NAME: usize = 20;
 
 const GREY: Colour = RGBColor(100, 100, 100);
-const THIN_LINK: Colour = RGBColor(190, 190, 190);
-const THICK_LINK: Colour = RGBColor(140, 140, 140);
+const PLAIN_LINK: Colour = RGBColor(195, 195, 195);
+const RATE_LINK: Colour = RGBColor(125, 125, 125);
 
 struct Drawing<'a> {
     map: &'a Map,
@@ -107,12 +109,8 @@ impl Drawing<'_> {
     fn draw_edge(&mut self, edge: &MapEdge) {
         let [from, to] = edge.ends.map(|node| self.points[node]);
         let is_crowded = self.routers > MOST_NAMED;
-        let (tint, width) = match (edge.has_rate, is_crowded) {
-            (true, false) => (THICK_LINK, 3),
-            (false, false) => (THIN_LINK, 2),
-            (true, true) => (THICK_LINK, 1),
-            (false, true) => (THIN_LINK, 1),
-        };
+        let tint = if edge.has_rate { RATE_LINK } else { PLAIN_LINK };
+        let width = if self.routers > MOST_BOLD { 1 } else { 2 };
         self.shapes
             .push(Shape::Line(vec![xy(from), xy(to)], tint, width));
         if is_crowded {
@@ -129,7 +127,7 @@ impl Drawing<'_> {
                 around(tip, back + 0.5, 10.0),
             ];
             self.shapes
-                .push(Shape::Line(barbs.map(xy).into(), THICK_LINK, 2));
+                .push(Shape::Line(barbs.map(xy).into(), RATE_LINK, 2));
         }
     }
 
@@ -180,9 +178,11 @@ impl Drawing<'_> {
 
     fn caption(&self) -> String {
         let nodes = &self.map.nodes;
-        let has_access = nodes
-            .iter()
-            .any(|it| it.role == Role::Host && !it.settings.is_empty());
+        let has_settings = |role| {
+            nodes
+                .iter()
+                .any(|it| it.role == role && !it.settings.is_empty())
+        };
         let is_short_of_labels =
             self.labels.left_out > 0 || !nodes.iter().all(|it| self.is_named(it));
 
@@ -205,8 +205,12 @@ impl Drawing<'_> {
                 "Darker links have a rate.",
             ),
             (
-                has_access,
+                has_settings(Role::Host),
                 "Under a host's name is its access link, up/down.",
+            ),
+            (
+                has_settings(Role::Router),
+                "Under a router's name is the link between its own hosts.",
             ),
             (
                 self.map.is_partial,

@@ -88,7 +88,11 @@ pub fn place(map: &Map, frame: &Frame, leaf_distance: f64) -> Vec<Point> {
         )
     });
     let or_aside = |point: Option<Point>| point.or_else(|| column.next()).unwrap_or_default();
-    placed.into_iter().map(or_aside).collect()
+    let mut points: Vec<_> = placed.into_iter().map(or_aside).collect();
+    if points.len() <= MOST_MOVED_APART {
+        move_apart(&mut points);
+    }
+    points
 }
 
 /// An equirectangular projection, cut at the widest stretch of longitude without a router.

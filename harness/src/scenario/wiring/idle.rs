@@ -1,7 +1,7 @@
 //! Finds settings that never take effect. They are no error, as a sweep may give them their effect in another
 //! combination.
 
-use crate::network::{Action, JitterShape, Joined, Layout, Link, Patch, Paths};
+use crate::network::{Action, FULL_MTU, JitterShape, Joined, Layout, Link, NO_MTU, Patch, Paths};
 
 /// A setting that needs another.
 struct Need {
@@ -44,6 +44,10 @@ pub fn idle_settings(layout: &Layout) -> Vec<String> {
         }
     }
 
+    let is_jumbo = |patch: Patch| patch.mtu.is_some_and(|mtu| mtu > FULL_MTU && mtu != NO_MTU);
+    if layout.settings().any(is_jumbo) && layout.host_mtus().iter().all(|&mtu| mtu == FULL_MTU) {
+        idle.push("an `mtu` over 1500 does nothing unless a host's link under `links` or `default_link` has one too".into());
+    }
     idle
 }
 

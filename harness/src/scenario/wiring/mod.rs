@@ -8,6 +8,7 @@ mod shared;
 mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
 use self::nodes::{Among, Ends, Nodes, Way};
@@ -18,12 +19,13 @@ use super::source::Fault;
 use super::spec::Spec;
 use crate::data::Files;
 use crate::data::topology::{MAX_EDGES, MAX_ROUTERS};
-use crate::network::{Host, Layout, Link, LinkId, Node, Pairs, Patch, Place, Shared};
+use crate::network::{Host, Layout, Link, LinkId, Node, Pairs, Patch, Paths, Place, Shared};
 use crate::trial::LifeEvent;
 
 pub struct Wiring<'a> {
     files: &'a Files,
     nodes: Nodes,
+    file_routers: Range<Node>,
     /// The shared links, by what a scenario calls them.
     wires: BTreeMap<(Node, Node), LinkId>,
     lines: BTreeMap<Line, LinkId>,
@@ -47,6 +49,7 @@ impl<'a> Wiring<'a> {
         let mut wiring = Self {
             files,
             nodes: Nodes::new(hosts),
+            file_routers: 0..0,
             wires: BTreeMap::new(),
             lines: BTreeMap::new(),
             bottlenecks: BTreeMap::new(),
@@ -75,6 +78,7 @@ impl<'a> Wiring<'a> {
         if let Some(topology) = &topology {
             wiring.attach_the_rest(topology, seed);
         }
+        wiring.check_bypasses()?;
 
         for (index, entry) in spec.access.iter().enumerate() {
             wiring.add_access(&format!("access[{index}]"), entry)?;
@@ -194,9 +198,43 @@ impl<'a> Wiring<'a> {
             );
         }
 
+        if known.is_none()
+            && patch.delay.is_none()
+            && [from, to].iter().all(|it| self.file_routers.contains(it))
+        {
+            let ends = self.nodes.describe(from, to);
+            return Fault::at(
+                path,
+                format!("the topology has no link {ends}; give a `delay` to add one"),
+            );
+        }
+
         let before = known.map(|&id| self.layout.shared[id as usize].link);
         let link = self.checked(path, before.unwrap_or_default().patched(patch))?;
         self.set_wire(from, to, link);
+        Ok(())
+    }
+
+    /// Such an entry is more likely meant to change the pair's path than to replace it with a link of no delay.
+    fn check_bypasses(&self) -> Result<(), Fault> {
+        let own = &self.layout.pair_links;
+        if self.wires.is_empty() {
+            return Ok(());
+        }
+
+        let mut paths = Paths::new(&self.layout);
+        for (&(from, to), &entry) in &own.listed {
+            let settings = &own.entries[entry];
+            let has_delay =
+                settings.delay.is_some() || settings.trace.is_some() || own.delays.is_some();
+            if !has_delay && paths.routing().next(from, to).is_some() {
+                let message = format!(
+                    "this gives packets {} a link of their own, which bypasses their routers; give it a `delay` if that is meant, or else name a link on their path",
+                    self.nodes.describe(from, to)
+                );
+                return Fault::at(format!("links[{entry}]"), message);
+            }
+        }
         Ok(())
     }
 

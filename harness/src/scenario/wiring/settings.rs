@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Way, Wiring};
 use crate::data::trace;
 use crate::network::{
-    Aqm, AqmKind, FULL_MTU, Link, MAX_MTU, Offset, Patch, Police, Spells, Trace, TraceUse,
+    Aqm, AqmKind, FULL_MTU, Link, MAX_MTU, NO_MTU, Offset, Patch, Police, Spells, Trace, TraceUse,
 };
 use crate::scenario::link_spec::{AqmSpec, Direction, PoliceSpec, Settings, SpellsSpec, TraceSpec};
 use crate::scenario::source::Fault;
@@ -96,7 +96,7 @@ impl Wiring<'_> {
         }
 
         // A link that leaves the MTU to others is taken to carry the usual one.
-        let longest = if link.mtu == MAX_MTU {
+        let longest = if link.mtu == NO_MTU {
             FULL_MTU
         } else {
             link.mtu

@@ -1,8 +1,10 @@
 //! The `access` and `bottlenecks` keys.
 
+use std::collections::BTreeSet;
+
 use super::nodes::{Among, Ends};
 use super::{Way, Wiring};
-use crate::network::{Heading, Host, Link, LinkId, Place};
+use crate::network::{Heading, Host, Link, LinkId, Pairs, Place};
 use crate::scenario::hosts::Names;
 use crate::scenario::link_spec::{AccessSpec, BottleneckSpec, Direction};
 use crate::scenario::source::{Fault, suggest};
@@ -116,6 +118,9 @@ impl Wiring<'_> {
         let link = self.checked(path, Link::transparent().patched(&patch))?;
 
         let headings = match selection.way {
+            Way::Both if self.heads_backward(&selection.pairs[0]) => {
+                vec![Heading::Backward, Heading::Forward]
+            }
             Way::Both => vec![Heading::Forward, Heading::Backward],
             Way::One => vec![Heading::OneWay],
         };
@@ -130,6 +135,33 @@ impl Wiring<'_> {
         }
         self.bottlenecks.insert(name.to_lowercase(), ids);
         Ok(())
+    }
+
+    /// Whether these pairs go backward through the first two-way bottleneck that any of them crosses. That way it
+    /// does not matter which of a later one's groups is written first.
+    fn heads_backward(&self, pairs: &Pairs) -> bool {
+        let meet = |one: &[Host], other: &[Host]| {
+            let other = BTreeSet::from_iter(other);
+            one.iter().any(|host| other.contains(host))
+        };
+
+        let first = self
+            .layout
+            .shared
+            .iter()
+            .find_map(|shared| match &shared.place {
+                Place::Bottleneck {
+                    crossed_by,
+                    heading,
+                    ..
+                } if *heading != Heading::OneWay => {
+                    let is_crossed =
+                        meet(&pairs.from, &crossed_by.from) && meet(&pairs.to, &crossed_by.to);
+                    is_crossed.then_some(*heading)
+                }
+                _ => None,
+            });
+        first == Some(Heading::Backward)
     }
 
     /// Its one or two directions.

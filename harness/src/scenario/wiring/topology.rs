@@ -51,6 +51,7 @@ impl Wiring<'_> {
             }
             self.nodes.add_router(name);
         }
+        self.file_routers = placed.first_router..self.nodes.names.len();
         self.layout.router_places = placed.file.routers.iter().map(|it| it.place).collect();
 
         self.add_file_links(&placed, &each_link)?;

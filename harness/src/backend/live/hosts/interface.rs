@@ -87,6 +87,7 @@ pub fn set_ipv6(name: &str, value: &str) -> Result<()> {
 pub struct Interface {
     pub host: Host,
     pub mtu: u32,
+    pub ttl: u8,
     /// The most segments that it hands the network as one batch.
     pub batch_segments: u32,
     /// The sample game needs neither a link-local address nor neighbours, and is quicker to start without them.
@@ -158,7 +159,7 @@ impl Interface {
         for family in self.families() {
             requests.extend([
                 netlink::permanent_neighbour(ETH0, family.gateway, GATEWAY_MAC),
-                netlink::default_route(ETH0, family.gateway, algorithm),
+                netlink::default_route(ETH0, family.gateway, self.ttl, algorithm),
                 netlink::remove_subnet_route(ETH0, family.gateway),
             ]);
         }

@@ -70,6 +70,7 @@ impl Hosts {
             let interface = Interface {
                 host,
                 mtu,
+                ttl: trial.layout.ttl(),
                 batch_segments: batch_segments(mtu),
                 for_programs: !trial.is_game_only(),
                 route_congestion_control: tcp::refused_congestion_control(&trial.tcp[host]),

@@ -25,6 +25,7 @@ use netlink_packet_route::route::{
 use netlink_sys::Socket;
 
 use crate::address::{BROADCAST, Mac, NETWORK, NETWORK_V6, PREFIX, PREFIX_V6};
+use crate::network::DEFAULT_TTL;
 
 /// The kernel puts no more than this in one datagram of a dump.
 const LONGEST_DATAGRAM: usize = 32 << 10;
@@ -245,16 +246,25 @@ fn route(index: u32, gateway: IpAddr, protocol: RouteProtocol) -> RouteMessage {
     route
 }
 
-pub fn default_route(index: u32, gateway: IpAddr, congestion_control: Option<&str>) -> Request {
+pub fn default_route(
+    index: u32,
+    gateway: IpAddr,
+    ttl: u8,
+    congestion_control: Option<&str>,
+) -> Request {
     let mut route = route(index, gateway, RouteProtocol::Static);
     route.header.flags = RouteFlags::Onlink;
     route
         .attributes
         .push(RouteAttribute::Gateway(gateway.into()));
 
-    if let Some(name) = congestion_control {
-        let metric = RouteMetric::CcAlgo(name.to_owned());
-        route.attributes.push(RouteAttribute::Metrics(vec![metric]));
+    let mut metrics =
+        Vec::from_iter(congestion_control.map(|name| RouteMetric::CcAlgo(name.into())));
+    if ttl != DEFAULT_TTL {
+        metrics.push(RouteMetric::Hoplimit(ttl.into()));
+    }
+    if !metrics.is_empty() {
+        route.attributes.push(RouteAttribute::Metrics(metrics));
     }
     Request::NewRoute(route)
 }
