@@ -17,7 +17,7 @@ pub const GATEWAY_MAC: Mac = mac_of(GATEWAY);
 pub const BROADCAST_MAC: Mac = [0xff; 6];
 pub const GAME_PORT: u16 = 47_700;
 /// IPv4's and UDP's.
-pub const HEADERS: usize = 28;
+pub const HEADERS: usize = crate::network::UDP_OVER_IPV4 as usize;
 
 /// Routers have the addresses of hosts with numbers from here on, so that adding a host does not move them.
 const FIRST_ROUTER: usize = 0x8000;

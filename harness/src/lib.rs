@@ -23,5 +23,6 @@ pub mod store;
 pub mod sys;
 pub mod text;
 pub mod timing;
+pub mod traffic;
 pub mod trial;
 pub mod units;

@@ -4,6 +4,11 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use anyhow::{Context, Result};
+use nix::sched::sched_getaffinity;
+use nix::unistd::Pid;
+use procfs::{CurrentSI, KernelStats};
+
 /// Linux's own default, and what most of the Internet's servers and phones run.
 const USUAL_CONGESTION_CONTROL: &str = "cubic";
 
@@ -45,6 +50,35 @@ fn choose_congestion_control<'a>(allowed: &'a str, default: &'a str) -> &'a str 
 pub fn sysctl(name: &str) -> String {
     let value = fs::read_to_string(Path::new("/proc/sys").join(name));
     value.unwrap_or_default().trim().to_owned()
+}
+
+/// Running totals, over the cores that this process may use.
+pub struct CoreTimes {
+    pub cores: usize,
+    pub idle_s: f64,
+    pub interrupts_s: f64,
+}
+
+impl CoreTimes {
+    pub fn read() -> Result<Self> {
+        let allowed = sched_getaffinity(Pid::from_raw(0))?;
+        let stats = KernelStats::current().context("cannot read the machine's CPU times")?;
+        let seconds = |ms: Option<u64>| ms.unwrap_or(0) as f64 / 1e3;
+
+        let mut total = Self {
+            cores: 0,
+            idle_s: 0.0,
+            interrupts_s: 0.0,
+        };
+        for (core, times) in stats.cpu_time.iter().enumerate() {
+            if allowed.is_set(core).unwrap_or(true) {
+                total.cores += 1;
+                total.idle_s += seconds(Some(times.idle_ms())) + seconds(times.iowait_ms());
+                total.interrupts_s += seconds(times.irq_ms()) + seconds(times.softirq_ms());
+            }
+        }
+        Ok(total)
+    }
 }
 
 #[cfg(test)]

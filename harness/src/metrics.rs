@@ -1,6 +1,8 @@
 //! Every metric that laglab itself measures, in the order of `trials.csv`.
 
 use laglab_node::Mode;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 /// The tables of trials start with the first six, and `trials.csv` ends with the last two.
 pub const KEY_COLUMNS: [&str; 8] = [
@@ -23,6 +25,13 @@ pub struct Metric {
     /// Whether it is one of the game's main figures, whose columns every `trials.csv` has.
     pub always: bool,
     scope: Scope,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Better {
+    Lower,
+    Higher,
 }
 
 /// The smallest change that matters. The larger of the two counts.
@@ -168,6 +177,39 @@ pub const ALL: &[Metric] = &[
         "programs' wait for a core, behind other work (%)",
     ),
 ];
+
+/// How a figure of a flow or a link is judged, where its entry under `expect` does not say.
+#[derive(Clone, Copy)]
+pub struct Judging {
+    pub better: Option<Better>,
+    pub matters: Matters,
+}
+
+pub fn judging_of_network(metric: &str) -> Judging {
+    let judging = |better, amount, share_of_base| Judging {
+        better,
+        matters: Matters {
+            amount,
+            share_of_base,
+        },
+    };
+    let lower = Some(Better::Lower);
+
+    match metric {
+        "delay_mean_ms" | "delay_p50_ms" | "queue_delay_mean_ms" | "queue_delay_p50_ms" => {
+            judging(lower, 1.0, 0.05)
+        }
+        "delay_p95_ms" | "delay_p99_ms" | "queue_delay_p95_ms" | "queue_delay_p99_ms"
+        | "queue_delay_max_ms" => judging(lower, 2.0, 0.2),
+        "longest_gap_ms" => judging(lower, 20.0, 0.5),
+        "loss_pct" => judging(lower, 1.0, 0.1),
+        "lost" | "dropped" | "marked" => judging(lower, 5.0, 0.2),
+        "fairness" => judging(Some(Better::Higher), 0.05, 0.0),
+        "utilisation_pct" | "share_pct" => judging(None, 5.0, 0.0),
+        // More throughput is better in a download, and worse in a game.
+        _ => judging(None, 1e-9, 0.05),
+    }
+}
 
 pub fn find(name: &str) -> Option<&'static Metric> {
     ALL.iter().find(|metric| metric.name == name)

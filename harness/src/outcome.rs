@@ -10,19 +10,27 @@ use serde::{Deserialize, Serialize};
 use crate::distribution::Distribution;
 use crate::map::Map;
 use crate::measure::{Reading, TimeSeries};
-use crate::network::{Cause, Host, Ledger, Radio, Usage};
+use crate::network::{Course, FlowRow, Host, Incident, Ledger, LinkRow, Radio, ServiceFigures};
 use crate::timing::{Timing, Wait};
 use crate::trial::Event;
 use crate::units::tidy;
-
-/// How many links' use is kept: those that dropped and carried the most.
-const KEPT_LINKS: usize = 64;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Outcome {
     pub figures: Figures,
     pub pairs: PairTable,
     pub detail: Detail,
+    pub network: NetworkTables,
+    /// In no order.
+    pub timeline: Vec<Incident>,
+}
+
+/// Every flow and link.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct NetworkTables {
+    pub flows: Vec<FlowRow>,
+    pub links: Vec<LinkRow>,
+    pub courses: Vec<Course>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -48,6 +56,9 @@ pub struct Figures {
     /// The hosts that sent TCP with each congestion control.
     pub tcp: BTreeMap<String, Vec<String>>,
     pub packets: Ledger,
+    /// The flows and links that have figures across trials.
+    pub flows: Vec<ServiceFigures>,
+    pub links: Vec<LinkRow>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -140,40 +151,6 @@ impl Outcome {
             .into_iter()
             .filter_map(|(metric, start)| Some(start?..start? + self.figures.metrics.get(metric)?))
     }
-
-    /// Takes the network's account, and applies the rule for drops that nobody asked for.
-    pub fn account(&mut self, ledger: Ledger, mut links: Vec<(String, Usage)>) {
-        let figures = &mut self.figures;
-        for (cause, packets) in ledger
-            .dropped
-            .iter()
-            .filter(|(cause, _)| !cause.is_asked_for())
-        {
-            figures.faults.push(format!(
-                "{packets} packets were dropped unasked: {}",
-                cause.describe()
-            ));
-        }
-        figures.faults_would_recur |= ledger.dropped.contains_key(&Cause::Memory);
-        if !ledger.balances() {
-            figures.faults.push("the packets do not add up".into());
-        }
-        figures.set("packets_offered", ledger.offered as f64);
-        figures.set("packets_delivered", ledger.delivered as f64);
-        figures.set("packets_dropped", ledger.all_dropped() as f64);
-        figures.set("packets_marked", ledger.marked as f64);
-        figures.packets = ledger;
-        links.sort_by_key(|(_, usage)| {
-            std::cmp::Reverse((
-                usage.longest_queued_ms > 0.0,
-                !usage.dropped.is_empty(),
-                usage.bytes,
-            ))
-        });
-        links.truncate(KEPT_LINKS);
-        links.sort_by(|a, b| a.0.cmp(&b.0));
-        self.detail.links = links;
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -203,17 +180,21 @@ pub struct Way {
     pub loss_pct: f64,
 }
 
+/// The game's messages from one host to another, or without a game all packets.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PairRow {
     pub from: Host,
     pub to: Host,
     pub sent: u64,
     pub delivered: u64,
-    /// Delivered before the deadline.
-    pub timely: u64,
+    /// Delivered before the game's deadline.
+    pub timely: Option<u64>,
     pub latency_mean_ms: Option<f64>,
     pub latency_p50_ms: Option<f64>,
     pub latency_p99_ms: Option<f64>,
+    /// Only packets have these.
+    pub mbit: Option<f64>,
+    pub longest_gap_ms: Option<f64>,
     /// The relays of the last message, if any came.
     pub final_via: Option<Vec<Host>>,
     /// By the scenario's links at time zero.
@@ -245,7 +226,7 @@ pub struct Detail {
     pub radio: Option<Radio>,
     #[serde(default)]
     pub map: Option<Map>,
-    pub links: Vec<(String, Usage)>,
+
     /// What the user's programs reported.
     pub reported: BTreeMap<String, Distribution>,
     #[serde(default)]
@@ -279,6 +260,14 @@ impl From<Step> for (u32, u32, f32) {
 }
 
 impl Step {
+    pub fn latency_mean_ms(self) -> Option<f64> {
+        (self.delivered > 0).then(|| f64::from(self.latency_sum_ms) / f64::from(self.delivered))
+    }
+
+    pub fn loss_pct(self) -> Option<f64> {
+        shortfall_pct(self.sent.into(), self.delivered.into())
+    }
+
     /// Adds one series to another.
     pub fn pool(sum: &mut Vec<Self>, series: &[Self]) {
         sum.resize(sum.len().max(series.len()), Self::default());
@@ -307,6 +296,8 @@ pub struct RouteChange {
 pub struct Replay {
     pub observer: Host,
     pub players: Vec<Host>,
+    /// In format 1 it is the one host that does not play.
+    pub server: Option<Host>,
     pub frames: Vec<ReplayFrame>,
 }
 

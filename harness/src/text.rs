@@ -51,3 +51,19 @@ pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
         more => format!("{} and {more} more", shown.join(", ")),
     }
 }
+
+/// Advice for a word that is not among `known`.
+pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    let likeness = |other: &&str| strsim::jaro_winkler(&word.to_lowercase(), &other.to_lowercase());
+    match known
+        .iter()
+        .copied()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        .filter(|best| likeness(best) > 0.8)
+    {
+        Some(best) => format!("did you mean `{best}`?"),
+        None if known.len() > 30 => format!("expected one of {}, …", known[..30].join(", ")),
+        None => format!("expected one of {}", known.join(", ")),
+    }
+}

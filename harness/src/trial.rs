@@ -1,8 +1,10 @@
 //! One trial, with nothing left to look up.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use laglab_node::player::Part;
 use laglab_node::{Entry, Mode, NodeId, PerNode, Time, derive_seed};
 use schemars::JsonSchema;
@@ -11,7 +13,9 @@ use serde::{Deserialize, Serialize};
 use crate::address;
 use crate::machine::MACHINE;
 use crate::map::Map;
-use crate::network::{Host, Layout, Network};
+use crate::network::{Amendment, Host, Layout, Network, Node, Payload, Place, Service, Watchlist};
+use crate::text::suggest;
+use crate::traffic::Stream;
 
 /// The kernel keeps up to half of a buffer for its own records, and a sender in recovery holds two windows.
 const TCP_BUFFER_WINDOWS: u64 = 4;
@@ -35,6 +39,9 @@ pub struct Trial {
     pub events: Vec<Event>,
     pub game: Option<Game>,
     pub programs: Vec<Program>,
+    pub traffic: Vec<Stream>,
+    /// The game alone has nothing that could ask for an event.
+    pub origin: Option<Origin>,
     pub environment: BTreeMap<String, String>,
     /// For each host.
     pub tcp: Vec<Tcp>,
@@ -44,13 +51,59 @@ pub struct Trial {
     /// The metrics under `expect`, and those of them that are counts.
     pub expected: BTreeSet<String>,
     pub counts: BTreeSet<String>,
+    /// The flows and links under `expect`.
+    pub watched: Vec<Watched>,
+    pub watchlist: Watchlist,
     pub seed: u64,
 }
 
+/// The scenario that a trial was made from, against which live events are read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    /// As JSON.
+    pub scenario: String,
+    pub folder: PathBuf,
+}
+
+/// A figure of a flow or a link that `expect` names.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Watched {
+    /// Its entry's. It is also the figure's name in tables, unless the entry stands for several.
+    pub key: String,
+    pub column: String,
+    pub target: Target,
+    pub metric: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Target {
+    Flow(Service),
+    Pair { from: Node, to: Node },
+    Link(Place),
+}
+
+impl Target {
+    pub fn name(&self, names: &[String]) -> String {
+        match self {
+            Self::Flow(service) => service.name(names),
+            Self::Pair { from, to } => Service::name_of_pair(*from, *to, names),
+            Self::Link(place) => place.describe(names),
+        }
+    }
+}
+
 impl Trial {
-    /// Whether nothing but the sample game will run, as opposed to programs or a shell.
+    /// Whether nothing but the sample game will run, as opposed to programs, traffic or a shell.
     pub fn is_game_only(&self) -> bool {
-        self.game.is_some() && self.programs.is_empty()
+        self.game.is_some() && self.programs.is_empty() && self.traffic.is_empty()
+    }
+
+    pub fn host_called(&self, name: &str) -> Result<Host> {
+        let is_it = |known: &String| known.to_lowercase() == name.to_lowercase();
+        self.hosts.iter().position(is_it).with_context(|| {
+            let advice = suggest(name, self.hosts.iter().map(String::as_str));
+            format!("unknown host `{name}`; {advice}")
+        })
     }
 
     pub fn hosts_with_programs(&self) -> BTreeSet<Host> {
@@ -62,28 +115,51 @@ impl Trial {
         (self.layout.widest_window() * TCP_BUFFER_WINDOWS).clamp(LEAST_TCP_BUFFER, MOST_TCP_BUFFER)
     }
 
-    /// The step of its time series: a whole number of tenths of a second.
+    /// The step of the game's time series: a whole number of tenths of a second.
     pub fn step(&self) -> Duration {
         let pairs = self.game.as_ref().map_or(1, |_| self.hosts.len().pow(2));
         let steps = (1_000_000 / pairs).clamp(20, 120) as u128;
         Duration::from_millis(self.duration.as_millis().div_ceil(steps * 100).max(2) as u64 * 100)
     }
 
+    /// Its network as it is before time zero.
+    pub fn network<P: Payload>(&self, now: Time) -> Network<P> {
+        Network::new(self.layout.clone(), self.seed, now, self.watchlist.clone())
+    }
+
     /// Its network at time zero, to be looked at and not sent through.
     pub fn still_network(&self) -> Network<()> {
-        let mut network = Network::new(self.layout.clone(), self.seed, Time::ZERO, self.step());
+        let mut network = self.network(Time::ZERO);
         network.start(Time::ZERO);
         network.advance(Time::ZERO);
         network
     }
 
+    /// The events that end a host's processes.
+    pub fn deaths(&self, host: Host) -> impl DoubleEndedIterator<Item = &LifeEvent> {
+        let ends = |what| matches!(what, Life::Kill | Life::Crash | Life::Restart);
+        self.lives
+            .iter()
+            .filter(move |it| it.host == host && ends(it.what))
+    }
+
     /// Whether a host's process is down at any time from `from` to `until`.
     pub fn is_down(&self, host: Host, from: Duration, until: Duration) -> bool {
-        let own = || self.lives.iter().filter(|event| event.host == host);
-        own()
-            .rfind(|event| event.at <= from)
-            .is_some_and(|event| event.what == Life::Kill)
-            || own().any(|event| from < event.at && event.at <= until)
+        let last = self.deaths(host).rfind(|event| event.at <= from);
+        last.is_some_and(|event| event.what != Life::Restart)
+            || self
+                .deaths(host)
+                .any(|event| from < event.at && event.at <= until)
+    }
+
+    /// As if its scenario had had the event.
+    pub fn amend(&mut self, event: &LiveEvent) {
+        let at = event.amendment.at;
+        let made = self.layout.changes.partition_point(|it| it.at < at);
+        self.layout.amend(event.amendment.clone(), made);
+
+        let place = self.lives.partition_point(|it| it.at <= at);
+        self.lives.splice(place..place, event.lives.iter().copied());
     }
 }
 
@@ -92,6 +168,16 @@ impl Trial {
 pub struct Event {
     pub at: Duration,
     pub label: String,
+    /// It was made through `ctl`.
+    #[serde(default)]
+    pub is_live: bool,
+}
+
+/// All that follows from an event that `ctl` asks for.
+pub struct LiveEvent {
+    pub label: String,
+    pub amendment: Amendment,
+    pub lives: Vec<LifeEvent>,
 }
 
 /// What the scenario asks of one host's TCP.
@@ -113,8 +199,12 @@ impl Tcp {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Life {
     Kill,
+    /// The same, with its host silent on the network.
+    Crash,
     /// Ends the process if it runs, and starts it again.
     Restart,
+    Pause,
+    Resume,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -18,6 +18,9 @@ pub const REPLAYED_PLAYERS: usize = 8;
 /// The time between two frames of a replay.
 pub const REPLAY_STEP: Duration = Duration::from_millis(100);
 
+/// About as many small datagrams as fit a socket's buffer, at Linux's usual size.
+const MOST_BACKLOG: usize = 256;
+
 /// One node's part in a trial.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Part {
@@ -86,6 +89,8 @@ pub struct Player {
     started: bool,
     tick_at: Option<Time>,
     silent_at: Option<Time>,
+    /// While it is paused, the datagrams that wait for it.
+    backlog: Option<Vec<(SocketAddr, Vec<u8>)>>,
     replay_at: Duration,
     traffic_at_end: Option<Traffic>,
     records: VecDeque<Record>,
@@ -110,23 +115,21 @@ impl Player {
             .iter()
             .map(|id| (id, Pattern::new(part.rules.seed, id)))
             .collect();
-        let (ready, zero, started, tick_at, silent_at, replay_at, traffic_at_end, records) =
-            Default::default();
-        let game = Game::new(part.rules, me);
         Ok(Self {
+            game: Game::new(part.rules, me),
             part,
             me,
             endpoint,
-            game,
             truth,
-            ready,
-            zero,
-            started,
-            tick_at,
-            silent_at,
-            replay_at,
-            traffic_at_end,
-            records,
+            ready: false,
+            zero: None,
+            started: false,
+            tick_at: None,
+            silent_at: None,
+            backlog: None,
+            replay_at: Duration::ZERO,
+            traffic_at_end: None,
+            records: VecDeque::new(),
         })
     }
 
@@ -138,6 +141,22 @@ impl Player {
     /// Makes it do nothing from a time on, as a killed process would. Its driver is woken then.
     pub fn fall_silent_at(&mut self, time: Option<Time>) {
         self.silent_at = time;
+    }
+
+    /// Stands still, as a stopped process would. Datagrams wait for it, as many as its socket would hold.
+    pub fn pause(&mut self) {
+        self.backlog.get_or_insert_default();
+    }
+
+    /// Goes on after a pause, with the datagrams that have waited.
+    pub fn resume(&mut self, now: Time) {
+        let Some(backlog) = self.backlog.take() else {
+            return;
+        };
+        for (from, datagram) in backlog {
+            self.handle_datagram(now, from, &datagram);
+        }
+        self.handle_timeout(now);
     }
 
     /// The next thing recorded.
@@ -289,14 +308,18 @@ impl Player {
 
 impl Machine for Player {
     fn handle_datagram(&mut self, now: Time, from: SocketAddr, datagram: &[u8]) {
-        if self.silent_at.is_none_or(|at| now < at) {
+        if let Some(backlog) = &mut self.backlog {
+            if backlog.len() < MOST_BACKLOG {
+                backlog.push((from, datagram.to_vec()));
+            }
+        } else if self.silent_at.is_none_or(|at| now < at) {
             self.endpoint.handle_datagram(now, from, datagram);
             self.take_events(now);
         }
     }
 
     fn handle_timeout(&mut self, now: Time) {
-        if self.silent_at.is_some_and(|at| at <= now) {
+        if self.backlog.is_some() || self.silent_at.is_some_and(|at| at <= now) {
             return;
         }
         if let Some((_, zero)) = self.tick_at.zip(self.zero).filter(|(due, _)| *due <= now) {
@@ -311,6 +334,9 @@ impl Machine for Player {
     }
 
     fn next_deadline(&self) -> Option<Time> {
+        if self.backlog.is_some() {
+            return self.silent_at;
+        }
         Time::earliest([self.tick_at, self.silent_at, self.endpoint.next_deadline()])
     }
 }

@@ -1,6 +1,7 @@
 //! A run's result in one sentence.
 
 use super::Group;
+use super::network::{Part, leading};
 use super::stats::Difference;
 use crate::units::counted;
 use crate::units::round;
@@ -66,8 +67,7 @@ pub fn of(groups: &[Group], users_metric: Option<&str>) -> String {
 
 fn of_programs(measured: &[&Group], metric: Option<&str>) -> String {
     let Some(metric) = metric else {
-        let trials = counted(measured.iter().map(|group| group.valid).sum(), "trial");
-        return format!("{trials} ran validly; the programs gave no figures.");
+        return of_flows(measured);
     };
 
     match measured {
@@ -90,6 +90,41 @@ fn of_programs(measured: &[&Group], metric: Option<&str>) -> String {
                 "{metric} was {} over {trials}{range}{tcp}.",
                 only.show(metric)
             )
+        }
+    }
+}
+
+/// For programs that report nothing, and for traffic.
+fn of_flows(measured: &[&Group]) -> String {
+    const MOST_FLOWS: usize = 2;
+
+    let describe = |group: &Group| {
+        let flow = |flow: &Part| {
+            let (mbit, delay) = (flow.metrics.get("mbit")?, flow.metrics.get("delay_p50_ms")?);
+            Some(format!(
+                "{} carried {} Mbit/s with a median delay of {} ms",
+                flow.label,
+                round(mbit.mean),
+                round(delay.mean)
+            ))
+        };
+        let flows: Vec<_> = leading(&group.flows, "bytes", MOST_FLOWS)
+            .into_iter()
+            .filter_map(flow)
+            .collect();
+        (!flows.is_empty()).then(|| flows.join(", and "))
+    };
+
+    let (first, last) = (measured[0], measured[measured.len() - 1]);
+    match (describe(first), describe(last)) {
+        (Some(only), _) if measured.len() == 1 => format!("{only}."),
+        (Some(at_first), Some(at_last)) => format!(
+            "With {}, {at_first}. With {}, {at_last}.",
+            first.label, last.label
+        ),
+        _ => {
+            let trials = counted(measured.iter().map(|group| group.valid).sum(), "trial");
+            format!("{trials} ran validly; the programs gave no figures.")
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use laglab_node::Mode;
 use serde::Serialize;
 
+use super::network::{self, Part};
 use super::series::{NO_SERIES, Observations, Series, Statistic};
 use super::stats::Estimate;
 use crate::measure::{Digest, Subject};
@@ -35,6 +36,9 @@ pub struct Group {
     pub metrics: BTreeMap<String, Estimate>,
     /// The programs' metrics again, for each host.
     pub hosts: BTreeMap<String, BTreeMap<String, Estimate>>,
+    pub flows: Vec<Part>,
+    /// Those with a limited rate or a queue.
+    pub links: Vec<Part>,
     /// The hosts that sent TCP with each congestion control.
     pub tcp: BTreeMap<String, BTreeSet<String>>,
 
@@ -99,6 +103,8 @@ impl Group {
             doubts: BTreeSet::new(),
             metrics: estimates(&valid),
             hosts: BTreeMap::new(),
+            flows: network::flows(&valid),
+            links: network::links(&valid),
             tcp: BTreeMap::new(),
             seeds: Vec::new(),
             series: BTreeMap::new(),
@@ -142,7 +148,9 @@ impl Group {
 
         let is_reported = |name: &String| figures.readings.iter().any(|it| it.metric == *name);
         for (name, &value) in &figures.metrics {
-            if metrics::find(name).is_some() && !is_reported(name) {
+            let is_ours =
+                metrics::find(name).is_some() || self.combination.of_network.contains_key(name);
+            if is_ours && !is_reported(name) {
                 push(name, &Subject::All, Digest::of_one(value));
             }
         }
@@ -205,10 +213,7 @@ impl Group {
     }
 
     pub fn is_count(&self, metric: &str) -> bool {
-        self.combination
-            .expect
-            .get(metric)
-            .is_some_and(|it| it.is_count())
+        self.combination.is_count(metric)
     }
 
     pub fn main_column<'a>(&self, metric: &'a str) -> Column<'a> {

@@ -64,12 +64,11 @@ fn check_name(name: &str, group: &Group, all: &[Group]) -> Option<Finding> {
         || has_figure(group, name)
         || all.iter().any(|other| has_figure(other, name));
 
-    (group.valid > 0 && !is_known).then(|| {
-        Finding::new(
-            Verdict::Inconclusive,
-            "no program reported it; check its name",
-        )
-    })
+    let detail = match group.combination.of_network.contains_key(name) {
+        true => "no trial has this figure",
+        false => "no program reported it; check its name",
+    };
+    (group.valid > 0 && !is_known).then(|| Finding::new(Verdict::Inconclusive, detail))
 }
 
 /// A mode that cannot have the metric is not expected to. But a limit that no mode can have has not been met.

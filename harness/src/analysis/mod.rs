@@ -7,6 +7,7 @@ mod finding;
 mod group;
 pub mod intervals;
 mod limits;
+pub mod network;
 pub mod series;
 pub mod stats;
 
@@ -55,6 +56,8 @@ pub struct Summary {
     pub caveats: Vec<String>,
     pub combinations: Vec<Group>,
     pub expectations: Vec<Check>,
+    /// Of its variants, or along the key of `--baseline`.
+    pub comparison: Option<compare::Comparison>,
     pub probe_intervals: Vec<intervals::Choice>,
     #[serde(skip)]
     users_metrics: Vec<String>,
@@ -92,13 +95,15 @@ impl Summary {
             doubts,
             caveats: caveats::of(&timings),
             probe_intervals: intervals::choices(&groups, converge_within_ms),
+            comparison: compare::within(manifest, &groups, &expectations),
             combinations: groups,
             expectations,
             users_metrics,
         }
     }
 
-    /// The metrics that the user's programs reported, without their percentiles. Those under `expect` come first.
+    /// The metrics that the user's programs reported, without their percentiles, and the network's figures that
+    /// `expect` names. Those under `expect` come first.
     pub fn users_metrics(&self) -> Vec<&str> {
         self.users_metrics.iter().map(String::as_str).collect()
     }
@@ -121,6 +126,9 @@ fn groups_of(manifest: &Manifest, trials: &[Stored]) -> Vec<Group> {
             let combination = &manifest.combinations[index];
             let mut group = Group::of(combination, index, planned[index], &attempts[index]);
             group.baseline = baseline;
+            if let Some(looks) = &manifest.looks {
+                group.combination.seeds.truncate(looks.repeats() as usize);
+            }
             groups.push(group);
         }
     }
@@ -145,7 +153,11 @@ fn doubts_of(groups: &[Group]) -> Vec<String> {
 }
 
 fn users_metrics_of(manifest: &Manifest, groups: &[Group]) -> Vec<String> {
-    let names: BTreeSet<_> = groups.iter().flat_map(Group::users_metrics).collect();
+    let mut names: BTreeSet<_> = groups.iter().flat_map(Group::users_metrics).collect();
+    for group in groups {
+        let named = group.combination.of_network.keys().map(String::as_str);
+        names.extend(named.filter(|name| group.has(name)));
+    }
     let mut names: Vec<_> = names.into_iter().map(str::to_owned).collect();
 
     let expect = &manifest.combinations[0].expect;

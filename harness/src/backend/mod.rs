@@ -1,5 +1,6 @@
 //! Three ways to run a trial, behind one interface.
 
+mod account;
 pub mod live;
 mod netem;
 mod pipe;
@@ -19,6 +20,8 @@ use crate::trial::Trial;
 
 /// How long the players have to join, on the trial's own links.
 const JOIN_LIMIT: Duration = Duration::from_secs(30);
+/// Packets of built-in traffic that are in flight at the end are waited for this long at most.
+const MAX_TRAFFIC_DRAIN: Duration = Duration::from_secs(1);
 const MAX_SLACK: Duration = Duration::from_micros(100);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -86,10 +89,10 @@ impl Backend {
     }
 
     /// What it does for the trial, but not quite as the scenario says.
-    pub fn caveat(self, trial: &Trial) -> Option<String> {
+    pub fn caveats(self, trial: &Trial) -> Vec<String> {
         match self {
-            Self::Netem => netem::caveat(trial),
-            Self::Pipe | Self::Sim => None,
+            Self::Netem => netem::caveats(trial),
+            Self::Pipe | Self::Sim => Vec::new(),
         }
     }
 }

@@ -13,11 +13,12 @@ use serde_json::Value;
 use super::inputs::{Inputs, Role};
 use super::notes;
 use super::request::{INTERVAL_KEY, Opened, Request};
+use super::variants::Variant;
 use crate::machine::MACHINE;
 use crate::map::Map;
 use crate::network::{Joined, Paths};
-use crate::scenario::{self, MAX_TRIALS, Scenario, Setting};
-use crate::store::{self, Combination, Manifest, TcpRecord, TrialId};
+use crate::scenario::{self, MAX_TRIALS, Repeat, Scenario, Setting};
+use crate::store::{self, Baseline, Combination, Looks, Manifest, TcpRecord, TrialId, VARIANT};
 use crate::text::listed;
 use crate::trial::Trial;
 use crate::units::{millis, text_of};
@@ -31,7 +32,34 @@ const REPLAYED_COMBINATIONS: usize = 2;
 const MAPPED_REPEATS: u32 = 3;
 
 /// Keys, each with one value.
-type Choice = Vec<(String, Value)>;
+type Values = Vec<(String, Value)>;
+
+/// What one combination changes in the scenario.
+struct Choice {
+    mode: Option<Mode>,
+    variant: Option<Arc<Variant>>,
+    values: Values,
+}
+
+impl Choice {
+    fn apply_to(&self, base: &Arc<Scenario>) -> Result<Arc<Scenario>> {
+        let Some(variant) = &self.variant else {
+            return base.with(&self.values);
+        };
+
+        let mut source = base.source.clone();
+        source.set_all(&self.values)?;
+        variant.apply_to(&mut source)?;
+        let scenario = base.with_source(source)?;
+        ensure!(
+            scenario.modes() == base.modes(),
+            "{}: all variants have the same `game.modes`; set them outside `{}`",
+            base.source.origin,
+            variant.name
+        );
+        Ok(Arc::new(scenario))
+    }
+}
 
 pub struct Plan {
     pub manifest: Manifest,
@@ -48,6 +76,7 @@ impl Plan {
             source,
             files,
             sweep,
+            variants,
             stored,
         } = request.open()?;
         let backend = request
@@ -57,15 +86,23 @@ impl Plan {
         let base = Arc::new(Scenario::new(source, files.clone())?);
 
         let mut expansion = Expansion::default();
-        for (mode, choice) in choices_in(&base, &sweep)? {
-            let scenario = base.with(&choice)?;
-            let trial = expansion.add(&scenario, mode, choice)?;
+        for choice in choices_in(&base, &sweep, &variants)? {
+            let scenario = choice.apply_to(&base)?;
+            ensure!(
+                scenario.spec.repeat == base.spec.repeat
+                    || matches!(
+                        (scenario.spec.repeat, base.spec.repeat),
+                        (Repeat::Times(_), Repeat::Times(_))
+                    ),
+                "a `repeat` with `min` and `max` cannot be swept"
+            );
+            let trial = expansion.add(&scenario, choice)?;
             backend
                 .accept(&trial, request.pcap)
                 .and(check_joinable(&trial))
                 .context(base.source.origin.clone())?;
             expansion.note(notes::on_network(&scenario, &trial));
-            expansion.note(backend.caveat(&trial));
+            expansion.note(backend.caveats(&trial));
         }
 
         let own_name = Path::new(&base.source.origin)
@@ -97,7 +134,25 @@ impl Plan {
             scenario: base.source.value.clone(),
             sweep,
             combinations: expansion.combinations,
+            baseline: variants.first().map(|first| Baseline {
+                key: VARIANT.into(),
+                value: first.name.clone(),
+            }),
+            looks: None,
         };
+
+        let stored_baseline = stored.as_ref().and_then(|it| it.baseline.clone());
+        match &request.baseline {
+            Some(given) => manifest.set_baseline(given)?,
+            None => manifest.baseline = stored_baseline.or(manifest.baseline),
+        }
+        if let Repeat::UntilDecided { min, max } = base.spec.repeat {
+            if manifest.baseline.is_none() {
+                let message = "`min` and `max` need a comparison to decide; add `variants`, or give `--baseline KEY=VALUE`";
+                return Err(base.source.explain(scenario::Fault::new("repeat", message)));
+            }
+            manifest.looks = Some(Looks::between(min, max));
+        }
 
         manifest.notes.extend(unchecked_limits(&manifest));
         if let Some(stored) = &stored {
@@ -113,7 +168,7 @@ impl Plan {
 
     /// It is made anew each time, since thousands of copies of a large scenario would not fit in memory.
     pub fn scenario(&self, combination: usize) -> Result<Arc<Scenario>> {
-        self.base.with(&self.choices[combination])
+        self.choices[combination].apply_to(&self.base)
     }
 
     pub fn trial(&self, id: TrialId) -> Result<Trial> {
@@ -160,21 +215,21 @@ struct Expansion {
 
 impl Expansion {
     /// Returns the combination's first trial.
-    fn add(&mut self, scenario: &Scenario, mode: Option<Mode>, choice: Choice) -> Result<Trial> {
-        self.trials += scenario.repeat() as usize;
+    fn add(&mut self, scenario: &Scenario, choice: Choice) -> Result<Trial> {
+        self.trials += scenario.spec.repeat.most() as usize;
         ensure!(
             self.trials <= MAX_TRIALS,
             "the run is over the limit of {MAX_TRIALS} trials"
         );
 
-        let combination = combination_of(scenario, mode, &choice);
+        let trial = scenario.trial(choice.mode, scenario.seed_of(1))?;
+        let combination = combination_of(scenario, &choice, &trial);
         let label = combination.label();
         ensure!(
             self.labels.insert(label.clone()),
             "`{label}` is in the sweep twice; list each value once"
         );
 
-        let trial = scenario.trial(mode, combination.seeds[0])?;
         if self.combinations.is_empty() {
             self.hosts = trial.hosts.clone();
         }
@@ -196,7 +251,7 @@ impl Expansion {
             self.congestion_controls
                 .insert(trial.tcp[host].algorithm().to_owned());
         }
-        if !trial.programs.is_empty() {
+        if !self.congestion_controls.is_empty() {
             self.tcp_buffer = self.tcp_buffer.max(trial.tcp_buffer());
         }
         Ok(trial)
@@ -221,8 +276,13 @@ impl Expansion {
     }
 }
 
-/// Each mode, with each choice of the swept keys that it reads.
-fn choices_in(base: &Scenario, sweep: &[Setting]) -> Result<Vec<(Option<Mode>, Choice)>> {
+/// Each mode, with each choice of the swept keys that it reads, in each variant.
+fn choices_in(base: &Scenario, sweep: &[Setting], variants: &[Variant]) -> Result<Vec<Choice>> {
+    let mut variants: Vec<_> = variants.iter().cloned().map(Arc::new).map(Some).collect();
+    if variants.is_empty() {
+        variants.push(None);
+    }
+
     let intervals = match base.source.value.pointer("/game/probe_interval") {
         Some(Value::Array(intervals)) => Some(Setting {
             key: INTERVAL_KEY.into(),
@@ -236,16 +296,28 @@ fn choices_in(base: &Scenario, sweep: &[Setting]) -> Result<Vec<(Option<Mode>, C
         None => vec![None],
     };
 
-    let size = axes.iter().fold(modes.len(), |size, axis| {
-        size.saturating_mul(axis.values.len())
-    });
+    let size = axes
+        .iter()
+        .fold(modes.len() * variants.len(), |size, axis| {
+            size.saturating_mul(axis.values.len())
+        });
     ensure!(
         size <= MAX_COMBINATIONS,
         "the sweep has {size} combinations, over the limit of {MAX_COMBINATIONS}"
     );
 
-    let with_choices = |mode| choices_of(&axes, mode).map(move |choice| (mode, choice));
-    Ok(modes.into_iter().flat_map(with_choices).collect())
+    let mut choices = Vec::new();
+    for mode in modes {
+        for values in values_on(&axes, mode) {
+            let in_variant = |variant: &Option<Arc<Variant>>| Choice {
+                mode,
+                variant: variant.clone(),
+                values: values.clone(),
+            };
+            choices.extend(variants.iter().map(in_variant));
+        }
+    }
+    Ok(choices)
 }
 
 fn unchecked_limits(manifest: &Manifest) -> Vec<String> {
@@ -290,33 +362,48 @@ fn check_repeatable(stored: &Manifest, now: &Manifest) -> Result<Vec<String>> {
         .collect())
 }
 
-fn combination_of(scenario: &Scenario, mode: Option<Mode>, choice: &Choice) -> Combination {
-    let angel = scenario
-        .spec
+fn combination_of(scenario: &Scenario, choice: &Choice, trial: &Trial) -> Combination {
+    let spec = &scenario.spec;
+    let angel = spec
         .game
         .as_ref()
-        .filter(|_| mode == Some(Mode::Angel));
-    let swept = choice.iter().filter(|(key, _)| key != INTERVAL_KEY);
+        .filter(|_| choice.mode == Some(Mode::Angel));
+
+    let swept = choice.values.iter().filter(|(key, _)| key != INTERVAL_KEY);
+    let swept = swept.map(|(key, value)| (key.clone(), text_of(value)));
+    let variant = choice
+        .variant
+        .iter()
+        .map(|it| (VARIANT.to_owned(), it.name.clone()));
+
+    // An entry may stand for several of the network's figures.
+    let mut expect = spec.expect.clone();
+    let mut of_network = BTreeMap::new();
+    for watched in &trial.watched {
+        expect.remove(&watched.key);
+        expect.insert(watched.column.clone(), spec.expect[&watched.key].clone());
+        of_network.insert(watched.column.clone(), watched.metric.clone());
+    }
+
     Combination {
-        mode,
+        mode: choice.mode,
         probe_interval_ms: angel.map(|game| millis(game.interval())),
-        values: swept
-            .map(|(key, value)| (key.clone(), text_of(value)))
-            .collect(),
-        seeds: (1..=scenario.repeat())
+        values: swept.chain(variant).collect(),
+        seeds: (1..=spec.repeat.most())
             .map(|repeat| scenario.seed_of(repeat))
             .collect(),
-        expect: scenario.spec.expect.clone(),
+        expect,
+        of_network,
     }
 }
 
 /// Every choice of one value on each axis that the mode reads.
-fn choices_of(axes: &[&Setting], mode: Option<Mode>) -> impl Iterator<Item = Choice> + use<> {
+fn values_on(axes: &[&Setting], mode: Option<Mode>) -> impl Iterator<Item = Values> + use<> {
     let read = axes
         .iter()
         .filter(|axis| mode.is_none_or(|mode| scenario::reads(mode, &axis.key)));
-    let widen = |choices: Vec<Choice>, axis: &&Setting| {
-        let with = |choice: &Choice, value: &Value| {
+    let widen = |choices: Vec<Values>, axis: &&Setting| {
+        let with = |choice: &Values, value: &Value| {
             [choice.as_slice(), &[(axis.key.clone(), value.clone())]].concat()
         };
         choices
@@ -324,7 +411,7 @@ fn choices_of(axes: &[&Setting], mode: Option<Mode>) -> impl Iterator<Item = Cho
             .flat_map(|choice| axis.values.iter().map(|value| with(choice, value)))
             .collect()
     };
-    read.fold(vec![Choice::new()], widen).into_iter()
+    read.fold(vec![Values::new()], widen).into_iter()
 }
 
 /// Players join through one another, over links that work both ways.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
+use super::variants::{self, Variant};
 use crate::backend::Backend;
 use crate::data::Files;
 use crate::scenario::{self, Setting, Source};
@@ -22,6 +23,7 @@ pub struct Request {
     pub settings: Vec<Setting>,
     pub backend: Option<Backend>,
     pub pcap: bool,
+    pub baseline: Option<Setting>,
 }
 
 /// A scenario with its single values set.
@@ -30,6 +32,7 @@ pub struct Opened {
     pub files: Arc<Files>,
     /// The keys that are set for each combination.
     pub sweep: Vec<Setting>,
+    pub variants: Vec<Variant>,
     /// The run that it was taken from.
     pub(super) stored: Option<Manifest>,
 }
@@ -62,7 +65,21 @@ impl Request {
             .flat_map(|manifest| manifest.sweep.clone())
             .chain(written);
         source.remove("sweep");
-        let mut settings = merge(&source, written.collect(), &self.settings)?;
+
+        let is_for_variant = |it: &Setting| it.key.to_lowercase().starts_with("variants.");
+        let (for_variants, given): (Vec<_>, Vec<_>) =
+            self.settings.iter().cloned().partition(is_for_variant);
+        for Setting { key, values } in for_variants {
+            ensure!(
+                values.len() == 1,
+                "`{key}` can have only one value; add a variant for each other"
+            );
+            source.set(&key, values[0].clone())?;
+        }
+        let variants = variants::read(&mut source)?;
+
+        let mut settings = merge(&source, written.collect(), &given)?;
+        check_apart(&source, &variants, &settings)?;
         for listed in settings.extract_if(.., |setting| LISTS.contains(&setting.key.as_str())) {
             source.set(&listed.key, listed.values.into())?;
         }
@@ -82,6 +99,7 @@ impl Request {
             source,
             files: Arc::new(files),
             sweep: settings,
+            variants,
             stored,
         })
     }
@@ -106,18 +124,11 @@ fn merge(source: &Source, written: Vec<Setting>, given: &[Setting]) -> Result<Ve
             "`{key}` is for the sample game, and {} has no `game`",
             source.origin
         );
-        let reach = path
-            .strip_suffix(".rtt")
-            .map_or(path.clone(), |link| format!("{link}.delay"))
-            + ".";
-        let reach = reach.replace('[', ".");
+        let reach = reach_of(&path);
         merged.retain(|(other, other_is_given, _)| {
             *other_is_given || !is_given || !other.starts_with(&reach)
         });
-        if let Some((.., other)) = merged
-            .iter()
-            .find(|it| it.0.starts_with(&reach) || reach.starts_with(&it.0))
-        {
+        if let Some((.., other)) = merged.iter().find(|it| overlap(&it.0, &reach)) {
             bail!(
                 "`{}` and `{key}` set the same thing twice; keep one",
                 other.key
@@ -131,4 +142,34 @@ fn merge(source: &Source, written: Vec<Setting>, given: &[Setting]) -> Result<Ve
         merged.push((reach, is_given, Setting { key, values }));
     }
     Ok(merged.into_iter().map(|it| it.2).collect())
+}
+
+/// What a path sets, in a form that begins with that of all that holds it.
+fn reach_of(path: &str) -> String {
+    let path = path
+        .strip_suffix(".rtt")
+        .map_or(path.to_owned(), |link| format!("{link}.delay"));
+    path.replace('[', ".") + "."
+}
+
+fn overlap(reach: &str, other: &str) -> bool {
+    reach.starts_with(other) || other.starts_with(reach)
+}
+
+/// A variant would undo what is swept or given on the command line.
+fn check_apart(source: &Source, variants: &[Variant], settings: &[Setting]) -> Result<()> {
+    for variant in variants {
+        let mut copy = source.clone();
+        let own = variant.apply_to(&mut copy)?;
+
+        for Setting { key, values } in settings {
+            let reach = reach_of(&copy.set(key, values[0].clone())?);
+            ensure!(
+                !own.iter().any(|path| overlap(&reach_of(path), &reach)),
+                "`{key}` is also set by the variant `{0}`; change that one, as in `--set variants.{0}.{key}=VALUE`",
+                variant.name
+            );
+        }
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
@@ -12,7 +12,9 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 
-use super::{Budget, Plan};
+use super::ramp::Ramp;
+use super::{Budget, Jobs, Plan};
+use crate::analysis::Summary;
 use crate::backend::{self, Job};
 use crate::console::warn;
 use crate::outcome::Figures;
@@ -51,6 +53,7 @@ struct Started {
     /// How many trials it is likely to share the machine with, and the share that they fill.
     crowd: usize,
     crowding: f64,
+    at: Instant,
 }
 
 enum News {
@@ -69,6 +72,8 @@ struct Schedule {
     load: f64,
     /// The share of the machine that has not yet been seen to spoil trials.
     trusted: f64,
+    /// For trials whose share is not known.
+    ramp: Option<Ramp>,
 }
 
 impl Schedule {
@@ -79,7 +84,10 @@ impl Schedule {
 
         // Starting is the heavy part. Taking turns at it also puts the trials' ticks out of phase.
         let has_turn = self.setting_up < cores().div_ceil(2);
-        if self.running > 0 && !(has_turn && self.load + share <= room + ROUNDING) {
+        let is_within =
+            |ramp: &Ramp| (self.running + 1) as f64 <= ramp.limit() as f64 * ROOM[attempt.retries];
+        let fits = self.load + share <= room + ROUNDING && self.ramp.as_ref().is_none_or(is_within);
+        if self.running > 0 && !(has_turn && fits) {
             return None;
         }
 
@@ -93,6 +101,7 @@ impl Schedule {
             attempt,
             crowd,
             crowding: (crowd as f64 * share).min(room),
+            at: Instant::now(),
         })
     }
 
@@ -102,18 +111,21 @@ impl Schedule {
     }
 
     /// Says whether it has an attempt left.
-    fn retry(
-        &mut self,
-        Started {
-            attempt, crowding, ..
-        }: Started,
-    ) -> bool {
+    fn retry(&mut self, started: Started) -> bool {
+        let attempt = started.attempt;
         if attempt.retries + 1 == ROOM.len() {
             return false;
         }
 
-        // Many trials that a single stall spoils lower the limit once, not once each.
-        self.trusted = self.trusted.min((crowding * BACK_OFF).max(LEAST_ROOM));
+        match &mut self.ramp {
+            Some(ramp) => ramp.back_off(started.at),
+            // Many trials that a single stall spoils lower the limit once, not once each.
+            None => {
+                self.trusted = self
+                    .trusted
+                    .min((started.crowding * BACK_OFF).max(LEAST_ROOM))
+            }
+        }
         self.queue.push_back(Attempt {
             number: attempt.number + 1,
             retries: attempt.retries + 1,
@@ -123,13 +135,28 @@ impl Schedule {
     }
 }
 
-/// Runs whichever of the plan's trials the folder lacks.
-pub fn run(
-    plan: &Plan,
-    folder: &Folder,
-    jobs: Option<usize>,
-    interrupt: &AtomicBool,
-) -> Result<Ending> {
+/// Runs whichever of the plan's trials the folder lacks, and then more for as long as its comparisons want them.
+pub fn run(plan: &Plan, folder: &mut Folder, jobs: Jobs, interrupt: &AtomicBool) -> Result<Ending> {
+    loop {
+        let ending = run_missing(plan, folder, jobs, interrupt)?;
+        if ending == Ending::Interrupted || !wants_another_look(folder)? {
+            return Ok(ending);
+        }
+        folder.go_on_to_next_look()?;
+    }
+}
+
+fn wants_another_look(folder: &Folder) -> Result<bool> {
+    let manifest = &folder.manifest;
+    if manifest.only_trial.is_some() || manifest.looks.as_ref().is_none_or(|it| it.is_at_last()) {
+        return Ok(false);
+    }
+
+    let comparison = Summary::of(manifest, &folder.trials()?, None).comparison;
+    Ok(comparison.is_some_and(|it| it.wants_more_repeats()))
+}
+
+fn run_missing(plan: &Plan, folder: &Folder, jobs: Jobs, interrupt: &AtomicBool) -> Result<Ending> {
     let mut schedule = schedule_missing(plan, folder, jobs)?;
     let style =
         ProgressStyle::with_template("{elapsed_precise} {wide_bar} {pos}/{len} trials, {msg}")?;
@@ -158,6 +185,9 @@ pub fn run(
                 return;
             }
 
+            if let Some(Err(cause)) = schedule.ramp.as_mut().map(|it| it.review(schedule.running)) {
+                error.get_or_insert(cause);
+            }
             bar.set_message(format!("{} running", schedule.running));
             match news.recv_timeout(LOOK_FOR_INTERRUPT) {
                 Ok(News::SetUp) => schedule.setting_up -= 1,
@@ -183,7 +213,7 @@ pub fn run(
 }
 
 /// Also says what is about to be run.
-fn schedule_missing(plan: &Plan, folder: &Folder, jobs: Option<usize>) -> Result<Schedule> {
+fn schedule_missing(plan: &Plan, folder: &Folder, jobs: Jobs) -> Result<Schedule> {
     let mut last_attempts = BTreeMap::new();
     let mut settled = BTreeSet::new();
     for stored in folder.trials()? {
@@ -193,7 +223,7 @@ fn schedule_missing(plan: &Plan, folder: &Folder, jobs: Option<usize>) -> Result
         }
     }
 
-    let manifest = &plan.manifest;
+    let manifest = &folder.manifest;
     let mut missing = manifest.trials();
     missing.retain(|id| !settled.contains(&id.number));
     // So that no mode always gets the machine's better or worse moments.
@@ -207,8 +237,21 @@ fn schedule_missing(plan: &Plan, folder: &Folder, jobs: Option<usize>) -> Result
         0 => String::new(),
         done => format!(" ({done} already done)"),
     };
+    let looks = manifest
+        .looks
+        .as_ref()
+        .filter(|_| manifest.only_trial.is_none());
+    let look = looks
+        .map(|it| {
+            format!(
+                ", to make {} of at most {} repeats",
+                it.repeats(),
+                it.most_repeats()
+            )
+        })
+        .unwrap_or_default();
     warn(format!(
-        "{}: {} on {}{done}, up to {widest} at once, about {}",
+        "{}: {} on {}{done}{look}, up to {widest} at once, about {}",
         manifest.name,
         counted(missing.len(), "trial"),
         manifest.backend,
@@ -221,6 +264,7 @@ fn schedule_missing(plan: &Plan, folder: &Folder, jobs: Option<usize>) -> Result
         retries: 0,
     };
     Ok(Schedule {
+        ramp: budget.needs_measuring.then(Ramp::start).transpose()?,
         budget,
         queue: missing.into_iter().map(first_attempt).collect(),
         widest,

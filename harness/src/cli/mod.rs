@@ -2,6 +2,7 @@
 
 mod check;
 mod doctor;
+mod live;
 mod play;
 mod reproduce;
 mod results;
@@ -9,7 +10,7 @@ mod run;
 mod shell;
 
 use std::io::Write;
-use std::num::NonZeroUsize;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -19,7 +20,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::backend::Backend;
 use crate::backend::live::{node, worker};
-use crate::campaign::Request;
+use crate::campaign::{Jobs, Request};
 use crate::console::say;
 use crate::console::{said, warn};
 use crate::report::table::Table;
@@ -42,6 +43,10 @@ enum Command {
     Run(run::Run),
     /// Bring a scenario's network and programs up, and give a shell or run a command on one host
     Shell(shell::Shell),
+    /// Make an event now, in a running network
+    Ctl(live::Ctl),
+    /// Give a shell or run a command on a host of a network that `shell --name` has brought up
+    Attach(live::Attach),
     /// Validate a scenario, and print its links, its trials and the time that they will take
     Check(check::Check),
     /// Show the shipped scenarios
@@ -116,9 +121,12 @@ struct CampaignArgs {
     /// How long each trial lasts, such as 30s
     #[arg(long, value_name = "T")]
     duration: Option<String>,
-    /// Trials at once [default: as many as the machine carries faithfully; 1 with programs]
-    #[arg(long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
+    /// Judge the other values of this swept key against this one
+    #[arg(long, value_name = "KEY=VALUE")]
+    baseline: Option<Setting>,
+    /// Trials at once; `auto` measures how many with programs fit [default: as many as the machine carries faithfully; 1 with programs or TCP traffic]
+    #[arg(long, value_name = "N|auto")]
+    jobs: Option<Jobs>,
 }
 
 fn setting(key: &str, values: impl IntoIterator<Item = impl ToString>) -> Option<Setting> {
@@ -145,6 +153,7 @@ impl ScenarioArgs {
             settings,
             backend: self.backend,
             pcap: self.pcap,
+            baseline: None,
         }
     }
 }
@@ -159,6 +168,7 @@ impl CampaignArgs {
             setting("duration", &self.duration),
         ];
         request.settings.extend(named.into_iter().flatten());
+        request.baseline.clone_from(&self.baseline);
         request
     }
 }
@@ -210,6 +220,8 @@ fn dispatch(command: Command) -> Result<i32> {
     match command {
         Command::Run(run) => return run.execute(),
         Command::Shell(shell) => return shell.execute(),
+        Command::Attach(attach) => return attach.execute(),
+        Command::Ctl(ctl) => ctl.execute()?,
         Command::Report(report) => return report.execute(),
         Command::Compare(compare) => return compare.execute(),
         Command::Reproduce(reproduce) => return reproduce.execute(),

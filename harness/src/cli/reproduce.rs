@@ -1,6 +1,5 @@
 //! `laglab reproduce`.
 
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
@@ -12,7 +11,7 @@ use super::interruption;
 use super::run::{INTERRUPTED, run_into};
 use crate::analysis::{Summary, Verdict};
 use crate::backend::Backend;
-use crate::campaign::{Ending, Plan, Request};
+use crate::campaign::{Ending, Jobs, Plan, Request};
 use crate::console::say;
 use crate::console::warn;
 use crate::report::papers::{self, Reproduction};
@@ -41,7 +40,7 @@ pub struct Reproduce {
     seed: u64,
     /// Trials at once
     #[arg(long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
+    jobs: Option<Jobs>,
     /// The folder, which gets one for each experiment. The same command takes up where it stopped [default: results/reproduce-TIME]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -121,11 +120,12 @@ impl Session<'_> {
             settings,
             backend: self.options.backend.or(Some(usual)),
             pcap: false,
+            baseline: None,
         })?;
         let (folder, ending) = run_into(
             &plan,
             out,
-            self.options.jobs.map(usize::from),
+            self.options.jobs.unwrap_or_default(),
             self.interrupt,
         )?;
         let summary = report::write(&folder, &folder.trials()?, report::Options::default())?;

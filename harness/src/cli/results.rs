@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use super::parse_span;
@@ -11,8 +11,9 @@ use crate::analysis::compare::{self, Run};
 use crate::analysis::{Summary, Verdict, intervals};
 use crate::console::{say, warn};
 use crate::report::problems::{self, Problem};
-use crate::report::{self, comparison, tables, trend};
-use crate::store::{self, Folder, Stored, write_file};
+use crate::report::{self, comparison, network, tables, trend};
+use crate::scenario::Setting;
+use crate::store::{self, Folder, Manifest, Stored, write_file};
 use crate::units::{Span, millis};
 
 const SHOWN_ROWS: usize = 60;
@@ -24,6 +25,9 @@ pub struct Showing {
     /// Name the cheapest probe interval that converges within this time
     #[arg(long, value_name = "T", value_parser = parse_span)]
     converge_within: Option<Span>,
+    /// Exit with the verdict on the variants, or on the key of --baseline, as `compare` would
+    #[arg(long)]
+    gate: bool,
     /// Print summary.json in place of the table
     #[arg(long)]
     json: bool,
@@ -55,6 +59,14 @@ impl Judging {
 }
 
 impl Showing {
+    pub fn check_gate(&self, manifest: &Manifest) -> Result<()> {
+        ensure!(
+            !self.gate || manifest.baseline.is_some(),
+            "--gate needs something to compare; add `variants`, or give `--baseline KEY=VALUE`"
+        );
+        Ok(())
+    }
+
     /// Writes a folder's report, and prints what it found.
     pub fn report(&self, folder: &Folder, judging: &Judging) -> Result<Verdict> {
         let trials = judging.trials(folder)?;
@@ -70,7 +82,8 @@ impl Showing {
         } else {
             print_summary(folder, &summary, options)?;
         }
-        Ok(summary.verdict)
+        let gated = summary.comparison.filter(|_| self.gate);
+        Ok(gated.map_or(summary.verdict, |comparison| comparison.verdict))
     }
 }
 
@@ -119,6 +132,21 @@ fn print_summary(folder: &Folder, summary: &Summary, options: report::Options) -
     if !by_host.rows.is_empty() {
         say(by_host.cut(SHOWN_HOST_ROWS, "host-summary.csv").text())?;
     }
+    // The game's own figures lead, unless something ran beside it.
+    if summary
+        .combinations
+        .iter()
+        .any(|it| it.mode.is_none() || !it.flows.is_empty())
+    {
+        for (table, file) in [
+            (network::flows(summary), "flow-summary.csv"),
+            (network::bottlenecks(summary), "link-summary.csv"),
+        ] {
+            if !table.rows.is_empty() {
+                say(table.cut(SHOWN_HOST_ROWS, file).text())?;
+            }
+        }
+    }
     if !summary.expectations.is_empty() {
         say(tables::expectations(summary)
             .cut(SHOWN_ROWS, "summary.json")
@@ -126,6 +154,9 @@ fn print_summary(folder: &Folder, summary: &Summary, options: report::Options) -
     }
 
     say(&summary.finding)?;
+    if let Some(found) = &summary.comparison {
+        say(comparison::text(found))?;
+    }
     if let Some(limit) = options.converge_within_ms {
         say(intervals::advice(&summary.probe_intervals, limit))?;
     }
@@ -147,6 +178,9 @@ pub struct Report {
     /// Where to merge them
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Judge the other values of this swept key against this one
+    #[arg(long, value_name = "KEY=VALUE")]
+    baseline: Option<Setting>,
     #[command(flatten)]
     judging: Judging,
     #[command(flatten)]
@@ -155,7 +189,7 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> Result<i32> {
-        let folder = match (self.folders.as_slice(), &self.out) {
+        let mut folder = match (self.folders.as_slice(), &self.out) {
             ([only], None) => Folder::open_locked(only)?,
             (_, None) => bail!("several folders are merged into a new one; name it with --out"),
             (folders, Some(out)) => {
@@ -166,6 +200,10 @@ impl Report {
                 folder
             }
         };
+        if let Some(baseline) = &self.baseline {
+            folder.manifest.set_baseline(baseline)?;
+        }
+        self.showing.check_gate(&folder.manifest)?;
         Ok(self.showing.report(&folder, &self.judging)? as i32)
     }
 }

@@ -9,7 +9,7 @@ use clap::Args;
 use super::results::{Judging, Showing};
 use super::{CampaignArgs, interruption};
 use crate::analysis::Verdict;
-use crate::campaign::{self, Ending, Plan};
+use crate::campaign::{self, Ending, Jobs, Plan};
 use crate::console::warn;
 use crate::store::{Folder, Shard};
 
@@ -43,11 +43,17 @@ impl Run {
         let mut plan = Plan::new(&self.campaign.request())?;
         let spec = &plan.scenario(0)?.spec;
         ensure!(
-            spec.game.is_some() || !spec.programs.is_empty(),
-            "{}: there is nothing to run; add `game` or `programs`, or use `laglab shell`",
+            spec.game.is_some() || !spec.programs.is_empty() || !spec.traffic.is_empty(),
+            "{}: there is nothing to run; add `game`, `programs` or `traffic`, or use `laglab shell`",
             self.campaign.scenario.scenario
         );
-        let all = plan.manifest.trials().len();
+        self.showing.check_gate(&plan.manifest)?;
+        ensure!(
+            self.shard.is_none() || plan.manifest.looks.is_none(),
+            "--shard: a run that goes on until it is decided needs all its trials in one place; give `--repeat N`"
+        );
+
+        let all = plan.manifest.most_trials();
         (plan.manifest.shard, plan.manifest.only_trial) = (self.shard, self.trial);
         ensure!(
             self.trial.is_none_or(|number| (1..=all).contains(&number)),
@@ -66,7 +72,7 @@ impl Run {
         let (folder, ending) = run_into(
             &plan,
             &out,
-            self.campaign.jobs.map(usize::from),
+            self.campaign.jobs.unwrap_or_default(),
             &*interruption()?,
         )?;
         let verdict: Verdict = self.showing.report(&folder, &Judging::default())?;
@@ -84,11 +90,11 @@ impl Run {
 pub fn run_into(
     plan: &Plan,
     out: &std::path::Path,
-    jobs: Option<usize>,
+    jobs: Jobs,
     interrupt: &AtomicBool,
 ) -> Result<(Folder, Ending)> {
-    let folder = Folder::begin(out, &plan.manifest)?;
-    match campaign::run(plan, &folder, jobs, interrupt) {
+    let mut folder = Folder::begin(out, &plan.manifest)?;
+    match campaign::run(plan, &mut folder, jobs, interrupt) {
         Ok(ending) => Ok((folder, ending)),
         Err(error) => {
             folder.remove_if_unused();

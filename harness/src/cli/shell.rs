@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 
 use super::ScenarioArgs;
+use crate::backend::live::control::{Named, Presence};
 use crate::backend::live::mounts;
 use crate::backend::live::sandbox::{self, Side};
 use crate::backend::live::supervisor::Supervisor;
@@ -16,7 +17,8 @@ use crate::backend::{Backend, Job};
 use crate::campaign::{Opened, Request};
 use crate::console::warn;
 use crate::network::Host;
-use crate::scenario::{Scenario, suggest};
+use crate::scenario::Scenario;
+use crate::store::{timeline, write_file};
 use crate::trial::Trial;
 
 #[derive(Args)]
@@ -25,9 +27,12 @@ pub struct Shell {
     scenario: ScenarioArgs,
     /// The host to run on
     host: String,
-    /// Keep the programs' logs and the captures in this new folder [default: nothing is kept, unless --pcap]
+    /// Keep the programs' logs, the timeline and the captures in this new folder [default: nothing is kept, unless --pcap]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Name the network, so that `ctl` and `attach` can reach it from another terminal
+    #[arg(long)]
+    name: Option<String>,
     /// The command [default: $SHELL]
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -39,6 +44,7 @@ pub fn network_of(request: &Request) -> Result<(Scenario, Trial)> {
         mut source,
         files,
         sweep: sweeps,
+        variants,
         ..
     } = request.open()?;
     let several = request
@@ -54,8 +60,13 @@ pub fn network_of(request: &Request) -> Result<(Scenario, Trial)> {
             .map(|sweep| (sweep.key, sweep.values[0].clone()))
             .collect::<Vec<_>>(),
     )?;
+    if let Some(baseline) = variants.first() {
+        baseline.apply_to(&mut source)?;
+    }
     let scenario = Scenario::new(source, files)?;
-    let trial = scenario.trial(None, scenario.seed_of(1))?;
+    let mut trial = scenario.trial(None, scenario.seed_of(1))?;
+    // A shell judges nothing.
+    trial.watched.clear();
     Ok((scenario, trial))
 }
 
@@ -68,17 +79,19 @@ impl Shell {
             "the sim back end has no real hosts; use `--backend pipe`"
         );
         backend.accept(&trial, request.pcap)?;
-        let host = trial
-            .hosts
-            .iter()
-            .position(|name| name.to_lowercase() == self.host.to_lowercase());
-        let host = host.with_context(|| {
-            format!(
-                "unknown host `{}`; {}",
-                self.host,
-                suggest(&self.host, trial.hosts.iter().map(String::as_str))
-            )
-        })?;
+        let host = trial.host_called(&self.host)?;
+
+        let named = self.name.as_deref().map(Named::claim).transpose()?;
+        let file = std::fs::canonicalize(&request.scenario)
+            .unwrap_or(request.scenario.to_lowercase().into());
+        let presence = Presence::on(file.as_os_str().as_encoded_bytes())?;
+        if presence.has_others {
+            warn(
+                "note: this is a separate network from your other shell on this scenario. To share one, give the first \
+                  `--name NAME`, and enter it with `laglab attach NAME HOST`",
+            );
+        }
+
         let out = if self.out.is_none() && request.pcap {
             Some(crate::store::Folder::fresh_path("shell")?)
         } else {
@@ -94,7 +107,7 @@ impl Shell {
             );
             warn(format!("Logs and captures go to {}", out.display()));
         }
-        let own_shell = || vec![std::env::var_os("SHELL").unwrap_or("/bin/sh".into())];
+
         let job = Job {
             trial,
             backend,
@@ -105,40 +118,49 @@ impl Shell {
             pcap: request.pcap,
             crowd: 1,
         };
-        visit(
-            job,
-            host,
-            &if self.command.is_empty() {
-                own_shell()
-            } else {
-                self.command
-            },
-        )
+        visit(job, named, host, &or_own_shell(self.command))
     }
 }
 
+pub fn or_own_shell(command: Vec<OsString>) -> Vec<OsString> {
+    match command.is_empty() {
+        true => vec![std::env::var_os("SHELL").unwrap_or("/bin/sh".into())],
+        false => command,
+    }
+}
+
+/// At a terminal, Ctrl-C is meant for the command, which gets it too.
+pub fn leave_interrupts_to_command() -> Result<()> {
+    if std::io::stdin().is_terminal() {
+        signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::default())?;
+    }
+    Ok(())
+}
+
 /// Runs a command on a host and returns its status. A job without a folder keeps nothing.
-pub fn visit(mut job: Job, host: Host, command: &[OsString]) -> Result<i32> {
+pub fn visit(mut job: Job, named: Option<Named>, host: Host, command: &[OsString]) -> Result<i32> {
     if let Side::Outside(inside) = sandbox::enter()? {
-        // At a terminal, Ctrl-C is meant for the command, which gets it too.
-        if std::io::stdin().is_terminal() {
-            signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::default())?;
-        }
+        leave_interrupts_to_command()?;
         return sandbox::wait_for(inside);
     }
+
     mounts::mount_all(&job.trial.layout)?;
     if job.folder.as_os_str().is_empty() {
         job.folder = mounts::open_folder("out")?;
     }
-    let (status, outcome) = Supervisor::new(&job)?.run_guest(host, command)?;
+    let mut supervisor = Supervisor::new(&job)?;
+    if let Some(named) = named {
+        supervisor.answer_to(named)?;
+    }
+    let (status, outcome) = supervisor.run_guest(host, command)?;
+    write_file(&job.folder.join(timeline::FILE), timeline::text(&outcome))?;
+
     let figures = outcome.figures;
-    figures
-        .all_faults()
-        .chain(&figures.notes)
-        .for_each(|fault| warn(format!("warning: {fault}")));
-    figures
-        .failure
-        .iter()
-        .for_each(|failure| warn(format!("error: {}", failure)));
+    for fault in figures.all_faults().chain(&figures.notes) {
+        warn(format!("warning: {fault}"));
+    }
+    if let Some(failure) = figures.failure {
+        warn(format!("error: {failure}"));
+    }
     Ok(status.unwrap_or(1))
 }

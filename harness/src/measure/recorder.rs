@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use super::{Bin, Digest, Domain, Reading, Sample, Subject, TimeSeries, When};
 use crate::distribution::Distribution;
+use crate::network::step_for;
 use crate::outcome::Outcome;
 use crate::text::listed;
 use crate::trial::Trial;
 use crate::units::{counted, show_span, tidy};
 
 const MAX_METRICS: usize = 200;
-const FINEST_STEP: f64 = 0.1;
-const MAX_STEPS: f64 = 128.0;
 
 pub struct Recorder<'a> {
     trial: &'a Trial,
@@ -37,14 +36,9 @@ struct Tally {
 impl<'a> Recorder<'a> {
     /// `seconds` is how long the trial ran.
     pub fn new(trial: &'a Trial, seconds: f64) -> Self {
-        let mut step = FINEST_STEP;
-        while seconds / step > MAX_STEPS {
-            step *= 2.0;
-        }
-
         Self {
             trial,
-            step,
+            step: step_for(Duration::from_secs_f64(seconds)).as_secs_f64(),
             tallies: BTreeMap::new(),
         }
     }
@@ -52,6 +46,11 @@ impl<'a> Recorder<'a> {
     fn tally(&mut self, metric: &str, subject: &Subject) -> Result<&mut Tally, String> {
         if !self.tallies.contains_key(metric) {
             crate::metrics::check_users_name(metric, self.trial.game.is_some())?;
+            if self.trial.watched.iter().any(|it| it.column == metric) {
+                return Err(format!(
+                    "under `expect`, `{metric}` is a figure of the network's; rename the program's metric"
+                ));
+            }
             if self.tallies.len() == MAX_METRICS {
                 return Err(format!("a trial has at most {MAX_METRICS} metrics"));
             }

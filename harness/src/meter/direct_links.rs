@@ -57,7 +57,7 @@ impl DirectLinks {
     pub fn figures(&self, meter: &Meter, ways: &Ways, outcome: &mut Outcome) {
         let (config, trial, figures) = (
             &meter.game.shared().config,
-            meter.trial,
+            &meter.trial,
             &mut outcome.figures,
         );
         let limit_ms = millis(config.server.limit.unwrap_or(config.deadline));
@@ -96,9 +96,8 @@ impl DirectLinks {
         };
         let span = |spell: &Spell| {
             let killed = trial
-                .lives
-                .iter()
-                .find(|event| event.host == spell.from && event.at > spell.begin)
+                .deaths(spell.from)
+                .find(|event| event.at > spell.begin)
                 .map(|event| event.at);
             let end = [spell.end, killed]
                 .into_iter()

@@ -5,6 +5,7 @@ mod paths;
 mod recovery;
 mod traffic;
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use laglab_node::game::{self, Pattern};
@@ -16,11 +17,11 @@ pub use self::paths::Ways;
 use crate::distribution::Distribution;
 use crate::network::Host;
 use crate::outcome::{Outcome, PairRow, Replay, RouteChange, Step, shortfall_pct};
-use crate::trial::{Game, Trial};
+use crate::trial::{Game, LiveEvent, Trial};
 use crate::units::millis;
 
 /// A message sent this shortly before its receiver is killed is not counted.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+pub const LAST_WORDS: Duration = Duration::from_secs(1);
 const QUIET: Duration = Duration::from_secs(2);
 /// More are counted but not listed.
 const KEPT_CHANGES: usize = 200_000;
@@ -45,7 +46,8 @@ struct Pair {
 type View = (Host, Duration, Vec<(NodeId, Point)>);
 
 pub struct Meter<'a> {
-    trial: &'a Trial,
+    /// With the live events so far.
+    trial: Cow<'a, Trial>,
     game: &'a Game,
     players: Vec<Host>,
     pairs: Vec<Pair>,
@@ -68,7 +70,7 @@ impl<'a> Meter<'a> {
         let ids = || (0..hosts).map(|host| NodeId(host as u8));
         let mut clockwork = game::Game::new(part.rules, NodeId(0));
         Self {
-            trial,
+            trial: Cow::Borrowed(trial),
             game,
             players: part.players.iter().map(NodeId::index).collect(),
             pairs: (0..hosts * hosts).map(|_| Pair::default()).collect(),
@@ -84,6 +86,11 @@ impl<'a> Meter<'a> {
             traffic: vec![Vec::new(); hosts],
             direct_links: DirectLinks::default(),
         }
+    }
+
+    /// No message may have been recorded that was sent after [`LAST_WORDS`] before the event.
+    pub fn amend(&mut self, event: &LiveEvent) {
+        self.trial.to_mut().amend(event);
     }
 
     /// How long after the game's end its last message may still arrive, given the longest that one hop has taken.
@@ -236,7 +243,7 @@ impl<'a> Meter<'a> {
                 .then((a.from, a.to).cmp(&(b.from, b.to)))
         });
         let ways = Ways::of(
-            self.trial,
+            &self.trial,
             &self
                 .game
                 .shared()
@@ -264,10 +271,12 @@ impl<'a> Meter<'a> {
                 to,
                 sent: pair.sent,
                 delivered: pair.latency_ms.count(),
-                timely: pair.timely,
+                timely: Some(pair.timely),
                 latency_mean_ms: pair.latency_ms.mean(),
                 latency_p50_ms: pair.latency_ms.quantile(0.5),
                 latency_p99_ms: pair.latency_ms.quantile(0.99),
+                mbit: None,
+                longest_gap_ms: None,
                 final_via: pair.latest.as_ref().map(|(_, path)| hosts_of(path)),
                 direct: ways.direct(from, to),
                 best: ways.best(from, to),
@@ -289,6 +298,7 @@ impl<'a> Meter<'a> {
             figures,
             pairs,
             detail,
+            ..
         } = outcome;
         let rows = || pairs.rows.iter();
         for pair in rows().map(|row| self.pair(row.from, row.to)) {
@@ -303,7 +313,7 @@ impl<'a> Meter<'a> {
         );
         figures.set(
             "late_pct",
-            shortfall_pct(total(|row| row.sent), total(|row| row.timely)),
+            shortfall_pct(total(|row| row.sent), total(|row| row.timely.unwrap_or(0))),
         );
         figures.set("latency_mean_ms", detail.latency_ms.mean());
         figures.set("latency_p50_ms", detail.latency_ms.quantile(0.5));
@@ -320,7 +330,7 @@ impl<'a> Meter<'a> {
         );
         figures.set(
             "worst_pair_late_pct",
-            worst(|row| shortfall_pct(row.sent, row.timely)),
+            worst(|row| shortfall_pct(row.sent, row.timely?)),
         );
         figures.set(
             "pair_latency_mean_ms",
@@ -385,7 +395,7 @@ impl<'a> Meter<'a> {
                 .reduce(f64::max),
         );
         if let Some((harmed_at_ms, recovered_at_ms)) =
-            recovery::first_harm(self.trial, self.game, &self.changes)
+            recovery::first_harm(&self.trial, self.game, &self.changes)
         {
             detail.harmed_at_ms = Some(harmed_at_ms);
             figures.set("recovery_ms", recovered_at_ms.map(|at| at - harmed_at_ms));
@@ -426,6 +436,7 @@ impl<'a> Meter<'a> {
         (!frames.is_empty()).then_some(Replay {
             observer,
             players,
+            server: self.game.server,
             frames,
         })
     }

@@ -1,14 +1,15 @@
-//! Time zero, and the scenario's changes after it.
+//! Time zero, and the changes after it.
 
 use laglab_node::Time;
 
 use super::radio::Medium;
-use super::{Action, Host, LinkId, Network, Node, Pairs, Patch, Payload};
+use super::{Action, Amendment, Host, LinkId, Network, Node, Pairs, Patch, Payload};
 
-/// The cuts in force, each as the hosts on its two sides.
+/// The cuts in force, each as the hosts on its two sides, and the hosts that have crashed.
 pub struct Partitions {
     hosts: usize,
     cuts: Vec<Cut>,
+    silent: Vec<bool>,
 }
 
 #[derive(PartialEq)]
@@ -22,6 +23,7 @@ impl Partitions {
         Self {
             hosts,
             cuts: Vec::new(),
+            silent: vec![false; hosts],
         }
     }
 
@@ -40,6 +42,10 @@ impl Partitions {
         }
     }
 
+    pub fn is_silent(&self, node: Node) -> bool {
+        self.silent.get(node) == Some(&true)
+    }
+
     pub fn cuts(&self, from: Host, to: Node) -> bool {
         let is_across = |cut: &Cut| cut.is_sender[from] && cut.is_receiver.get(to) == Some(&true);
         self.cuts.iter().any(is_across)
@@ -47,6 +53,27 @@ impl Partitions {
 }
 
 impl<P: Payload> Network<P> {
+    /// Makes changes that the scenario did not foresee. Packets that are crossing a stretch of plain links cross it
+    /// as it was.
+    pub fn amend(&mut self, now: Time, mut amendment: Amendment) {
+        self.advance(now);
+        if let Some(zero) = self.zero {
+            amendment.at = amendment.at.max(self.clock - zero);
+        }
+
+        let (shared, needs_round_trips) = (self.layout.shared.len(), amendment.needs_round_trips());
+        self.layout.amend(amendment, self.next_change);
+        if self.layout.shared.len() > shared {
+            self.paths.add_access_links(&self.layout);
+            self.links
+                .add_shared(&self.layout, &mut self.paths, self.seed);
+        }
+        if needs_round_trips {
+            self.links.learn_round_trips(&self.layout, &mut self.paths);
+        }
+        self.advance(now);
+    }
+
     pub(super) fn change_due(&self) -> Option<Time> {
         let zero = self.zero?;
         if !self.has_started {
@@ -78,6 +105,7 @@ impl<P: Payload> Network<P> {
             Action::Reroute { wire, is_usable } => self.paths.reroute(wire, is_usable),
             Action::Partition(pairs) => self.partitions.add(&pairs),
             Action::Heal => self.partitions.cuts.clear(),
+            Action::Silence { host, is_silent } => self.partitions.silent[host] = is_silent,
         }
 
         // Only now, so that packets which the change has set free go no further until it is whole.
@@ -96,7 +124,8 @@ impl<P: Payload> Network<P> {
         self.links.start(zero);
         for id in self.links.ids() {
             let turn = self.links[id].start(zero, &self.layout, &mut self.signals);
-            self.follow_up(id, turn);
+            self.links.note_supply(id, zero);
+            self.follow_up(zero, id, turn);
         }
 
         if self.medium.is_some() {
@@ -107,7 +136,8 @@ impl<P: Payload> Network<P> {
 
     fn change_link(&mut self, now: Time, id: LinkId, patch: &Patch) {
         let turn = self.links[id].change(now, patch, &self.layout, &mut self.signals);
-        self.follow_up(id, turn);
+        self.links.note_supply(id, now);
+        self.follow_up(now, id, turn);
 
         // Without a rate all that waited leaves now, ahead of any packet that will no longer queue.
         if self.links[id].mean_rate().is_none() {

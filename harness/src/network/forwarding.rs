@@ -3,6 +3,7 @@
 use laglab_node::Time;
 
 use super::link::Turn;
+use super::observe::{FlowId, Site};
 use super::paths::{Progress, Step};
 use super::{
     Answer, Cause, Event, FULL_MTU, Hop, LinkId, NOBODY, Network, Node, Packet, Payload,
@@ -41,7 +42,7 @@ impl<P: Payload> Network<P> {
                 }
                 Step::Cross(Hop::Router(router)) if packet.datagram.header.ttl <= 1 => {
                     self.answer(now, &packet, Answer::TimeExceeded, Some(router));
-                    return self.discard(&packet, Cause::TtlExpired);
+                    return self.discard(now, &packet, Cause::TtlExpired);
                 }
                 Step::Cross(Hop::Router(_)) => {
                     packet.datagram.header.ttl -= 1;
@@ -55,7 +56,7 @@ impl<P: Payload> Network<P> {
             let Some(exit) = self.links[id].pass_plainly(now, size.longest) else {
                 return self.enter_in_turn(now, id, packet);
             };
-            self.links.count(id, exit, size);
+            self.links.count(id, self.bounds, now, size);
             now = exit;
         }
     }
@@ -76,8 +77,10 @@ impl<P: Payload> Network<P> {
     fn arrive(&mut self, now: Time, packet: Packet<P>) {
         let receiver = packet.receiver();
         if self.layout.is_router(receiver) {
-            self.deliver(now, &packet);
+            self.deliver(now, now, &packet);
             self.answer(now, &packet, Answer::Reached, Some(receiver));
+        } else if self.partitions.is_silent(receiver) {
+            self.discard(now, &packet, Cause::Crashed);
         } else {
             self.arriving.add_ranked(now, packet.serial, packet);
         }
@@ -92,7 +95,7 @@ impl<P: Payload> Network<P> {
             NOBODY => Cause::NoSuchHost,
             _ => Cause::NoRoute,
         };
-        self.discard(packet, cause);
+        self.discard(now, packet, cause);
     }
 
     /// Tells a packet's sender what became of it. Without a router it is the gateway that speaks, at once.
@@ -109,15 +112,29 @@ impl<P: Payload> Network<P> {
         }
     }
 
-    fn discard(&mut self, packet: &Packet<P>, cause: Cause) {
-        self.memory -= packet.datagram.size.memory();
-        self.ledger.drop(cause, packet.datagram.size.packets.into());
+    /// Drops a packet anywhere but on a link.
+    pub(super) fn discard(&mut self, now: Time, packet: &Packet<P>, cause: Cause) {
+        let (from, to) = (packet.sender(), packet.receiver());
+        self.discard_at(now, Site::Path { from, to }, packet, cause);
     }
 
-    fn discard_on(&mut self, id: LinkId, packet: &Packet<P>, cause: Cause) {
-        let dropped = self.links[id].usage.dropped.entry(cause).or_default();
-        *dropped += u64::from(packet.datagram.size.packets);
-        self.discard(packet, cause);
+    fn discard_on(&mut self, now: Time, id: LinkId, packet: &Packet<P>, cause: Cause) {
+        if now >= self.bounds.from {
+            let dropped = self.links[id].usage.dropped.entry(cause).or_default();
+            *dropped += u64::from(packet.datagram.size.packets);
+        }
+        if cause.is_congestion() && self.has_started {
+            self.links.meter(id, now).overflow(self.bounds, now);
+        }
+        self.discard_at(now, Site::Link(id), packet, cause);
+    }
+
+    fn discard_at(&mut self, now: Time, site: Site, packet: &Packet<P>, cause: Cause) {
+        let packets = packet.datagram.size.packets.into();
+        self.memory -= packet.datagram.size.memory();
+        self.ledger.drop(cause, packets);
+        self.flows.lose(self.bounds, now, packet, cause);
+        self.drops.add(now, site, cause, packets);
     }
 
     /// A packet comes to a link that may do more than delay it.
@@ -130,7 +147,7 @@ impl<P: Payload> Network<P> {
         };
 
         if link.is_down {
-            self.discard_on(id, &packet, Cause::LinkDown);
+            self.discard_on(now, id, &packet, Cause::LinkDown);
         } else if packet.datagram.size.longest > mtu {
             self.enter_too_big(now, id, &packet, mtu);
         } else if packet.datagram.size.packets > 1 {
@@ -150,7 +167,9 @@ impl<P: Payload> Network<P> {
                 self.enter_alone(now, id, segment);
             } else if let Some(fragments) = P::fragments(&segment.datagram, mtu) {
                 self.memory -= segment.datagram.size.memory();
-                self.ledger.offered += fragments.len() as u64 - 1;
+                let more = fragments.len() as u64 - 1;
+                self.ledger.offered += more;
+                self.flows.fragment(self.bounds, &segment, more);
                 for (serial, fragment) in (segment.serial..).zip(fragments) {
                     self.memory += fragment.size.memory();
                     self.enter_alone(now, id, segment.part(fragment, serial));
@@ -160,7 +179,7 @@ impl<P: Payload> Network<P> {
                     let router = segment.progress.last_router();
                     self.answer(now, &segment, Answer::TooBig { mtu }, router);
                 }
-                self.discard_on(id, &segment, Cause::TooBig);
+                self.discard_on(now, id, &segment, Cause::TooBig);
             }
         }
     }
@@ -169,15 +188,24 @@ impl<P: Payload> Network<P> {
         if self.links[id].duplicates() {
             self.ledger.duplicated += 1;
             self.memory += packet.datagram.size.memory();
-            self.offer(now, id, packet.clone());
+            // Its flow counts only the original.
+            let copy = Packet {
+                flow: FlowId::NONE,
+                ..packet.clone()
+            };
+            self.offer(now, id, copy);
         }
         self.offer(now, id, packet);
     }
 
     fn offer(&mut self, now: Time, id: LinkId, packet: Packet<P>) {
         let link = &mut self.links[id];
+        if link.mean_rate().is_some() || link.settings().police.is_some() {
+            self.flows.cross(self.bounds, &packet, id);
+        }
+
         if let Some(cause) = link.refusal(now, packet.bytes()) {
-            self.discard_on(id, &packet, cause);
+            self.discard_on(now, id, &packet, cause);
         } else if link.mean_rate().is_some() {
             link.enqueue(now, packet, &mut self.signals);
             self.begin_sending(now, id);
@@ -193,17 +221,19 @@ impl<P: Payload> Network<P> {
     }
 
     fn begin_sending(&mut self, now: Time, id: LinkId) {
-        let turn = self.links[id].begin_sending(now, &mut self.signals);
-        self.follow_up(id, turn);
+        let turn = self.links[id].begin_sending(now, self.bounds, &mut self.signals);
+        self.follow_up(now, id, turn);
     }
 
     /// Books what a link's queue has done, and waits for the end of the turn that the link has begun.
-    pub(super) fn follow_up(&mut self, id: LinkId, turn: Option<Turn>) {
+    pub(super) fn follow_up(&mut self, now: Time, id: LinkId, turn: Option<Turn>) {
         let marked = std::mem::take(&mut self.signals.marked);
-        self.links[id].usage.marked += marked;
+        if now >= self.bounds.from {
+            self.links[id].usage.marked += marked;
+        }
         self.ledger.marked += marked;
         while let Some((packet, cause)) = self.signals.dropped.pop() {
-            self.discard_on(id, &packet, cause);
+            self.discard_on(now, id, &packet, cause);
         }
 
         if let Some(turn) = turn {
@@ -230,7 +260,7 @@ impl<P: Payload> Network<P> {
 
     fn propagate(&mut self, now: Time, id: LinkId, mut packet: Packet<P>) {
         let exit = self.links[id].propagate(now, &mut packet);
-        self.links.count(id, exit, packet.datagram.size);
+        self.links.count(id, self.bounds, now, packet.datagram.size);
         self.carry(exit, packet);
     }
 
@@ -246,10 +276,12 @@ impl<P: Payload> Network<P> {
             let (from, to) = (segment.sender(), segment.receiver());
             match medium.pass(radio, now, from, to, segment.bytes()) {
                 Ok((turn, exit)) => {
-                    self.links[id].usage.waited(turn - now);
+                    if self.has_started {
+                        self.links.meter(id, now).wait(self.bounds, now, turn - now);
+                    }
                     self.carry(exit, segment);
                 }
-                Err(cause) => self.discard_on(id, &segment, cause),
+                Err(cause) => self.discard_on(now, id, &segment, cause),
             }
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use laglab_node::Point;
 use serde::{Deserialize, Serialize};
 
-use super::{DEFAULT_TTL, FULL_MTU, Link, PairLinks, Patch, Radio, Trace};
+use super::{Capacity, DEFAULT_TTL, FULL_MTU, Joined, Link, PairLinks, Patch, Paths, Radio, Trace};
 
 /// A host's place in the scenario's list.
 pub type Host = usize;
@@ -105,12 +105,45 @@ pub enum Action {
     },
     Partition(Pairs),
     Heal,
+    /// A host crashes, so that it neither sends nor receives, or it comes back.
+    Silence {
+        host: Host,
+        is_silent: bool,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Change {
     pub at: Duration,
     pub action: Action,
+}
+
+/// What an event that is made live adds to a layout.
+#[derive(Clone, Debug)]
+pub struct Amendment {
+    pub at: Duration,
+    pub actions: Vec<Action>,
+    /// They replace all that are still to come, since a link that fails or mends now changes which are needed.
+    pub reroutes: Vec<Change>,
+    pub shared: Vec<Shared>,
+    pub traces: Vec<Arc<Trace>>,
+    pub drop_lists: Vec<Arc<[u64]>>,
+}
+
+impl Amendment {
+    pub(super) fn needs_round_trips(&self) -> bool {
+        let mut patches = self.actions.iter().filter_map(Action::patch);
+        patches.any(|patch| matches!(patch.queue, Some(Some(Capacity::RoundTrips(_)))))
+    }
+}
+
+impl Action {
+    fn patch(&self) -> Option<Patch> {
+        match self {
+            Self::Patch(_, patch) | Self::PatchShared(_, patch) => Some(*patch),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -132,6 +165,29 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// The first `made` of its changes are past, and stay as they are.
+    pub fn amend(&mut self, amendment: Amendment, made: usize) {
+        self.shared.extend(amendment.shared);
+        self.traces.extend(amendment.traces);
+        self.drop_lists.extend(amendment.drop_lists);
+
+        let at = amendment.at;
+        let mut to_come = self.changes.split_off(made);
+        to_come.retain(|change| !matches!(change.action, Action::Reroute { .. }));
+        to_come.extend(
+            amendment
+                .actions
+                .into_iter()
+                .map(|action| Change { at, action }),
+        );
+        to_come.extend(amendment.reroutes.into_iter().map(|change| Change {
+            at: change.at.max(at),
+            ..change
+        }));
+        to_come.sort_by_key(|change| change.at);
+        self.changes.extend(to_come);
+    }
+
     pub fn routers(&self) -> std::ops::Range<Node> {
         self.hosts..self.names.len()
     }
@@ -157,6 +213,15 @@ impl Layout {
             .filter(|(from, to)| from != to)
     }
 
+    /// Whether a pair of hosts has a link of its own at any time.
+    pub fn has_own_link(&self, from: Node, to: Node) -> bool {
+        let makes_one = |change: &Change| matches!(&change.action, Action::Patch(pairs, _) if pairs.from.contains(&from) && pairs.to.contains(&to));
+        let is_of_hosts = from != to && from.max(to) < self.hosts;
+        is_of_hosts
+            && (Paths::new(self).joined(self, from, to) == Some(Joined::ByOwnLink)
+                || self.changes.iter().any(makes_one))
+    }
+
     pub fn wires(&self) -> impl Iterator<Item = Wire<'_>> {
         (0..).zip(&self.shared).filter_map(|(id, shared)| {
             let Place::Wire { from, to } = shared.place else {
@@ -171,10 +236,7 @@ impl Layout {
     pub fn settings(&self) -> impl Iterator<Item = Patch> {
         let shared = self.shared.iter().map(|shared| &shared.link);
         let whole = self.pair_links.default.iter().chain(shared);
-        let changed = self.changes.iter().filter_map(|it| match it.action {
-            Action::Patch(_, patch) | Action::PatchShared(_, patch) => Some(patch),
-            _ => None,
-        });
+        let changed = self.changes.iter().filter_map(|it| it.action.patch());
 
         whole
             .map(|&link| link.into())

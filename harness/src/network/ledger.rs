@@ -1,12 +1,11 @@
 //! What became of every packet.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 /// Why a packet was dropped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     Loss,
@@ -23,6 +22,10 @@ pub enum Cause {
     /// The radio ran out of retries.
     WeakSignal,
     Partition,
+    /// Its sender or its receiver had crashed.
+    Crashed,
+    /// It arrived with a bit flipped. Only its flow counts it so, since its links did deliver it.
+    Corrupted,
     NoLink,
     NoSuchHost,
     TooBig,
@@ -51,6 +54,14 @@ impl Cause {
         )
     }
 
+    /// Whether it means that a link had more to carry than it could.
+    pub fn is_congestion(self) -> bool {
+        matches!(
+            self,
+            Self::QueueFull | Self::Codel | Self::Pie | Self::DualPi2 | Self::Policer
+        )
+    }
+
     pub fn describe(self) -> &'static str {
         match self {
             Self::Loss => "loss",
@@ -66,6 +77,8 @@ impl Cause {
             Self::HugeBatch => "a program raised eth0's gso_max_segs",
             Self::WeakSignal => "weak signal",
             Self::Partition => "partition",
+            Self::Crashed => "host crashed",
+            Self::Corrupted => "corrupted",
             Self::NoLink => "no link",
             Self::NoSuchHost => "no such host",
             Self::TooBig => "over the MTU",
@@ -122,24 +135,11 @@ impl Ledger {
     }
 }
 
-/// One link's packets from time zero.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// One link's counters.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Usage {
     pub packets: u64,
     pub bytes: u64,
     pub dropped: BTreeMap<Cause, u64>,
-    #[serde(default)]
     pub marked: u64,
-    pub queued_ms: f64,
-    pub longest_queued_ms: f64,
-    /// Bytes that came out in each step of time. A large network keeps them only for some links.
-    pub bytes_by_step: Vec<u64>,
-}
-
-impl Usage {
-    pub(super) fn waited(&mut self, wait: Duration) {
-        let ms = crate::units::millis(wait);
-        self.queued_ms += ms;
-        self.longest_queued_ms = self.longest_queued_ms.max(ms);
-    }
 }

@@ -1,25 +1,27 @@
 //! All the links of a running network: the shared ones, and each pair's own from when it is first used.
 
 use std::collections::BTreeMap;
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 use std::time::Duration;
 
 use laglab_node::{Time, derive_seed};
 use rustc_hash::FxHashMap;
 
 use super::link::{LinkState, Seeds, Surroundings};
+use super::observe::{Bounds, LinkMeter, Supply, Watchlist};
 use super::queue::Signals;
 use super::{
     Capacity, Cause, FULL_MTU, Heading, Host, Layout, LinkId, Node, Paths, Place, Size, Usage,
 };
 
-/// Throughput over time is kept for every shared link with a rate and for this many others, in at most this many steps.
-const TIMED_LINKS: usize = 64;
-const MAX_STEPS: usize = 2000;
+/// Own links are numbered from here, so that a shared one can be added at any time.
+const FIRST_OWN: LinkId = 1 << 31;
+/// So many own links are followed over time whether or not they prove bottlenecks, as all shared ones are.
+const FOLLOWED_OWN_LINKS: LinkId = 1024;
 
 pub struct Links<P> {
-    states: Vec<LinkState<P>>,
-    shared: usize,
+    shared: Vec<LinkState<P>>,
+    own_states: Vec<LinkState<P>>,
     own: FxHashMap<(u32, u32), LinkId>,
     /// The ends of the own links, in their order.
     own_ends: Vec<(Host, Host)>,
@@ -32,30 +34,45 @@ pub struct Links<P> {
     /// Time zero once it has come, and until then when the network was made.
     origin: Time,
     has_started: bool,
-    step_nanos: u64,
-    timed: usize,
+}
+
+/// All that is known of a link once the network has closed.
+pub struct ClosedLink {
+    /// A pair that was refused for lack of a link has none.
+    pub id: Option<LinkId>,
+    pub name: String,
+    pub is_watched: bool,
+    pub usage: Usage,
+    pub meter: LinkMeter,
+    pub bad_spells: Vec<Range<Time>>,
 }
 
 impl<P> Index<LinkId> for Links<P> {
     type Output = LinkState<P>;
 
     fn index(&self, id: LinkId) -> &LinkState<P> {
-        &self.states[id as usize]
+        match id.checked_sub(FIRST_OWN) {
+            Some(own) => &self.own_states[own as usize],
+            None => &self.shared[id as usize],
+        }
     }
 }
 
 impl<P> IndexMut<LinkId> for Links<P> {
     fn index_mut(&mut self, id: LinkId) -> &mut LinkState<P> {
-        &mut self.states[id as usize]
+        match id.checked_sub(FIRST_OWN) {
+            Some(own) => &mut self.own_states[own as usize],
+            None => &mut self.shared[id as usize],
+        }
     }
 }
 
 impl<P> Links<P> {
-    pub fn new(layout: &Layout, paths: &mut Paths, seed: u64, now: Time, step: Duration) -> Self {
+    pub fn new(layout: &Layout, paths: &mut Paths, seed: u64, now: Time) -> Self {
         let node_seed = |name: &String| derive_seed(seed, name, 0);
         let mut links = Self {
-            states: Vec::new(),
-            shared: layout.shared.len(),
+            shared: Vec::new(),
+            own_states: Vec::new(),
             own: FxHashMap::default(),
             own_ends: Vec::new(),
             refused: BTreeMap::new(),
@@ -66,35 +83,60 @@ impl<P> Links<P> {
                 .any(|patch| matches!(patch.queue, Some(Some(Capacity::RoundTrips(_))))),
             origin: now,
             has_started: false,
-            step_nanos: step.as_nanos() as u64,
-            timed: 0,
         };
+        links.add_shared(layout, paths, seed);
+        links
+    }
 
-        let round_trips = if links.needs_round_trips {
+    /// Adds those of the layout's shared links that it lacks.
+    pub fn add_shared(&mut self, layout: &Layout, paths: &mut Paths, seed: u64) {
+        let round_trips = if self.needs_round_trips {
             paths.longest_round_trips(layout)
         } else {
-            vec![Duration::ZERO; links.shared]
+            vec![Duration::ZERO; layout.shared.len()]
         };
 
         let host_mtus = layout.host_mtus();
-        for (shared, round_trip) in layout.shared.iter().zip(round_trips) {
+        for (shared, round_trip) in layout
+            .shared
+            .iter()
+            .zip(round_trips)
+            .skip(self.shared.len())
+        {
             let hosts = match &shared.place {
                 Place::Uplink(host) | Place::Downlink(host) => std::slice::from_ref(host),
                 Place::Bottleneck { crossed_by, .. } => &crossed_by.from,
                 Place::Wire { .. } => &[],
             };
             let surroundings = Surroundings {
-                seeds: links.seeds_of(&shared.place, seed),
+                seeds: self.seeds_of(&shared.place, seed),
                 round_trip,
                 hosts_mtu: hosts
                     .iter()
                     .map(|&host| host_mtus[host])
                     .fold(FULL_MTU, u32::max),
             };
-            let state = LinkState::new(shared.link, surroundings, layout, now);
-            links.states.push(state);
+            let state = LinkState::new(shared.link, surroundings, layout, self.origin);
+            self.shared.push(state);
         }
-        links
+    }
+
+    /// For a queue that is given in round trips while the network runs, where none was before.
+    pub fn learn_round_trips(&mut self, layout: &Layout, paths: &mut Paths) {
+        if std::mem::replace(&mut self.needs_round_trips, true) {
+            return;
+        }
+
+        for (link, round_trip) in self
+            .shared
+            .iter_mut()
+            .zip(paths.longest_round_trips(layout))
+        {
+            link.set_round_trip(round_trip);
+        }
+        for (link, &(from, to)) in self.own_states.iter_mut().zip(&self.own_ends) {
+            link.set_round_trip(paths.round_trip(layout, from, to, &mut Vec::new()));
+        }
     }
 
     fn seeds_of(&self, place: &Place, seed: u64) -> Seeds {
@@ -121,8 +163,19 @@ impl<P> Links<P> {
         }
     }
 
-    pub fn ids(&self) -> std::ops::Range<LinkId> {
-        0..self.states.len() as LinkId
+    pub fn ids(&self) -> impl Iterator<Item = LinkId> + use<P> {
+        let own = FIRST_OWN..FIRST_OWN + self.own_states.len() as LinkId;
+        (0..self.shared.len() as LinkId).chain(own)
+    }
+
+    pub fn place(&self, id: LinkId, layout: &Layout) -> Place {
+        match id.checked_sub(FIRST_OWN) {
+            Some(own) => {
+                let (from, to) = self.own_ends[own as usize];
+                Place::Wire { from, to }
+            }
+            None => layout.shared[id as usize].place.clone(),
+        }
     }
 
     /// A pair's own link, if it has been used or changed.
@@ -157,13 +210,14 @@ impl<P> Links<P> {
     }
 
     pub fn add_own(&mut self, layout: &Layout, paths: &mut Paths, from: Host, to: Host) -> LinkId {
-        let id = self.states.len() as LinkId;
+        let id = FIRST_OWN + self.own_states.len() as LinkId;
         let mut state = self.untouched_own(layout, paths, from, to);
         state.usage = self.refused.remove(&(from, to)).unwrap_or_default();
 
-        self.states.push(state);
+        self.own_states.push(state);
         self.own.insert((from as u32, to as u32), id);
         self.own_ends.push((from, to));
+        self.note_supply(id, self.origin);
         id
     }
 
@@ -171,8 +225,6 @@ impl<P> Links<P> {
     pub fn start(&mut self, zero: Time) {
         self.origin = zero;
         self.has_started = true;
-        self.timed = 0;
-        self.refused.clear();
     }
 
     /// Books to their pair packets that never set out.
@@ -185,45 +237,80 @@ impl<P> Links<P> {
         *usage.dropped.entry(cause).or_default() += packets;
     }
 
-    /// Books what comes out of a link at `exit`.
-    pub fn count(&mut self, id: LinkId, exit: Time, size: Size) {
-        let link = &mut self.states[id as usize];
-        link.usage.packets += u64::from(size.packets);
-        link.usage.bytes += u64::from(size.bytes);
-
-        if link.usage.bytes_by_step.is_empty() {
-            let is_first = link.usage.packets == u64::from(size.packets);
-            let is_bottleneck = (id as usize) < self.shared && link.mean_rate().is_some();
-            if !is_first || !(is_bottleneck || self.timed < TIMED_LINKS) {
-                return;
+    /// It is made when first needed: most links of a large mesh only delay.
+    pub fn meter(&mut self, id: LinkId, now: Time) -> &mut LinkMeter {
+        let origin = self.origin;
+        self[id].meter.get_or_insert_with(|| {
+            let mut meter = Box::<LinkMeter>::default();
+            if now > origin {
+                meter.supply_from(origin, Supply::Unlimited);
             }
-            self.timed += usize::from(!is_bottleneck);
-        }
+            if id < FIRST_OWN + FOLLOWED_OWN_LINKS {
+                meter.follow_from(now);
+            }
+            meter
+        })
+    }
 
-        let step = ((exit - self.origin).as_nanos() as u64 / self.step_nanos) as usize;
-        if step < MAX_STEPS {
-            let steps = &mut link.usage.bytes_by_step;
-            steps.resize(steps.len().max(step + 1), 0);
-            steps[step] += u64::from(size.bytes);
+    /// Takes note of what a link can carry from now on.
+    pub fn note_supply(&mut self, id: LinkId, now: Time) {
+        let supply = self[id].supply(now);
+        let matters = self[id].meter.is_some() || !matches!(supply, Supply::Unlimited);
+        if self.has_started && matters {
+            self.meter(id, now).supply_from(now, supply);
+        }
+    }
+
+    /// Books what a link has taken on, and now only delays.
+    pub fn count(&mut self, id: LinkId, bounds: Bounds, now: Time, size: Size) {
+        let link = &mut self[id];
+        if now >= bounds.from {
+            link.usage.packets += u64::from(size.packets);
+        }
+        if bounds.is_measured(now) {
+            link.usage.bytes += u64::from(size.bytes);
+        }
+        if let Some(meter) = &mut link.meter {
+            meter.send(bounds, now, size.bytes);
         }
     }
 
     /// How many packets wait for any link or are being sent.
     pub fn held(&self) -> u64 {
-        self.states.iter().map(LinkState::held).sum()
+        self.ids().map(|id| self[id].held()).sum()
     }
 
-    pub fn into_usage(self, layout: &Layout) -> Vec<(String, Usage)> {
-        let wire = |&(from, to): &(Node, Node)| Place::Wire { from, to };
-        let shared = layout.shared.iter().map(|shared| shared.place.clone());
-        let places = shared.chain(self.own_ends.iter().map(wire));
-        let refused = self.refused.into_iter();
+    /// Those that were offered anything or are watched.
+    pub fn close(mut self, layout: &Layout, watchlist: &Watchlist) -> Vec<ClosedLink> {
+        let mut closed = Vec::new();
+        for id in self.ids() {
+            let place = self.place(id, layout);
+            let is_watched = watchlist.links.contains(&place);
+            let link = &mut self[id];
+            let is_used = link.usage != Usage::default() || link.held() > 0;
 
-        places
-            .zip(self.states.into_iter().map(|state| state.usage))
-            .chain(refused.map(|(ends, usage)| (wire(&ends), usage)))
-            .filter(|(_, usage)| usage.packets > 0 || !usage.dropped.is_empty())
-            .map(|(place, usage)| (place.describe(&layout.names), usage))
-            .collect()
+            if is_used || is_watched {
+                closed.push(ClosedLink {
+                    id: Some(id),
+                    name: place.describe(&layout.names),
+                    is_watched,
+                    usage: std::mem::take(&mut link.usage),
+                    meter: link.meter.take().map(|meter| *meter).unwrap_or_default(),
+                    bad_spells: link.take_bad_spells(),
+                });
+            }
+        }
+
+        for ((from, to), usage) in self.refused {
+            closed.push(ClosedLink {
+                id: None,
+                name: Place::Wire { from, to }.describe(&layout.names),
+                is_watched: false,
+                usage,
+                meter: LinkMeter::default(),
+                bad_spells: Vec::new(),
+            });
+        }
+        closed
     }
 }

@@ -11,6 +11,7 @@ mod ledger;
 mod link;
 mod links;
 mod mobility;
+mod observe;
 mod packet;
 mod pair_links;
 mod paths;
@@ -30,7 +31,7 @@ use laglab_node::Time;
 
 use self::changes::Partitions;
 pub use self::layout::{
-    Action, Change, Heading, Host, Layout, LinkId, Node, Pairs, Place, Shared, Wire,
+    Action, Amendment, Change, Heading, Host, Layout, LinkId, Node, Pairs, Place, Shared, Wire,
 };
 pub use self::ledger::{Cause, Ledger, Usage};
 pub use self::link::{
@@ -38,8 +39,14 @@ pub use self::link::{
 };
 use self::links::Links;
 pub use self::mobility::Track;
+use self::observe::{Bounds, DropLog, FlowId, Flows};
+pub use self::observe::{
+    Course, FlowFigures, FlowRow, Incident, LinkFigures, LinkRow, Observed, PairFigures, Protocol,
+    Service, ServiceFigures, Watchlist, keep_ends, seconds_from, step_for,
+};
 pub use self::packet::{
-    Answer, DEFAULT_TTL, Datagram, Ecn, Flow, Header, Packet, Payload, Size, UDP,
+    Answer, Contents, DEFAULT_TTL, Datagram, Ecn, Flow, Header, Packet, Payload, Size, TcpSegment,
+    UDP, UDP_OVER_IPV4,
 };
 pub use self::pair_links::PairLinks;
 use self::paths::Progress;
@@ -89,14 +96,29 @@ pub struct Network<P> {
     longest_transit: Duration,
     /// Over all packets delivered.
     total_transit: Duration,
+
+    watchlist: Watchlist,
+    bounds: Bounds,
+    flows: Flows,
+    drops: DropLog,
 }
 
 impl<P: Payload> Network<P> {
-    /// A network in its first state, which it keeps until [`Self::start`]. Throughput is kept in steps of `step`.
-    pub fn new(layout: Layout, seed: u64, now: Time, step: Duration) -> Self {
+    /// A network in its first state, which it keeps until [`Self::start`].
+    pub fn new(layout: Layout, seed: u64, now: Time, watchlist: Watchlist) -> Self {
         let mut paths = Paths::new(&layout);
         paths.routing().prepare();
-        let links = Links::new(&layout, &mut paths, seed, now, step);
+        let mut links = Links::new(&layout, &mut paths, seed, now);
+        for place in &watchlist.links {
+            if let &Place::Wire { from, to } = place
+                && from < layout.hosts
+                && links.own(from, to).is_none()
+                && paths.joined(&layout, from, to) == Some(Joined::ByOwnLink)
+            {
+                links.add_own(&layout, &mut paths, from, to);
+            }
+        }
+
         let medium = layout
             .radio
             .as_ref()
@@ -121,6 +143,11 @@ impl<P: Payload> Network<P> {
             memory: 0,
             longest_transit: Duration::ZERO,
             total_transit: Duration::ZERO,
+
+            flows: Flows::new(&watchlist),
+            watchlist,
+            bounds: Bounds::UNKNOWN,
+            drops: DropLog::default(),
         }
     }
 
@@ -131,6 +158,13 @@ impl<P: Payload> Network<P> {
     /// Sets time zero. Events, traces, movement and every link's draws count from it, whatever went before.
     pub fn start(&mut self, zero: Time) {
         self.zero = Some(zero);
+        self.bounds.zero = zero;
+        self.bounds.from = zero + self.watchlist.measure_from;
+    }
+
+    /// Sets the trial's end, at which rates and series stop. Packets that are sent after it are still carried.
+    pub fn end_at(&mut self, end: Time) {
+        self.bounds.until = self.bounds.until.min(end);
     }
 
     /// Brings the network up to `now`: makes the changes due, and moves packets on.
@@ -201,46 +235,60 @@ impl<P: Payload> Network<P> {
         datagram: Datagram<P>,
         is_broadcast: bool,
     ) {
+        // What a crashed host's kernel still says was never sent.
+        if self.partitions.is_silent(from) {
+            return self
+                .ledger
+                .turn_away(Cause::Crashed, datagram.size.packets.into());
+        }
+
         let own_link = self.links.own(from, to).or_else(|| {
             let has_own = self.paths.joined(&self.layout, from, to) == Some(Joined::ByOwnLink);
             has_own.then(|| self.links.add_own(&self.layout, &mut self.paths, from, to))
         });
         let joined = own_link.map_or(Joined::ByRouters, |_| Joined::ByOwnLink);
-
-        let refusal = if own_link.is_none() && self.paths.routing().default_edge(from).is_none() {
-            Some(if to == NOBODY {
-                Cause::NoSuchHost
-            } else {
-                Cause::NoLink
-            })
-        } else if self.partitions.cuts(from, to) {
-            Some(Cause::Partition)
-        } else if self.memory + datagram.size.memory() > MEMORY_BOUND {
-            Some(Cause::Memory)
-        } else {
-            None
-        };
-        if let Some(cause) = refusal {
-            let packets = datagram.size.packets.into();
-            self.links.turn_away(from, to, cause, packets);
-            return self.ledger.turn_away(cause, packets);
-        }
-
         let mut packet = self.new_packet(now, Progress::from_host(from, to, joined), datagram);
         packet.own_link = own_link;
         packet.is_broadcast = is_broadcast;
-        self.carry(now, packet);
+
+        let refusal = if own_link.is_none() && self.paths.routing().default_edge(from).is_none() {
+            if to == NOBODY {
+                Cause::NoSuchHost
+            } else {
+                Cause::NoLink
+            }
+        } else if self.partitions.cuts(from, to) {
+            Cause::Partition
+        } else if self.memory > MEMORY_BOUND {
+            Cause::Memory
+        } else {
+            return self.carry(now, packet);
+        };
+
+        if now >= self.bounds.from {
+            let packets = packet.datagram.size.packets.into();
+            self.links.turn_away(from, to, refusal, packets);
+        }
+        self.discard(now, &packet, refusal);
     }
 
-    /// Enters it in the ledger.
+    /// Enters it in the ledger, and in its flow.
     fn new_packet(&mut self, now: Time, progress: Progress, datagram: Datagram<P>) -> Packet<P> {
         let serial = self.next_serial;
         self.next_serial += u64::from(datagram.size.packets) * SERIAL_STEP;
         self.ledger.offered += u64::from(datagram.size.packets);
         self.memory += datagram.size.memory();
 
+        // The gateway's answers cross no link.
+        let ends = (progress.from(), progress.to());
+        let flow = match ends.0 == ends.1 {
+            true => FlowId::NONE,
+            false => self.flows.send(self.bounds, now, ends, &datagram),
+        };
+
         Packet {
             datagram,
+            flow,
             corruption: None,
             progress,
             own_link: None,
@@ -292,16 +340,22 @@ impl<P: Payload> Network<P> {
     /// A packet that is due at a host by `now`, with the time when it was. Call [`Self::advance`] first.
     pub fn take_arrival(&mut self, now: Time) -> Option<(Time, Packet<P>)> {
         let (due, packet) = self.arriving.take(now)?;
-        self.deliver(due, &packet);
+        self.deliver(due, now, &packet);
         Some((due, packet))
     }
 
-    fn deliver(&mut self, now: Time, packet: &Packet<P>) {
+    /// Its flow is charged the time until `now`, which is what its receiver meets.
+    fn deliver(&mut self, due: Time, now: Time, packet: &Packet<P>) {
         let size = packet.datagram.size;
         self.memory -= size.memory();
         self.ledger.delivered += u64::from(size.packets);
         self.ledger.corrupted += u64::from(packet.corruption.is_some());
-        self.total_transit += (now - packet.entered) * size.packets;
+        self.total_transit += (due - packet.entered) * size.packets;
+
+        match packet.corruption {
+            None => self.flows.deliver(self.bounds, now, packet),
+            Some(_) => self.flows.lose(self.bounds, now, packet, Cause::Corrupted),
+        }
     }
 
     /// The longest that any packet has needed, or is by now sure to need.
@@ -314,8 +368,9 @@ impl<P: Payload> Network<P> {
             .div_f64(self.ledger.delivered.max(1) as f64)
     }
 
-    /// The ledger, and the use of each link that was offered anything, by its name.
-    pub fn close(self) -> (Ledger, Vec<(String, Usage)>) {
+    pub fn close(mut self) -> (Ledger, Observed) {
+        self.end_at(self.clock);
+
         let moving = self.events.things().filter_map(|event| match event {
             Event::Enter(_, packet) | Event::EnterAir(packet) | Event::Resume(packet) => {
                 Some(packet)
@@ -329,8 +384,8 @@ impl<P: Payload> Network<P> {
 
         let ledger = Ledger {
             in_flight: moving + self.links.held(),
-            ..self.ledger
+            ..std::mem::take(&mut self.ledger)
         };
-        (ledger, self.links.into_usage(&self.layout))
+        (ledger, self.observed())
     }
 }

@@ -4,12 +4,15 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use laglab_node::Time;
 
+use super::observe::FlowId;
 use super::paths::Progress;
 use super::{LinkId, Node};
 
 /// Linux's.
 pub const DEFAULT_TTL: u8 = 64;
 pub const UDP: u8 = 17;
+/// The bytes of both headers.
+pub const UDP_OVER_IPV4: u32 = 28;
 /// What a packet in flight needs beside its own bytes.
 pub(super) const BOOKKEEPING: u64 = 128;
 
@@ -97,6 +100,7 @@ pub struct Packet<P> {
     /// A random number that picks the bit to flip, if the packet is to be corrupted.
     pub corruption: Option<u32>,
     pub(super) progress: Progress,
+    pub(super) flow: FlowId,
     /// Its pair's own link, unless it is routed.
     pub(super) own_link: Option<LinkId>,
     pub(super) is_broadcast: bool,
@@ -150,8 +154,30 @@ pub enum Answer {
     Reached,
 }
 
-/// The bytes of a packet. The defaults are for those that are never batched, fragmented or answered.
+/// What a datagram carries for a program.
+#[derive(Clone, Copy)]
+pub struct Contents {
+    /// Without the headers of IP and of its transport.
+    pub bytes: u32,
+    pub segment: Option<TcpSegment>,
+}
+
+#[derive(Clone, Copy)]
+pub struct TcpSegment {
+    pub sequence: u32,
+    pub is_syn: bool,
+}
+
+/// The bytes of a packet. The defaults are for UDP datagrams that are never batched, fragmented or answered.
 pub trait Payload: Clone {
+    fn contents(datagram: &Datagram<Self>) -> Contents {
+        let Size { packets, bytes, .. } = datagram.size;
+        Contents {
+            bytes: bytes.saturating_sub(packets * UDP_OVER_IPV4),
+            segment: None,
+        }
+    }
+
     /// One packet of a batch.
     fn segment(_batch: &Datagram<Self>, _index: u32) -> Datagram<Self> {
         unreachable!("this payload is never a batch")

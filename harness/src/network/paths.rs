@@ -129,22 +129,15 @@ struct Sides {
 
 impl Paths {
     pub fn new(layout: &Layout) -> Self {
-        let mut uplinks = vec![None; layout.hosts];
-        let mut downlinks = vec![None; layout.hosts];
         let mut sides = vec![Sides::default(); layout.hosts];
         for (id, shared) in (0..).zip(&layout.shared) {
-            match &shared.place {
-                Place::Uplink(host) => uplinks[*host] = Some(id),
-                Place::Downlink(host) => downlinks[*host] = Some(id),
-                Place::Bottleneck { crossed_by, .. } => {
-                    for &host in &crossed_by.from {
-                        sides[host].sending.push(id);
-                    }
-                    for &host in &crossed_by.to {
-                        sides[host].receiving.push(id);
-                    }
+            if let Place::Bottleneck { crossed_by, .. } = &shared.place {
+                for &host in &crossed_by.from {
+                    sides[host].sending.push(id);
                 }
-                Place::Wire { .. } => {}
+                for &host in &crossed_by.to {
+                    sides[host].receiving.push(id);
+                }
             }
         }
 
@@ -158,16 +151,29 @@ impl Paths {
         };
         let class_of = sides.into_iter().map(classify).collect();
 
-        Self {
+        let mut paths = Self {
             hosts: layout.hosts,
             has_air: layout.radio.is_some(),
-            uplinks,
-            downlinks,
+            uplinks: vec![None; layout.hosts],
+            downlinks: vec![None; layout.hosts],
             class_of,
             classes,
             chains: FxHashMap::default(),
             first_routing: Routing::new(layout),
             routing: None,
+        };
+        paths.add_access_links(layout);
+        paths
+    }
+
+    /// An event can give a host these while the network runs.
+    pub fn add_access_links(&mut self, layout: &Layout) {
+        for (id, shared) in (0..).zip(&layout.shared) {
+            match shared.place {
+                Place::Uplink(host) => self.uplinks[host] = Some(id),
+                Place::Downlink(host) => self.downlinks[host] = Some(id),
+                Place::Bottleneck { .. } | Place::Wire { .. } => {}
+            }
         }
     }
 

@@ -53,7 +53,8 @@ impl<P: Payload> Network<P> {
     }
 
     pub fn is_partitioned(&self, from: Host, to: Node) -> bool {
-        self.partitions.cuts(from, to)
+        let partitions = &self.partitions;
+        partitions.cuts(from, to) || partitions.is_silent(from) || partitions.is_silent(to)
     }
 
     /// The neighbour to which a router passes a packet for `to`.

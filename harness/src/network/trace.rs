@@ -47,6 +47,22 @@ impl Table {
             - 1
     }
 
+    fn bits_between(&self, from: u64, until: u64) -> f64 {
+        let in_whole_laps = (until - from) / self.period * self.period;
+        let mut bits = self.mean_rate.unwrap_or(0.0) * in_whole_laps as f64 / 1e9;
+
+        let mut time = from + in_whole_laps;
+        let mut row = self.row(time);
+        while time < until {
+            let left_of_row = self.starts[row] + self.length_of(row) - time % self.period;
+            let nanos = left_of_row.min(until - time);
+            bits += f64::from(self.rates[row]) * nanos as f64 / 1e9;
+            time += nanos;
+            row = (row + 1) % self.starts.len();
+        }
+        bits
+    }
+
     pub fn length_of(&self, row: usize) -> u64 {
         self.starts.get(row + 1).unwrap_or(&self.period) - self.starts[row]
     }
@@ -115,6 +131,17 @@ impl Trace {
                 runs.max().unwrap_or(0)
             }
         })
+    }
+
+    /// How much it lets through between two times. It must limit the rate.
+    pub fn bits_between(&self, from: u64, until: u64) -> f64 {
+        match self {
+            Self::Opportunities(opportunities) => {
+                let before = |time| first_opportunity_from(opportunities, time);
+                (before(until) - before(from)) as f64 * f64::from(FULL_MTU * 8)
+            }
+            Self::Table(table) => table.bits_between(from, until),
+        }
     }
 
     /// What it sets at a time, apart from the rate.

@@ -1,5 +1,6 @@
 //! Charts and drawings as plain data, and their rendering to SVG and PNG.
 
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
@@ -20,8 +21,9 @@ pub const FAINT: Colour = RGBColor(205, 205, 205);
 pub const WIDTH: u32 = 640;
 /// PNGs have this many pixels to each of the SVG's, which is enough for print.
 const PNG_SCALE: u32 = 2;
+pub const COLOUR_COUNT: usize = 8;
 /// Okabe and Ito's, which colour-blind readers can tell apart.
-const COLOURS: [Colour; 8] = [
+const COLOURS: [Colour; COLOUR_COUNT] = [
     RGBColor(213, 94, 0),
     RGBColor(0, 114, 178),
     RGBColor(0, 158, 115),
@@ -296,7 +298,7 @@ impl<B: DrawingBackend> Pen<'_, B> {
         Ok(y as u32 + 16 + room_for_events)
     }
 
-    fn chart(&self, chart: &Chart) -> Drawn<B> {
+    fn chart<'a>(&self, chart: &'a Chart) -> Drawn<B> {
         let (s, top) = (self.scale, self.legend(chart)?);
         let points = || {
             chart
@@ -469,14 +471,47 @@ impl<B: DrawingBackend> Pen<'_, B> {
                 plot.draw_series(points.windows(2).filter(|ends| ends[0].1 > 0.0).map(bar))?;
             }
         }
-        let note = |(x, y, text): &(f64, f64, String)| {
-            EmptyElement::at((*x, *y))
-                + Text::new(
-                    text.clone(),
-                    (8 * s as i32, -16 * s as i32),
-                    self.font(13, &INK),
-                )
-        };
-        plot.draw_series(chart.notes.iter().map(note)).map(drop)
+        let place =
+            |(x, y, text): &'a (f64, f64, String)| (plot.backend_coord(&(*x, *y)), text.as_str());
+        self.notes(chart.notes.iter().map(place))
+    }
+
+    /// Writes each beside its point, on the first side where it covers no earlier one.
+    fn notes<'a>(&self, notes: impl Iterator<Item = ((i32, i32), &'a str)>) -> Drawn<B> {
+        const HEIGHT: i32 = 13;
+        const GAP: i32 = 7;
+        let scale = self.scale as i32;
+        let font = self.font(HEIGHT as u32, &INK);
+        let mut taken = Vec::<[Range<i32>; 2]>::new();
+
+        for ((x, y), text) in notes {
+            let text = printable(text);
+            let width = self.area.estimate_text_size(&text, &font)?.0 as i32;
+            let area_at = |row: i32| {
+                let top = y + row * HEIGHT * scale;
+                [
+                    x + GAP * scale..x + GAP * scale + width,
+                    top..top + HEIGHT * scale,
+                ]
+            };
+            let meet = |one: &Range<i32>, other: &Range<i32>| {
+                one.start < other.end && other.start < one.end
+            };
+            let is_free = |area: &[Range<i32>; 2]| {
+                !taken
+                    .iter()
+                    .any(|it| meet(&it[0], &area[0]) && meet(&it[1], &area[1]))
+            };
+
+            let area = [-1, 0, -2, 1]
+                .map(area_at)
+                .into_iter()
+                .find(is_free)
+                .unwrap_or(area_at(-1));
+            self.area
+                .draw_text(&text, &font, (area[0].start, area[1].start))?;
+            taken.push(area);
+        }
+        Ok(())
     }
 }

@@ -55,6 +55,7 @@ fn cells(row: &Row) -> Vec<String> {
     let mut cells = vec![row.combination.clone(), row.figure()];
     cells.extend(row.change.as_ref().map(change_cells).unwrap_or_default());
     cells.push(match row.verdict {
+        Verdict::Pass if row.change.as_ref().is_some_and(|it| it.improved) => "pass: better".into(),
         Verdict::Pass => word(row.verdict).into(),
         _ => format!("{}: {}", word(row.verdict), row.reason),
     });
@@ -62,14 +63,14 @@ fn cells(row: &Row) -> Vec<String> {
 }
 
 /// The worst come first. Hosts and percentiles that pass are only counted.
-fn table(comparison: &Comparison) -> Table {
+pub fn table(comparison: &Comparison) -> Table {
     let is_shown = |row: &&Row| row.verdict != Verdict::Pass || !row.is_detail();
     let mut rows: Vec<_> = comparison.rows.iter().filter(is_shown).collect();
     rows.sort_by_key(|row| (row.verdict != Verdict::Fail, row.verdict == Verdict::Pass));
     Table::new(HEADER, rows.into_iter().map(cells))
 }
 
-fn conclusion(comparison: &Comparison) -> String {
+pub fn conclusion(comparison: &Comparison) -> String {
     let count = |verdict| {
         comparison
             .rows
@@ -89,7 +90,7 @@ fn conclusion(comparison: &Comparison) -> String {
     if let Some(repeats) = comparison.repeats_needed
         && comparison.verdict == Verdict::Inconclusive
     {
-        words += &format!("; about {repeats} repeats of each run would decide");
+        words += &format!("; about {repeats} repeats of each would decide");
     }
     words
 }

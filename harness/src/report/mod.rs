@@ -5,6 +5,7 @@ pub mod comparison;
 pub mod figures;
 
 pub mod map;
+pub mod network;
 pub mod page;
 pub mod papers;
 pub mod problems;
@@ -211,6 +212,12 @@ fn overview(manifest: &Manifest, summary: &Summary, options: Options) -> Markup 
             @for caveat in &summary.caveats { " " (caveat) }
         }
         @if let Some(limit) = options.converge_within_ms { p { (intervals::advice(&summary.probe_intervals, limit)) } }
+        @if let Some(found) = &summary.comparison {
+            h3 { (comparison::conclusion(found)) }
+            (comparison::table(found).cut(MAX_ROWS, "summary.json").html())
+        }
+        (titled("Flows", network::flows(summary), "flow-summary.csv"))
+        (titled("Bottlenecks", network::bottlenecks(summary), "link-summary.csv"))
         (titled("Host by host", tables::headline_by_host(manifest, summary), "host-summary.csv"))
         (titled("Expectations", tables::expectations(summary), "summary.json"))
     }
@@ -257,7 +264,7 @@ fn all_figures(manifest: &Manifest, summary: &Summary, featured: &[Featured]) ->
         @for it in featured {
             details open[featured.len() == 1] {
                 summary { "The links in the first trial" @if summary.combinations.len() > 1 { " of " (it.group.label) } }
-                (tables::links(it, manifest.backend).html())
+                (network::links_of_first_trial(it).cut(MAX_ROWS, "links.csv").html())
             }
         }
     }
@@ -306,8 +313,10 @@ fn replay(featured: &[Featured]) -> Markup {
             .filter(|change| change.to == replay.observer)
             .collect();
         let played = |host: &usize| it.pairs.rows.iter().any(|row| row.from == *host);
-        let server = (0..it.pairs.hosts.len())
-            .find(|host| !played(host) && it.group.mode.is_some_and(|mode| mode.has_server()));
+        let has_server = it.group.mode.is_some_and(|mode| mode.has_server());
+        let server = replay
+            .server
+            .or_else(|| (0..it.pairs.hosts.len()).find(|host| has_server && !played(host)));
         let data = serde_json::json!({
             "hosts": it.pairs.hosts, "observer": replay.observer, "players": replay.players, "frames": replay.frames, "changes": changes, "server": server,
         });

@@ -1,7 +1,9 @@
-//! `summary.csv` and `host-summary.csv`: every mean and interval, a row each, ready for a plotting tool or a paper.
+//! `summary.csv`, and its likes for hosts, flows and links: every mean and interval, a row each, ready for a
+//! plotting tool or a paper.
 
 use anyhow::Result;
 
+use crate::analysis::network::Part;
 use crate::analysis::stats::Estimate;
 use crate::analysis::{Group, Summary};
 use crate::store::{Folder, Manifest, SweptColumns, number_cell, text_cell, write_csv};
@@ -35,20 +37,60 @@ pub fn write(folder: &Folder, summary: &Summary) -> Result<()> {
         },
     )?;
 
-    let path = folder.path.join("host-summary.csv");
-    if summary.users_metrics().is_empty() && !path.exists() {
+    write_parts(folder, summary, "host", |group| {
+        let hosts = manifest.in_hosts_order(&group.hosts).into_iter();
+        let rows = hosts.flat_map(|(host, estimates)| {
+            estimates.iter().map(move |(metric, estimate)| Row {
+                subject: host,
+                metric,
+                estimate,
+            })
+        });
+        rows.collect()
+    })?;
+    write_parts(folder, summary, "flow", |group| rows_of(&group.flows))?;
+    write_parts(folder, summary, "link", |group| rows_of(&group.links))
+}
+
+struct Row<'a> {
+    subject: &'a str,
+    metric: &'a str,
+    estimate: &'a Estimate,
+}
+
+fn rows_of(parts: &[Part]) -> Vec<Row<'_>> {
+    let mut rows = Vec::new();
+    for part in parts {
+        let subject = &part.name;
+        rows.extend(part.metrics.iter().map(|(metric, estimate)| Row {
+            subject,
+            metric,
+            estimate,
+        }));
+    }
+    rows
+}
+
+/// Only a run that has such subjects gets the file.
+fn write_parts<'a>(
+    folder: &Folder,
+    summary: &'a Summary,
+    kind: &str,
+    rows: impl Fn(&'a Group) -> Vec<Row<'a>>,
+) -> Result<()> {
+    let manifest = &folder.manifest;
+    let path = folder.path.join(format!("{kind}-summary.csv"));
+    if summary.combinations.iter().all(|it| rows(it).is_empty()) && !path.exists() {
         return Ok(());
     }
-    write_csv(&path, header(manifest, Some("host")), |table| {
+
+    write_csv(&path, header(manifest, Some(kind)), |table| {
         for group in &summary.combinations {
-            for (host, estimates) in manifest.in_hosts_order(&group.hosts) {
-                let mut leading = leading_cells(manifest, group);
-                leading.push(text_cell(host));
-                for (metric, estimate) in estimates {
-                    table.write_record(
-                        leading.iter().chain(&figure_cells(group, metric, estimate)),
-                    )?;
-                }
+            let leading = leading_cells(manifest, group);
+            for row in rows(group) {
+                let subject = text_cell(row.subject);
+                let figures = figure_cells(group, row.metric, row.estimate);
+                table.write_record(leading.iter().chain([&subject]).chain(&figures))?;
             }
         }
         Ok(())

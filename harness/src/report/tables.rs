@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::figures::Featured;
 use super::table::Table;
 use crate::analysis::{Group, Summary, Verdict};
-use crate::backend::Backend;
+
 use crate::metrics;
 use crate::network::Cause;
 use crate::outcome::shortfall_pct;
@@ -138,7 +138,7 @@ pub fn expectations(summary: &Summary) -> Table {
     Table::new(["", "expected of", "verdict", "why"], rows)
 }
 
-fn drops(dropped: &BTreeMap<Cause, u64>) -> String {
+pub fn drops(dropped: &BTreeMap<Cause, u64>) -> String {
     let causes: Vec<_> = dropped
         .iter()
         .map(|(cause, packets)| format!("{packets} ({})", cause.describe()))
@@ -180,37 +180,6 @@ pub fn packets(trials: &[Stored]) -> Table {
         ],
         [row],
     )
-}
-
-pub fn links(featured: &Featured, backend: Backend) -> Table {
-    let detail = &featured.details[0];
-    // The kernel's queues do not say how long packets waited.
-    let delay = |ms: f64| match backend {
-        Backend::Netem => "-".into(),
-        Backend::Pipe | Backend::Sim => round(ms),
-    };
-    let row = |(name, usage): &(String, crate::network::Usage)| {
-        vec![
-            name.clone(),
-            usage.packets.to_string(),
-            round(usage.bytes as f64 * 8e-6 / detail.seconds),
-            delay(usage.queued_ms / usage.packets.max(1) as f64),
-            delay(usage.longest_queued_ms),
-            usage.marked.to_string(),
-            drops(&usage.dropped),
-        ]
-    };
-
-    let header = [
-        "link",
-        "packets",
-        "Mbit/s",
-        "mean queue delay (ms)",
-        "highest (ms)",
-        "marked",
-        "dropped",
-    ];
-    Table::new(header, detail.links.iter().map(row))
 }
 
 /// These columns for each combination and host that has any of them.
@@ -259,7 +228,11 @@ pub fn headline_by_host(manifest: &Manifest, summary: &Summary) -> Table {
 
 /// The pairs with the most to gain: the best possible path beside each mode's, in the first trial.
 pub fn paths(featured: &[Featured]) -> Table {
-    let Some(first) = featured.first().map(|it| &it.pairs) else {
+    let Some(first) = featured
+        .first()
+        .filter(|it| it.group.mode.is_some())
+        .map(|it| &it.pairs)
+    else {
         return Table::default();
     };
     let cost = |way: &Option<crate::outcome::Way>| {

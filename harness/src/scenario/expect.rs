@@ -6,14 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::source::{Fault, suggest};
 use super::spec::Spec;
-use crate::metrics;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Better {
-    Lower,
-    Higher,
-}
+use crate::metrics::{self, Better};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -73,21 +66,13 @@ impl Expectation {
 
     pub(super) fn check(&self, metric: &str, spec: &Spec) -> Result<(), Fault> {
         let path = format!("expect.{metric}");
-        let our_metrics = metrics::ALL.iter().map(|metric| metric.name);
+
         let mode_names = || Mode::ALL.into_iter().map(Mode::name);
         let is_unknown_mode = |name: &&String| !mode_names().any(|known| known == *name);
         let could_be_users = !spec.programs.is_empty()
             && metrics::check_users_name(metric, spec.game.is_some()).is_ok();
 
-        if spec.programs.is_empty() && metrics::find(metric).is_none() {
-            Fault::at(
-                path,
-                format!(
-                    "unknown metric `{metric}`; {}",
-                    suggest(metric, our_metrics)
-                ),
-            )
-        } else if let Some(odd) = self.modes.iter().flatten().find(is_unknown_mode) {
+        if let Some(odd) = self.modes.iter().flatten().find(is_unknown_mode) {
             Fault::at(
                 path,
                 format!("unknown mode `{odd}`; {}", suggest(odd, mode_names())),

@@ -244,8 +244,25 @@ with_settings! {
         pub heal: Option<bool>,
         /// Ends these hosts' processes at once.
         pub kill: Option<Names>,
-        /// Starts them again, ending them first if need be.
+        /// The same, and the hosts fall silent, so that their kernels cannot say goodbye.
+        pub crash: Option<Names>,
+        /// Stops these hosts' processes where they are.
+        pub pause: Option<Names>,
+        /// Lets them go on.
+        pub resume: Option<Names>,
+        /// Starts their processes again, ending them first if need be.
         pub restart: Option<Names>,
+    }
+}
+
+impl EventSpec {
+    /// Whether it has a key that does nothing unless its link has another.
+    pub fn depends_on_other_keys(&self) -> bool {
+        self.queue.is_some()
+            || self.aqm.is_some()
+            || self.reorder.is_some()
+            || self.burst.is_some()
+            || self.police.is_some()
     }
 }
 

@@ -8,11 +8,14 @@ mod link_spec;
 mod presets;
 mod programs;
 mod radio;
+mod repeat;
 pub mod shipped;
 mod source;
 mod spec;
 mod sweep;
 mod tcp;
+mod traffic;
+mod watched;
 mod wiring;
 
 use std::path::Path;
@@ -22,20 +25,25 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use laglab_node::Mode;
 
-pub use self::expect::{Better, Expectation, Over};
+pub use self::expect::{Expectation, Over};
 pub use self::game::reads;
 use self::hosts::Hosts;
-use self::source::Fault;
-pub use self::source::{Source, parse_value, suggest};
+pub use self::repeat::Repeat;
+pub use self::source::{Fault, Source, parse_value, suggest};
 pub use self::spec::Spec;
 pub use self::sweep::Setting;
 use self::wiring::Wiring;
+pub use self::wiring::live::LiveWiring;
+use crate::address::GAME_PORT;
 use crate::data::matrix::Matrix;
 use crate::data::{Files, read_text};
-use crate::trial::{Event, Trial};
+use crate::network::Watchlist;
+use crate::traffic::Stream;
+use crate::trial::{Event, Origin, Trial};
 use crate::units::text_of;
 
 const MAX_SCENARIO_BYTES: u64 = 16 << 20;
+const USUAL_DURATION: Duration = Duration::from_secs(10);
 pub const MAX_TRIALS: usize = 1_000_000;
 
 /// Reads a file, or else the shipped scenario of that name, which `shipped:NAME` always means.
@@ -92,6 +100,11 @@ impl Scenario {
         Ok(scenario)
     }
 
+    /// The same with another source.
+    pub fn with_source(&self, source: Source) -> Result<Self> {
+        Self::new(source, self.files.clone())
+    }
+
     /// The same with these keys set.
     pub fn with(self: &Arc<Self>, settings: &[(String, serde_json::Value)]) -> Result<Arc<Self>> {
         if settings.is_empty() {
@@ -114,8 +127,6 @@ impl Scenario {
                 "measure_from",
                 "this is not before the trial's end; lower it, or raise `duration`",
             );
-        } else if !(1..=MAX_TRIALS).contains(&(self.repeat() as usize)) {
-            return Fault::at("repeat", format!("repeat 1 to {MAX_TRIALS} times"));
         }
         let modes = self.modes();
         if let Some((_, twice)) = modes
@@ -132,13 +143,9 @@ impl Scenario {
     }
 
     pub fn duration(&self) -> Duration {
-        self.spec
-            .duration
-            .map_or(Duration::from_secs(10), |span| span.0)
-    }
-
-    pub fn repeat(&self) -> u32 {
-        self.spec.repeat.unwrap_or(3)
+        let ends = self.spec.traffic.iter().filter_map(|entry| entry.end());
+        let given = self.spec.duration.map(|span| span.0);
+        given.unwrap_or_else(|| ends.fold(USUAL_DURATION, Duration::max))
     }
 
     /// Repeats count from 1. Two runs with different seeds share no trial. It stays small enough for any spreadsheet.
@@ -196,6 +203,12 @@ impl Scenario {
             }
         }
 
+        for (index, entry) in self.spec.traffic.iter().enumerate() {
+            if entry.end().is_some_and(|end| end > trial.duration) {
+                idle.push(format!("traffic[{index}] is cut short by `duration`"));
+            }
+        }
+
         for (metric, expected) in &self.spec.expect {
             if expected.compare == Some(false)
                 && (expected.matters.is_some() || expected.better.is_some())
@@ -219,6 +232,7 @@ impl Scenario {
             .map(|(spec, written)| Event {
                 at: spec.at.0,
                 label: describe_event(written),
+                is_live: false,
             })
             .collect();
         events.sort_by_key(|event| event.at);
@@ -234,7 +248,7 @@ impl Scenario {
             trace_names,
             assumptions,
             ..
-        } = Wiring::new(spec, &hosts, &self.files, duration, seed)?;
+        } = Wiring::new(spec, &hosts, self.files.clone(), duration, seed)?;
         layout.radio = spec
             .radio
             .as_ref()
@@ -244,9 +258,24 @@ impl Scenario {
             .game
             .as_ref()
             .zip(mode)
-            .map(|(game, mode)| game.resolve(mode, &hosts, &layout, seed, duration));
-        Ok(Trial {
-            game: game.transpose()?,
+            .map(|(game, mode)| game.resolve(mode, &hosts, &layout, seed, duration))
+            .transpose()?;
+
+        let traffic = traffic::resolve(&spec.traffic, &hosts, duration, seed)?;
+        let measure_from = spec.measure_from.map(|span| span.0).unwrap_or_default();
+        let mut watchlist = Watchlist {
+            measure_from,
+            services: traffic.iter().map(Stream::service).collect(),
+            game_port: game.is_some().then_some(GAME_PORT),
+            ..Watchlist::default()
+        };
+
+        let mut trial = Trial {
+            game,
+            traffic,
+            origin: None,
+            watched: watched::resolve(spec, &layout, &mut watchlist)?,
+            watchlist,
             programs: programs::resolve(spec, &hosts, duration)?,
             environment: programs::environment(&spec.vars)?,
             tcp: tcp::resolve(spec.tcp.as_ref().map_or(&[], |many| &many.0), &hosts)?,
@@ -257,7 +286,7 @@ impl Scenario {
             map: None,
             lives,
             duration,
-            measure_from: spec.measure_from.map(|span| span.0).unwrap_or_default(),
+            measure_from,
             tolerance: spec.tolerance.map(|span| span.0),
             expected: spec.expect.keys().cloned().collect(),
             counts: spec
@@ -268,6 +297,15 @@ impl Scenario {
                 .collect(),
             events: self.events(),
             seed,
-        })
+        };
+
+        if !trial.is_game_only() {
+            trial.watchlist.follows_idle_links = true;
+            trial.origin = Some(Origin {
+                scenario: self.source.value.to_string(),
+                folder: self.files.folder().into(),
+            });
+        }
+        Ok(trial)
     }
 }

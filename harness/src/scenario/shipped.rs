@@ -21,7 +21,10 @@ shipped!(
     "irtt",
     "dumbbell",
     "parking-lot",
-    "backbone"
+    "backbone",
+    "bufferbloat",
+    "cubic-bbr",
+    "game-download"
 );
 
 pub fn text_of(name: &str) -> Option<&'static str> {

@@ -9,8 +9,11 @@ use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, MapAccess, Se
 use serde_json::{Map, Value};
 use serde_yaml::Spanned;
 
+pub use crate::text::suggest;
+
 /// Maps whose keys are the user's own names, and so keep their case.
-const USERS_KEYS: [&str; 6] = [
+const USERS_KEYS: [&str; 7] = [
+    "variants",
     "topology.attach",
     "vars",
     "sweep",
@@ -54,22 +57,6 @@ impl Fault {
 
     pub fn at<T>(path: impl Into<String>, message: impl fmt::Display) -> Result<T, Self> {
         Err(Self::new(path, message))
-    }
-}
-
-/// Advice for a word that is not among `known`.
-pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<_> = known.into_iter().collect();
-    let likeness = |other: &&str| strsim::jaro_winkler(&word.to_lowercase(), &other.to_lowercase());
-    match known
-        .iter()
-        .copied()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-        .filter(|best| likeness(best) > 0.8)
-    {
-        Some(best) => format!("did you mean `{best}`?"),
-        None if known.len() > 30 => format!("expected one of {}, …", known[..30].join(", ")),
-        None => format!("expected one of {}", known.join(", ")),
     }
 }
 
@@ -186,14 +173,19 @@ impl Source {
         self.credit(key, self.origin.clone());
     }
 
-    pub fn explain(&self, Fault { path, message }: Fault) -> anyhow::Error {
-        let mut outer = std::iter::successors(Some(path.as_str()), |path| {
+    /// As `game.yaml:7`.
+    pub fn place_of(&self, path: &str) -> String {
+        let mut outer = std::iter::successors(Some(path), |path| {
             path.rfind(['.', '[']).map(|end| &path[..end])
         });
-        let place = outer
+        outer
             .find_map(|path| self.places.get(path))
             .cloned()
-            .unwrap_or_else(|| format!("{}:1", self.origin));
+            .unwrap_or_else(|| format!("{}:1", self.origin))
+    }
+
+    pub fn explain(&self, Fault { path, message }: Fault) -> anyhow::Error {
+        let place = self.place_of(&path);
         if path.is_empty() {
             anyhow!("{place}: {message}")
         } else {
@@ -240,7 +232,8 @@ fn find_null(path: &str, value: &Value) -> Option<String> {
 }
 
 pub fn normal_key(parent: &str, key: &str) -> String {
-    if USERS_KEYS.contains(&parent) {
+    // A variant's keys are read when they are set.
+    if USERS_KEYS.contains(&parent) || parent.starts_with("variants.") {
         key.to_owned()
     } else {
         key.trim().to_lowercase().replace(['-', ' '], "_")
@@ -248,7 +241,9 @@ pub fn normal_key(parent: &str, key: &str) -> String {
 }
 
 pub fn normal_value(path: &str, value: Value) -> Value {
-    let is_users = path.starts_with("vars.") || path.starts_with("sweep.");
+    let is_users = ["vars.", "sweep.", "variants."]
+        .iter()
+        .any(|it| path.starts_with(it));
     let is_keyword = !is_users
         && path
             .rsplit('.')
@@ -266,7 +261,7 @@ pub fn normal_value(path: &str, value: Value) -> Value {
 
 /// A key's value from the command line, read as YAML.
 pub fn parse_value(key: &str, text: &str) -> Value {
-    let under = if key.to_lowercase().starts_with("vars.") {
+    let under = if is_under_vars(&key.to_lowercase()) {
         "vars"
     } else {
         "other"
@@ -278,6 +273,11 @@ pub fn parse_value(key: &str, text: &str) -> Value {
     )
 }
 
+fn is_under_vars(path: &str) -> bool {
+    path.trim_start_matches("sweep.").starts_with("vars.")
+        || (path.starts_with("variants.") && path.contains(".vars."))
+}
+
 /// A number under `vars` is the user's text, so `1.10` and `007` stay as they were typed.
 fn as_typed(path: &str, text: &str, node: &Spanned<Node>) -> Option<Value> {
     let (Node::Scalar(Value::Number(number)), span) = (&node.value, node.defined.span()) else {
@@ -286,8 +286,7 @@ fn as_typed(path: &str, text: &str, node: &Spanned<Node>) -> Option<Value> {
     let typed = text
         .get(span.byte_offset()? as usize..)?
         .get(..span.byte_len()? as usize)?;
-    (path.trim_start_matches("sweep.").starts_with("vars.") && typed != number.to_string())
-        .then(|| typed.into())
+    (is_under_vars(path) && typed != number.to_string()).then(|| typed.into())
 }
 
 fn read_yaml(text: &str) -> Result<Spanned<Node>, serde_yaml::Error> {

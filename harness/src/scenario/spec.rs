@@ -15,7 +15,9 @@ use super::link_spec::{
 };
 use super::programs::ProgramSpec;
 use super::radio::RadioSpec;
+use super::repeat::Repeat;
 use super::tcp::TcpSpec;
+use super::traffic::TrafficSpec;
 use crate::units::Span;
 
 /// A laglab scenario.
@@ -60,6 +62,9 @@ pub struct Spec {
     /// Your own programs.
     #[serde(default)]
     pub programs: Vec<ProgramSpec>,
+    /// Built-in bulk TCP and paced UDP.
+    #[serde(default)]
+    pub traffic: Vec<TrafficSpec>,
     /// Files and folders that the programs depend on, besides those that `run` names.
     pub inputs: Option<Many<String>>,
     /// The hosts' TCP, or a list of such settings, each with its `host`.
@@ -70,12 +75,15 @@ pub struct Spec {
     /// Keys to sweep, as `--set` would, each with its list of values.
     #[serde(default)]
     pub sweep: BTreeMap<String, Many<Value>>,
-    /// How long a trial lasts (10s).
+    /// Named changes to the scenario, with keys as `--set` takes them. The first is the baseline.
+    pub variants: Option<BTreeMap<String, Value>>,
+    /// How long a trial lasts (10s, or as long as its `traffic` needs).
     pub duration: Option<Span>,
-    /// The game's latency and loss, and programs' samples, count from here (0s).
+    /// The game's latency and loss, programs' samples, flows and links count from here (0s).
     pub measure_from: Option<Span>,
-    /// Trials of each combination (3).
-    pub repeat: Option<u32>,
+    /// Trials of each combination (3), or a `min` and a `max` to go on until each comparison is decided.
+    #[serde(default)]
+    pub repeat: Repeat,
     /// Decides every draw (1).
     pub seed: Option<u64>,
     /// How late the emulator and the nodes may run at the 99th percentile (limits that follow the harm).

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::forms::HasMainKey;
 use super::link_spec::{AqmSpec, TopologySpec, TraceSpec};
-use super::source::{Source, normal_key, normal_value, parse_value};
+use super::source::{Source, normal_key, normal_value, parse_value, suggest};
 use crate::units::text_of;
 
 /// `KEY=V1,V2`: one value sets the key, and several sweep it.
@@ -53,6 +53,11 @@ impl Source {
     /// or its place from 0.
     pub fn set(&mut self, key: &str, value: Value) -> Result<String> {
         let place = format!("--set {key}={}", text_of(&value));
+        self.set_from(place, key, value)
+    }
+
+    /// `place` is what an error is to blame.
+    pub fn set_from(&mut self, place: String, key: &str, value: Value) -> Result<String> {
         let default_link = self.value.get("default_link").cloned();
         let (mut at, mut path, mut made) = (&mut self.value, String::new(), None);
         let mut parts = key
@@ -62,8 +67,15 @@ impl Source {
         while let Some(part) = parts.next() {
             if at.is_null() {
                 made.get_or_insert(path.clone());
-                *at = if ["links", "access", "bottlenecks", "events", "programs"]
-                    .contains(&path.as_str())
+                *at = if [
+                    "links",
+                    "access",
+                    "bottlenecks",
+                    "events",
+                    "programs",
+                    "traffic",
+                ]
+                .contains(&path.as_str())
                 {
                     json!([])
                 } else {
@@ -76,6 +88,10 @@ impl Source {
             at = match at {
                 Value::Object(map) => {
                     let name = normal_key(&path, part);
+                    if path == "variants" && !map.contains_key(&name) {
+                        let advice = suggest(&name, map.keys().map(String::as_str));
+                        bail!("{place}: the scenario has no such variant; {advice}");
+                    }
                     if path == "vars" && !map.contains_key(&name) {
                         bail!(
                             "{place}: the scenario has no such value under `vars`; add it there first"

@@ -49,20 +49,24 @@ pub fn resolve(specs: &[TcpSpec], hosts: &Hosts) -> Result<Vec<Tcp>, Fault> {
     Ok(own.into_iter().map(with_common).collect())
 }
 
+/// As the kernel spells it.
+pub fn algorithm_name(path: &str, written: &str) -> Result<String, Fault> {
+    let name = written.trim().to_lowercase();
+    let is_name = (1..=MAX_NAME).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if !is_name {
+        let message =
+            format!("`{written}` is not the name of an algorithm, such as cubic, bbr or reno");
+        return Fault::at(path, message);
+    }
+    Ok(name)
+}
+
 impl TcpSpec {
     fn check(&self, path: &str) -> Result<(), Fault> {
-        let is_name = |name: &str| {
-            (1..=MAX_NAME).contains(&name.len())
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        };
-
-        match &self.cc {
-            None if self.ecn.is_none() => Fault::at(path, "give `cc`, `ecn` or both"),
-            Some(name) if !is_name(name.trim()) => Fault::at(
-                format!("{path}.cc"),
-                format!("`{name}` is not the name of an algorithm, such as cubic, bbr or reno"),
-            ),
-            _ => Ok(()),
+        match self.cc.is_some() || self.ecn.is_some() {
+            true => Ok(()),
+            false => Fault::at(path, "give `cc`, `ecn` or both"),
         }
     }
 
@@ -74,7 +78,7 @@ impl TcpSpec {
         }
 
         if let Some(name) = &self.cc {
-            tcp.congestion_control = Some(name.trim().to_lowercase());
+            tcp.congestion_control = Some(algorithm_name(&format!("{path}.cc"), name)?);
         }
         tcp.ecn = self.ecn.or(tcp.ecn);
         Ok(())

@@ -26,6 +26,8 @@ impl Manifest {
             Some("the back end".into())
         } else if labels(self) != labels(other) {
             Some("the order of the swept keys".into())
+        } else if self.baseline != other.baseline {
+            Some("--baseline".into())
         } else if self.pcap != other.pcap {
             Some("--pcap".into())
         } else {

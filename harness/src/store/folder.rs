@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::trial::{self, Draft, Scrutiny, Stored};
 use super::{DRAFT, MANIFEST, Manifest, TRIALS, write_file};
 use crate::console::warn;
-use crate::outcome::{Detail, PairTable};
+use crate::outcome::{Detail, NetworkTables, PairTable};
 
 pub struct Folder {
     pub path: PathBuf,
@@ -193,6 +193,21 @@ impl Folder {
         stored
             .detail(&self.trial_path(stored))
             .context(REPLACE_ADVICE)
+    }
+
+    pub fn network(&self, stored: &Stored) -> Result<NetworkTables> {
+        stored
+            .network(&self.trial_path(stored), self.manifest.format)
+            .context(REPLACE_ADVICE)
+    }
+
+    /// Adds the repeats of the next look to the trials that belong here.
+    pub fn go_on_to_next_look(&mut self) -> Result<()> {
+        self.check_still_ours()?;
+        if let Some(looks) = &mut self.manifest.looks {
+            looks.go_on();
+        }
+        write_manifest(&self.path, &self.manifest)
     }
 
     pub fn draft(&self, number: usize, attempt: u32) -> Result<Draft<'_>> {

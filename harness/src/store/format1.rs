@@ -1,9 +1,11 @@
 //! Reads a trial of format 1 as one of today's. Its files are left as they are.
 //!
-//! It kept programs' metrics host by host in `pairs.json`, and judged lateness once, in words.
+//! It kept a few counts of links in `detail.json`, and nothing of flows. It kept programs' metrics host by host in
+//! `pairs.json`, and judged lateness once, in words.
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -11,8 +13,8 @@ use serde::Deserialize;
 use super::trial::{Checksum, FIGURES, PAIRS, Stored};
 use super::{parse_json, read_file, read_json};
 use crate::measure::{Digest, Domain, Reading, Subject};
-use crate::network::Cause;
-use crate::outcome::Figures;
+use crate::network::{Cause, Course, LinkFigures, LinkRow, Usage};
+use crate::outcome::{Figures, NetworkTables};
 use crate::timing::Lateness;
 
 /// Every fault of timing that format 1 could hold has these words, and no other has.
@@ -44,6 +46,64 @@ struct HostRow {
     mean: f64,
     p50: f64,
     p99: f64,
+}
+
+/// The keys of `detail.json` that tell of links.
+#[derive(Deserialize)]
+pub struct DetailFile {
+    seconds: f64,
+    step: f64,
+    links: Vec<(String, OldUsage)>,
+}
+
+#[derive(Deserialize)]
+struct OldUsage {
+    packets: u64,
+    bytes: u64,
+    dropped: BTreeMap<Cause, u64>,
+    queued_ms: f64,
+    longest_queued_ms: f64,
+    bytes_by_step: Vec<u64>,
+}
+
+pub fn network(file: DetailFile) -> NetworkTables {
+    let length = Duration::try_from_secs_f64(file.seconds).unwrap_or_default();
+    let mut tables = NetworkTables::default();
+
+    for (name, old) in file.links {
+        if !old.bytes_by_step.is_empty() {
+            let mbit = |bytes: &u64| Some((*bytes as f64 * 8e-6 / file.step) as f32);
+            let steps = old
+                .bytes_by_step
+                .iter()
+                .take((file.seconds / file.step) as usize);
+            tables.courses.push(Course {
+                subject: name.clone(),
+                is_of_link: true,
+                metric: "mbit".into(),
+                step_s: file.step,
+                values: steps.map(mbit).collect(),
+            });
+        }
+
+        let has_queued = old.longest_queued_ms > 0.0;
+        let usage = Usage {
+            packets: old.packets,
+            bytes: old.bytes,
+            dropped: old.dropped,
+            marked: 0,
+        };
+        tables.links.push(LinkRow {
+            name,
+            is_bottleneck: has_queued,
+            figures: LinkFigures {
+                queue_delay_mean_ms: has_queued.then(|| old.queued_ms / old.packets.max(1) as f64),
+                queue_delay_max_ms: has_queued.then_some(old.longest_queued_ms),
+                ..LinkFigures::of(usage, length)
+            },
+        });
+    }
+    tables
 }
 
 pub fn read_trial(folder: &Path) -> Result<Stored> {

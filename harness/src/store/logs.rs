@@ -1,4 +1,4 @@
-//! The files in a trial's folder that other tools read: HdrHistogram logs and `routes.csv`.
+//! The files in a trial's folder that other tools read: HdrHistogram logs, `routes.csv` and the timeline.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use hdrhistogram::Histogram;
 use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 
-use super::text_cell;
+use super::{text_cell, timeline};
 use crate::distribution::Distribution;
 use crate::outcome::Outcome;
 use crate::units::short;
@@ -23,9 +23,9 @@ const LEAST_RANGE: u64 = 2048;
 pub fn of_trial(outcome: &Outcome) -> Result<BTreeMap<&'static str, Vec<u8>>> {
     let detail = &outcome.detail;
     let length = Duration::from_secs_f64(detail.seconds);
-    let mut files = BTreeMap::new();
+    let mut files = BTreeMap::from([(timeline::FILE, timeline::text(outcome).into_bytes())]);
 
-    if !outcome.pairs.rows.is_empty() {
+    if detail.worst_pair.is_some() {
         for (name, whose, latency_ms) in [
             ("latency.hlog", "all pairs", &detail.latency_ms),
             (

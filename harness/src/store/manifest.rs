@@ -10,7 +10,7 @@ use rand::rngs::SysRng;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{FORMAT, read_json};
+use super::{Baseline, FORMAT, Looks, VARIANT, read_json};
 use crate::backend::Backend;
 use crate::scenario::{Expectation, Setting};
 use crate::units::short;
@@ -49,6 +49,10 @@ pub struct Manifest {
     pub scenario: Value,
     pub sweep: Vec<Setting>,
     pub combinations: Vec<Combination>,
+    /// What its other combinations are held to.
+    pub baseline: Option<Baseline>,
+    /// For a run that goes on until that is decided.
+    pub looks: Option<Looks>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,15 +94,34 @@ pub struct Combination {
     pub mode: Option<Mode>,
     pub probe_interval_ms: Option<f64>,
     pub values: BTreeMap<String, String>,
-    /// One for each repeat.
+    /// One for each repeat that it may come to.
     pub seeds: Vec<u64>,
     pub expect: BTreeMap<String, Expectation>,
+    /// For each of those that names a flow or a link, the bare metric.
+    #[serde(default)]
+    pub of_network: BTreeMap<String, String>,
 }
 
 impl Combination {
     /// As `angel 100ms, links.a-b.loss=1%`.
     pub fn label(&self) -> String {
         self.label_without("")
+    }
+
+    /// Only its values, as `p2p, 1%`.
+    pub fn short_label(&self) -> String {
+        let values = self.values.values().cloned();
+        let parts: Vec<_> = self
+            .mode
+            .map(|mode| mode.to_string())
+            .into_iter()
+            .chain(values)
+            .collect();
+        parts.join(", ")
+    }
+
+    pub fn is_count(&self, metric: &str) -> bool {
+        self.expect.get(metric).is_some_and(Expectation::is_count)
     }
 
     pub fn label_without(&self, key: &str) -> String {
@@ -152,11 +175,25 @@ impl Manifest {
         let manifest: Self = serde_json::from_value(value)
             .with_context(|| format!("{} is damaged", path.display()))?;
         ensure!(
-            !manifest.combinations.is_empty() && manifest.shard.is_none_or(|shard| shard.count > 0),
+            !manifest.combinations.is_empty()
+                && manifest.shard.is_none_or(|shard| shard.count > 0)
+                && manifest.looks.as_ref().is_none_or(Looks::is_sound),
             "{} is damaged",
             path.display()
         );
         Ok(manifest)
+    }
+
+    /// The keys of its combinations' values.
+    pub fn axes(&self) -> impl Iterator<Item = &str> {
+        let has_variants = self.combinations[0].values.contains_key(VARIANT);
+        let swept = self.sweep.iter().map(|setting| setting.key.as_str());
+        has_variants.then_some(VARIANT).into_iter().chain(swept)
+    }
+
+    /// The highest number of any trial that the run may come to.
+    pub fn most_trials(&self) -> usize {
+        self.combinations.iter().map(|it| it.seeds.len()).sum()
     }
 
     /// The trials that belong in this folder.
@@ -179,7 +216,11 @@ impl Manifest {
             self.shard
                 .is_none_or(|shard| (id.number - 1) % shard.count + 1 == shard.index)
         })
-        .filter(|id| self.only_trial.is_none_or(|only| only == id.number))
+        .filter(|id| match (self.only_trial, &self.looks) {
+            (Some(only), _) => id.number == only,
+            (None, Some(looks)) => id.repeat <= looks.repeats(),
+            (None, None) => true,
+        })
         .collect()
     }
 

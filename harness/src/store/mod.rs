@@ -1,12 +1,16 @@
 //! Results on disk.
 
+mod baseline;
 mod differences;
 mod folder;
 mod format1;
 mod logs;
+mod looks;
 mod manifest;
 mod merge;
+mod network_tables;
 mod tables;
+pub mod timeline;
 mod trial;
 
 use std::fs;
@@ -15,7 +19,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 
+pub use self::baseline::{Baseline, VARIANT};
 pub use self::folder::Folder;
+pub use self::looks::Looks;
 pub use self::manifest::{Combination, Manifest, Shard, TcpRecord, TrialId};
 pub use self::merge::merge;
 pub use self::tables::{SweptColumns, number_cell, text_cell, write_csv, write_tables};

@@ -16,7 +16,7 @@ const LEADING_COLUMNS: usize = 6;
 const HOST_COLUMNS: [&str; 8] = [
     "host", "metric", "samples", "mean", "p50", "p99", "trial", "sum",
 ];
-const PAIR_COLUMNS: [&str; 14] = [
+const PAIR_COLUMNS: [&str; 16] = [
     "from",
     "to",
     "sent",
@@ -31,6 +31,8 @@ const PAIR_COLUMNS: [&str; 14] = [
     "best_path",
     "best_delay_ms",
     "trial",
+    "mbit",
+    "longest_gap_ms",
 ];
 
 /// Text that a spreadsheet will not take for a formula.
@@ -59,39 +61,31 @@ pub fn write_csv(
     })
 }
 
-/// The columns of a run's swept keys.
+/// The columns of a run's variants and swept keys.
 #[derive(Clone, Copy)]
 pub struct SweptColumns<'a>(pub &'a Manifest);
 
 impl SweptColumns<'_> {
     /// `seed` and `repeat` can be swept, and are columns already.
     pub fn names(self) -> Vec<String> {
-        let name = |key: &String| {
-            if KEY_COLUMNS.contains(&key.as_str()) {
-                format!("sweep.{key}")
-            } else {
-                key.clone()
-            }
+        let name = |key: &str| match KEY_COLUMNS.contains(&key) {
+            true => format!("sweep.{key}"),
+            false => key.to_owned(),
         };
-        self.0
-            .sweep
-            .iter()
-            .map(|setting| name(&setting.key))
-            .collect()
+        self.0.axes().map(name).collect()
     }
 
     pub fn cells(self, combination: &Combination) -> Vec<String> {
         let cell = |key| combination.values.get(key).map(|value| text_cell(value));
         self.0
-            .sweep
-            .iter()
-            .map(|setting| cell(&setting.key).unwrap_or_default())
+            .axes()
+            .map(|key| cell(key).unwrap_or_default())
             .collect()
     }
 }
 
 /// The names that every table here starts with, and then these.
-fn header(manifest: &Manifest, others: &[&str]) -> Vec<String> {
+pub(super) fn header(manifest: &Manifest, others: &[&str]) -> Vec<String> {
     let mut names: Vec<_> = KEY_COLUMNS[..LEADING_COLUMNS]
         .iter()
         .map(|&name| name.to_owned())
@@ -101,7 +95,7 @@ fn header(manifest: &Manifest, others: &[&str]) -> Vec<String> {
     names
 }
 
-fn leading_cells(manifest: &Manifest, stored: &Stored) -> Vec<String> {
+pub(super) fn leading_cells(manifest: &Manifest, stored: &Stored) -> Vec<String> {
     let combination = &manifest.combinations[stored.combination];
     let mut cells = vec![
         combination
@@ -121,6 +115,7 @@ fn leading_cells(manifest: &Manifest, stored: &Stored) -> Vec<String> {
 pub fn write_tables(folder: &Folder, trials: &[Stored]) -> Result<()> {
     write_trials(folder, trials)?;
     write_pairs(folder, trials)?;
+    super::network_tables::write(folder, trials)?;
     if trials
         .iter()
         .any(|stored| !stored.figures.readings.is_empty())
@@ -249,11 +244,16 @@ fn pair_cells(pairs: &PairTable, row: &PairRow, stored: &Stored) -> [String; PAI
         number_cell(row.latency_p50_ms),
         number_cell(row.latency_p99_ms),
         path(row.final_via.as_ref()),
-        number_cell(shortfall_pct(row.sent, row.timely)),
+        number_cell(
+            row.timely
+                .and_then(|timely| shortfall_pct(row.sent, timely)),
+        ),
         number_cell(row.latency_mean_ms),
         number_cell(row.direct.as_ref().map(|way| way.delay_ms)),
         path(row.best.as_ref().map(|way| &way.via)),
         number_cell(row.best.as_ref().map(|way| way.delay_ms)),
         stored.folder_name(),
+        number_cell(row.mbit),
+        number_cell(row.longest_gap_ms),
     ]
 }

@@ -12,11 +12,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{DRAFT, Folder, Manifest, TrialId, format1, logs, parse_json, read_file, read_json};
-use crate::outcome::{Detail, Figures, Outcome, PairRow, PairTable};
+use crate::outcome::{Detail, Figures, NetworkTables, Outcome, PairRow, PairTable};
 
 pub(super) const FIGURES: &str = "trial.json";
 pub(super) const PAIRS: &str = "pairs.json";
 const DETAIL: &str = "detail.json";
+const NETWORK: &str = "network.json";
 const CHECKSUMS: &str = "checksums.json";
 
 /// One attempt at a trial.
@@ -142,6 +143,13 @@ impl Stored {
         self.read_part(path, DETAIL)
     }
 
+    pub(super) fn network(&self, path: &Path, format: u32) -> Result<NetworkTables> {
+        match format {
+            1 => Ok(format1::network(self.read_part(path, DETAIL)?)),
+            _ => self.read_part(path, NETWORK),
+        }
+    }
+
     pub(super) fn pairs(&self, path: &Path) -> Result<PairTable> {
         let table: PairTable = self.read_part(path, PAIRS)?;
 
@@ -249,6 +257,7 @@ impl<'a> Draft<'a> {
         let mut files = logs::of_trial(outcome)?;
         files.insert(PAIRS, serde_json::to_vec(&outcome.pairs)?);
         files.insert(DETAIL, serde_json::to_vec(&outcome.detail)?);
+        files.insert(NETWORK, serde_json::to_vec(&outcome.network)?);
         files.insert(FIGURES, serde_json::to_vec_pretty(stored)?);
 
         let mut checksums = BTreeMap::new();

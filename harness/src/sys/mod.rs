@@ -1,6 +1,7 @@
 //! The kernel calls that have no safe wrapper. `unsafe` is allowed here and nowhere else.
 #![allow(unsafe_code)]
 
+mod descriptors;
 mod offloads;
 mod packet;
 
@@ -16,6 +17,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::ForkResult;
 
+pub use self::descriptors::{receive_files, send_files};
 pub use self::offloads::turn_off_offloads;
 pub use self::packet::{Outgoing, Ring, Sender, VNET_HEADER, VlanTag, close_without_waiting};
 

@@ -3,7 +3,7 @@
 use crate::analysis::exact::CountedChange;
 use crate::analysis::series::Observations;
 use crate::analysis::stats::{Difference, Interval, ONE_SIDED_95, TWO_SIDED_95};
-use crate::scenario::Better;
+use crate::metrics::Better;
 
 /// Logarithms are taken of each value plus this share of the base's mean, so that values near 0 do not rule them.
 const LOG_OFFSET: f64 = 0.125;
@@ -29,6 +29,8 @@ pub struct Evidence {
     is_coarse: bool,
     ratio: Option<Ratio>,
     counted: Option<CountedChange>,
+    /// Of the error rates, if the same figure is looked at several times.
+    share: f64,
 }
 
 /// The change as a factor. A figure that cannot be negative often spreads in proportion to its size, with a long tail.
@@ -93,6 +95,7 @@ impl Evidence {
             is_coarse: are_whole && (varies(base) || varies(new)),
             ratio: Ratio::between(base, new).filter(|_| counted.is_none()),
             counted,
+            share: 1.0,
         })
     }
 
@@ -108,7 +111,22 @@ impl Evidence {
                 ..ratio
             }),
             counted: self.counted.map(|counted| counted.times(factor)),
+            share: self.share,
         }
+    }
+
+    pub fn with_share(self, share: f64) -> Self {
+        Self { share, ..self }
+    }
+
+    /// What a single look must have, for all of them together to have this.
+    fn confidence_for(&self, overall: f64) -> f64 {
+        1.0 - (1.0 - overall) * self.share
+    }
+
+    /// By more than chance, where it is known which way is better.
+    pub fn is_improvement(&self) -> bool {
+        self.better.is_some() && self.worst_of(self.interval()) < 0.0
     }
 
     pub fn counts_either_way(&self) -> bool {
@@ -145,6 +163,7 @@ impl Evidence {
 
     /// Exact bounds take the events for independent, and Student's show when trials differ more than that allows.
     fn bounds(&self, confidence: f64) -> Interval {
+        let confidence = self.confidence_for(confidence);
         let student = self.difference.bounds(confidence);
         match self.counted.filter(|counted| counted.is_needed()) {
             Some(counted) => student.covering(counted.bounds(confidence)),
@@ -162,7 +181,7 @@ impl Evidence {
         let excludes = |bounds| self.worst_of(bounds) < worsening;
         let holds_as_ratio = self
             .ratio
-            .is_none_or(|ratio| excludes(ratio.bounds(ONE_SIDED_95)));
+            .is_none_or(|ratio| excludes(ratio.bounds(self.confidence_for(ONE_SIDED_95))));
 
         excludes(self.bounds(if holds_as_ratio {
             ONE_SIDED_95
@@ -201,6 +220,6 @@ impl Evidence {
 
         let directions = self.bad_directions();
         let least = directions.iter().map(chance).fold(1.0, f64::min);
-        (least * directions.len() as f64).min(1.0)
+        (least * directions.len() as f64 / self.share).min(1.0)
     }
 }

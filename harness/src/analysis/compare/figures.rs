@@ -8,8 +8,8 @@ use crate::analysis::exact::{CountedChange, Events, Model};
 use crate::analysis::series::{Observations, Series, Statistic};
 use crate::analysis::{Column, Group, Verdict};
 use crate::measure::{Digest, Domain, Subject};
-use crate::metrics::{self, Matters};
-use crate::scenario::{Better, Expectation, Over};
+use crate::metrics::{self, Better, Judging};
+use crate::scenario::{Expectation, Over};
 
 /// With fewer samples in a trial, percentiles say nothing that the mean does not.
 const SAMPLES_FOR_PERCENTILES: f64 = 10.0;
@@ -169,10 +169,23 @@ impl<'a> Sides<'a> {
         }
     }
 
-    fn ours(self, metric: &str) -> Option<Matters> {
-        metrics::find(metric)
-            .filter(|_| !self.is_users(metric))?
-            .matters
+    /// For a metric that laglab itself measures.
+    fn ours(self, metric: &str) -> Option<Judging> {
+        if let Some(bare) = self.networks(metric) {
+            return Some(metrics::judging_of_network(bare));
+        }
+
+        let own = metrics::find(metric).filter(|_| !self.is_users(metric))?;
+        Some(Judging {
+            better: Some(Better::Lower),
+            matters: own.matters?,
+        })
+    }
+
+    /// The bare metric, if this is a flow's or a link's.
+    fn networks(self, name: &str) -> Option<&'a String> {
+        let of = |group: &'a Group| group.combination.of_network.get(name);
+        of(self.new).or(of(self.base))
     }
 
     fn better(self, column: Column) -> Option<Better> {
@@ -189,7 +202,7 @@ impl<'a> Sides<'a> {
             .own_expectation(column)
             .and_then(Expectation::direction);
         own.or(inherited)
-            .or(self.ours(column.metric).map(|_| Better::Lower))
+            .or(self.ours(column.metric).and_then(|it| it.better))
     }
 
     pub fn examine(self, figure: Figure) -> Examined {
@@ -233,8 +246,8 @@ impl<'a> Sides<'a> {
     ) -> bool {
         let is_host = *subject != Subject::All;
         // A figure that the baseline itself seldom has, such as convergence on a healthy network, is noise.
-        let is_seldom =
-            base.trials() * 2 < self.base.valid && (is_host || !self.is_users(column.metric));
+        let is_asked_for = self.is_users(column.metric) || self.networks(column.metric).is_some();
+        let is_seldom = base.trials() * 2 < self.base.valid && (is_host || !is_asked_for);
         let is_in_all = base.trials() == self.base.valid && new.trials() == self.new.valid;
         if base.trials() == 0
             || self.new.valid == 0
@@ -341,7 +354,8 @@ impl<'a> Sides<'a> {
 
         let given_for_mean = self.expectation(column.metric).and_then(|it| it.matters);
         if let Some(ours) = self.ours(column.metric) {
-            ours.at(base.mean(Statistic::Mean).unwrap_or_default())
+            ours.matters
+                .at(base.mean(Statistic::Mean).unwrap_or_default())
         } else if self.is_true_or_false(column) {
             sizes::of_share(base, varies_within_trials(base, new))
         } else {

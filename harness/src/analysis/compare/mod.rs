@@ -6,6 +6,7 @@ mod figures;
 mod sizes;
 #[cfg(test)]
 mod tests;
+mod within;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,9 +15,10 @@ use laglab_node::Mode;
 use serde::Serialize;
 
 use self::figures::{Examined, Sides, Test};
+pub use self::within::within;
 use super::series::Statistic;
 use super::stats::holm;
-use super::{Group, Summary, Verdict};
+use super::{Check, Group, Summary, Verdict};
 use crate::store::Manifest;
 use crate::units::round;
 
@@ -55,13 +57,16 @@ pub struct Row {
     pub repeats_needed: Option<usize>,
     #[serde(skip)]
     statistic: Statistic,
+    /// More repeats would not change its verdict.
+    #[serde(skip)]
+    is_final: bool,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Change {
     pub base: f64,
     pub new: f64,
-    /// The 95% interval of `new - base`.
+    /// The 95% interval of `new - base`, which allows for looking several times.
     pub low: f64,
     pub high: f64,
     pub effect_size: Option<f64>,
@@ -69,6 +74,8 @@ pub struct Change {
     /// Of so great a worsening by chance, allowing for all the tests made.
     pub p_adjusted: f64,
     pub paired: bool,
+    /// It is surely better, and by at least half of what matters.
+    pub improved: bool,
 }
 
 impl Row {
@@ -82,6 +89,7 @@ impl Row {
             change: None,
             repeats_needed: None,
             statistic: Statistic::Mean,
+            is_final: false,
         }
     }
 
@@ -108,7 +116,7 @@ pub fn compare(base: &Run, new: &Run) -> Result<Comparison> {
         .map(|it| (&it.label, it))
         .collect();
 
-    let mut gate = Gate::default();
+    let mut gate = Gate::with_share(1.0);
     let mut differences = base.manifest.differences(&new.manifest);
     differences.extend(base.manifest.kernel_difference(&new.manifest));
 
@@ -135,8 +143,10 @@ pub fn compare(base: &Run, new: &Run) -> Result<Comparison> {
     differences.extend(tcp_changes);
     differences.extend(additions(&base.summary, &new.summary));
 
-    gate.add_verdicts_of(&new.summary);
-    let rows = gate.decide();
+    gate.add_verdicts(
+        new.summary.combinations.iter(),
+        new.summary.expectations.iter(),
+    );
     let caveats = |side: &str, run: &Run| {
         Vec::from_iter(
             run.summary
@@ -147,12 +157,9 @@ pub fn compare(base: &Run, new: &Run) -> Result<Comparison> {
     };
 
     Ok(Comparison {
-        name: new.summary.name.clone(),
-        verdict: Verdict::worst(rows.iter().map(|row| row.verdict)),
-        repeats_needed: rows.iter().filter_map(|row| row.repeats_needed).max(),
         differences,
         caveats: [caveats("base", base), caveats("new", new)].concat(),
-        rows,
+        ..gate.conclude(new.summary.name.clone())
     })
 }
 
@@ -209,23 +216,39 @@ fn additions(base: &Summary, new: &Summary) -> Vec<String> {
 }
 
 /// Gathers the rows, since no test can be decided before all are known.
-#[derive(Default)]
 struct Gate {
+    /// Of the error rates, if this is one of several looks.
+    share: f64,
     rows: Vec<Row>,
     /// Each with its place in `rows`.
     tests: Vec<(usize, Test)>,
 }
 
 impl Gate {
+    fn with_share(share: f64) -> Self {
+        Self {
+            share,
+            rows: Vec::new(),
+            tests: Vec::new(),
+        }
+    }
+
     fn doubt(&mut self, group: &Group, about: &str, reason: impl Into<String>) {
-        self.rows
-            .push(Row::new(&group.label, about, Verdict::Inconclusive, reason));
+        self.rows.push(Row {
+            is_final: true,
+            ..Row::new(&group.label, about, Verdict::Inconclusive, reason)
+        });
     }
 
     fn add(&mut self, sides: Sides) {
         // The new run's failures get a row of their own.
-        self.add_doubts("base", sides.base, sides.base.valid);
-        self.add_doubts("new", sides.new, sides.new.valid + sides.new.failed);
+        let doubts = [
+            doubts("base", sides.base, sides.base.valid),
+            doubts("new", sides.new, sides.new.valid + sides.new.failed),
+        ];
+        for reason in doubts.concat() {
+            self.doubt(sides.new, "trials", reason);
+        }
 
         let rows_before = self.rows.len();
         for figure in sides.figures() {
@@ -233,7 +256,7 @@ impl Gate {
                 host: figure.subject.host().map(str::to_owned),
                 statistic: figure.column.statistic,
                 ..Row::new(
-                    &sides.base.label,
+                    &sides.new.label,
                     &figure.column.name(),
                     Verdict::Inconclusive,
                     "",
@@ -242,7 +265,11 @@ impl Gate {
 
             match sides.examine(figure) {
                 Examined::Skipped => continue,
-                Examined::Testable(test) => self.tests.push((self.rows.len(), *test)),
+                Examined::Testable(test) => {
+                    let evidence = test.evidence.with_share(self.share);
+                    self.tests
+                        .push((self.rows.len(), Test { evidence, ..*test }));
+                }
                 Examined::Untestable(verdict, reason) => {
                     (row.verdict, row.reason) = (verdict, reason)
                 }
@@ -251,39 +278,27 @@ impl Gate {
         }
 
         if self.rows.len() == rows_before {
-            self.doubt(sides.base, "metrics", "there are no figures to compare");
-        }
-    }
-
-    /// A lone shard has all the trials that it planned, so they are counted against the whole run's.
-    fn add_doubts(&mut self, side: &str, group: &Group, accounted_for: usize) {
-        let all = group.combination.seeds.len();
-        if accounted_for < all {
-            let reason = format!(
-                "only {} of the {side} run's {all} trials are valid",
-                group.valid
-            );
-            self.doubt(group, "trials", reason);
-        }
-
-        for doubt in &group.doubts {
-            self.doubt(group, "trials", format!("in the {side} run, {doubt}"));
+            let reason =
+                "there are no figures to compare; report a metric, or name a flow under `expect`";
+            self.doubt(sides.new, "metrics", reason);
         }
     }
 
     /// The new run's failures and broken limits, which need no baseline.
-    fn add_verdicts_of(&mut self, new: &Summary) {
-        for group in new.combinations.iter().filter(|group| group.failed > 0) {
+    fn add_verdicts<'a>(
+        &mut self,
+        groups: impl Iterator<Item = &'a Group>,
+        checks: impl Iterator<Item = &'a Check>,
+    ) {
+        for group in groups.filter(|group| group.failed > 0) {
             let reason = format!("{} of {} trials failed", group.failed, group.planned);
-            self.rows
-                .push(Row::new(&group.label, "trials", Verdict::Fail, reason));
+            self.rows.push(Row {
+                is_final: true,
+                ..Row::new(&group.label, "trials", Verdict::Fail, reason)
+            });
         }
 
-        for check in new
-            .expectations
-            .iter()
-            .filter(|check| check.verdict != Verdict::Pass)
-        {
+        for check in checks.filter(|check| check.verdict != Verdict::Pass) {
             let metric = format!("expect {}", check.metric);
             self.rows.push(Row::new(
                 &check.combination,
@@ -294,7 +309,7 @@ impl Gate {
         }
     }
 
-    fn decide(mut self) -> Vec<Row> {
+    fn conclude(mut self, name: String) -> Comparison {
         // A figure that is the same in every pair of trials can raise no false alarm, and need not be allowed for.
         let (same, changed): (Vec<_>, Vec<_>) = self
             .tests
@@ -309,8 +324,34 @@ impl Gate {
         for ((place, test), chance) in changed.into_iter().zip(holm(&chances)).chain(same) {
             self.rows[place].decide(&test, chance, chances.len());
         }
-        self.rows
+
+        let rows = self.rows;
+        Comparison {
+            name,
+            verdict: Verdict::worst(rows.iter().map(|row| row.verdict)),
+            repeats_needed: rows.iter().filter_map(|row| row.repeats_needed).max(),
+            differences: Vec::new(),
+            caveats: Vec::new(),
+            rows,
+        }
     }
+}
+
+/// A lone shard has all the trials that it planned, so they are counted against the whole run's.
+fn doubts(side: &str, group: &Group, accounted_for: usize) -> Vec<String> {
+    let all = group.combination.seeds.len();
+    let missing = (accounted_for < all).then(|| {
+        format!(
+            "only {} of the {side} run's {all} trials are valid",
+            group.valid
+        )
+    });
+
+    let of_trials = group
+        .doubts
+        .iter()
+        .map(|doubt| format!("in the {side} run, {doubt}"));
+    missing.into_iter().chain(of_trials).collect()
 }
 
 impl Row {
@@ -326,6 +367,8 @@ impl Row {
             matters: test.matters,
             p_adjusted: adjusted_chance,
             paired: difference.is_paired,
+            improved: test.evidence.is_improvement()
+                && difference.value.abs() >= test.matters / 2.0,
         };
 
         let how = match (test.evidence.counts_either_way(), difference.value > 0.0) {
@@ -335,6 +378,7 @@ impl Row {
         };
 
         self.verdict = test.verdict(adjusted_chance);
+        self.is_final = self.verdict != Verdict::Inconclusive;
         self.reason = match self.verdict {
             Verdict::Pass => "no worsening that matters".into(),
             Verdict::Fail if self.statistic == Statistic::Samples => {

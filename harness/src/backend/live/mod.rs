@@ -3,6 +3,7 @@
 //! Each trial has a worker process. It enters namespaces of its own and becomes their PID 1, so that when it ends, for
 //! whatever reason, the kernel removes every process, interface and namespace of the trial.
 
+pub mod control;
 mod hosts;
 mod lateness;
 mod launcher;
@@ -13,6 +14,7 @@ mod programs;
 pub mod sandbox;
 mod streams;
 pub mod supervisor;
+mod traffic;
 mod watch;
 pub mod worker;
 
@@ -30,14 +32,19 @@ use serde::de::DeserializeOwned;
 
 pub use self::hosts::{Hosts, Router, hub_interface, hub_interface_name, hub_side_of, netlink};
 pub use self::lateness::{LatenessMeter, LatenessRecord, Period};
+pub use self::launcher::put_on_host;
 pub use self::worker::launch;
 
-use crate::network::{Host, Ledger, Usage};
+use crate::network::{Amendment, Host, Ledger, Observed};
 
 /// What joins the hosts.
 pub trait Engine {
     /// Sets time zero, on the shared clock.
     fn start(&mut self, zero: Time);
+    /// Sets the end of what is measured. Of several, the earliest counts.
+    fn end_at(&mut self, end: Time);
+    /// Returns once the change is made.
+    fn amend(&mut self, amendment: Amendment) -> Result<()>;
     /// The longest that a packet has needed so far.
     fn longest_transit(&self) -> Duration;
     /// Call it once.
@@ -47,7 +54,7 @@ pub trait Engine {
 /// An engine's account of a trial.
 pub struct Carried {
     pub ledger: Ledger,
-    pub links: Vec<(String, Usage)>,
+    pub observed: Observed,
     /// Packets that the ledger has as delivered, and that the kernel would not hand to this host.
     pub refused: BTreeMap<Host, u64>,
     pub lateness: LatenessRecord,

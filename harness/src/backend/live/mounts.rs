@@ -47,6 +47,15 @@ pub fn terminals() -> PathBuf {
     scratch("pts")
 }
 
+pub fn control_socket() -> PathBuf {
+    scratch("control")
+}
+
+/// A folder with nothing but `laglab` in it, so that programs find `ctl` however the trial was started.
+pub fn own_program_folder() -> PathBuf {
+    scratch("bin")
+}
+
 fn mount_new(kind: &str, target: &Path, options: Option<&str>) -> Result<()> {
     let flags = match kind {
         "proc" => MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC,
@@ -72,6 +81,8 @@ pub fn mount_all(layout: &Layout) -> Result<()> {
     mount_new("proc", Path::new("/proc"), NONE)?;
     mount_new("tmpfs", Path::new(SCRATCH), Some("mode=755"))?;
 
+    fs::create_dir(own_program_folder())?;
+    std::os::unix::fs::symlink("/proc/1/exe", own_program_folder().join("laglab"))?;
     fs::create_dir(sysfs_mount_point())?;
     fs::create_dir(terminals())?;
     mount_new("devpts", &terminals(), Some("mode=666,ptmxmode=666"))?;

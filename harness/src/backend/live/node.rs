@@ -38,6 +38,9 @@ pub enum Cue {
         zero: Time,
         dies_at: Option<Time>,
     },
+    /// It goes on reading its socket and reporting, so that it is not taken to have hung.
+    Pause,
+    Resume,
     Stop,
 }
 
@@ -64,10 +67,12 @@ pub fn main() -> Result<i32> {
     let (mut records, mut report_at) = (Vec::new(), sys::now() + REPORT_EVERY);
     while node.dies_at.is_none_or(|at| sys::now() < at) {
         if node.step(&cues, report_at)? {
-            let Ok(Cue::Start { zero, dies_at }) = get(&mut cues) else {
-                break;
-            };
-            node.start(zero, dies_at);
+            match get(&mut cues) {
+                Ok(Cue::Start { zero, dies_at }) => node.start(zero, dies_at),
+                Ok(Cue::Pause) => node.player.pause(),
+                Ok(Cue::Resume) => node.resume(),
+                Ok(Cue::Stop) | Err(_) => break,
+            }
         }
         let known = records.len();
         records.extend(std::iter::from_fn(|| node.player.poll_record()));
@@ -148,6 +153,19 @@ impl Node {
         (self.started_at, self.dies_at) = (Some(sys::now()), dies_at);
     }
 
+    fn resume(&mut self) {
+        self.now = sys::now();
+        self.player.resume(self.now);
+        self.transmit();
+    }
+
+    fn transmit(&mut self) {
+        while let Some(transmit) = self.player.poll_transmit() {
+            let sent = self.socket.send_to(&transmit.datagram, transmit.to);
+            self.refused += u64::from(sent.is_err());
+        }
+    }
+
     /// Waits until `limit` at most, hands the player its deadline or one datagram, and says whether a cue is waiting.
     fn step(&mut self, cues: &File, limit: Time) -> Result<bool> {
         let deadline = self.player.next_deadline();
@@ -170,13 +188,7 @@ impl Node {
             self.player
                 .handle_datagram(self.now, from, &self.buffer[..length]);
         }
-        while let Some(transmit) = self.player.poll_transmit() {
-            self.refused += u64::from(
-                self.socket
-                    .send_to(&transmit.datagram, transmit.to)
-                    .is_err(),
-            );
-        }
+        self.transmit();
         Ok(has_cue)
     }
 }

@@ -1,5 +1,6 @@
 //! The supervisor's side of the game's node processes.
 
+use std::collections::VecDeque;
 use std::io::BufReader;
 use std::process::{ChildStdin, Stdio};
 use std::time::Duration;
@@ -14,7 +15,7 @@ use super::node::{self, Cue, Report};
 use super::streams::{Output, Pump, Source};
 use super::{LatenessRecord, get, host_path, myself, put};
 
-use crate::meter::Meter;
+use crate::meter::{LAST_WORDS, Meter};
 use crate::network::{Cause, Host, Ledger};
 use crate::outcome::Outcome;
 use crate::trial::{Game, Trial};
@@ -34,9 +35,18 @@ struct Node {
     ended: bool,
 }
 
+/// What a node has reported, and when.
+struct Batch {
+    host: Host,
+    records: Vec<Record>,
+    came_at: Time,
+}
+
 pub struct Nodes<'a> {
     trial: &'a Trial,
     pub meter: Meter<'a>,
+    /// Records wait here while a program may yet ask for an event that bears on how they count.
+    held: Option<VecDeque<Batch>>,
     nodes: Vec<Node>,
     zero: Option<Time>,
     lateness: LatenessRecord,
@@ -50,6 +60,7 @@ impl<'a> Nodes<'a> {
         Self {
             trial,
             meter: Meter::new(trial, game),
+            held: (!trial.programs.is_empty()).then(VecDeque::new),
             nodes: Vec::new(),
             zero: None,
             lateness: LatenessRecord::default(),
@@ -133,12 +144,7 @@ impl<'a> Nodes<'a> {
         let (Some(zero), node) = (self.zero, &mut self.nodes[index]) else {
             return;
         };
-        let deaths = self
-            .trial
-            .lives
-            .iter()
-            .filter(|event| event.host == node.host)
-            .map(|event| zero + event.at);
+        let deaths = self.trial.deaths(node.host).map(|event| zero + event.at);
         let _ = put(
             &mut node.cues,
             &Cue::Start {
@@ -148,14 +154,14 @@ impl<'a> Nodes<'a> {
         );
     }
 
-    /// Stops one host's node, or all.
-    pub fn stop(&mut self, host: Option<Host>) {
+    /// Cues one host's node, or all.
+    pub fn cue(&mut self, host: Option<Host>, cue: &Cue) {
         for node in self
             .nodes
             .iter_mut()
             .filter(|node| !node.ended && host.is_none_or(|host| host == node.host))
         {
-            let _ = put(&mut node.cues, &Cue::Stop);
+            let _ = put(&mut node.cues, cue);
         }
     }
 
@@ -177,11 +183,37 @@ impl<'a> Nodes<'a> {
             self.socket_drops += end.socket_drops;
             self.refused += end.refused;
         }
-        records
-            .into_iter()
-            .for_each(|record| self.meter.record(host, record));
+        self.take(Batch {
+            host,
+            records,
+            came_at: now,
+        });
         if just_joined {
             self.cue_start(index);
+        }
+    }
+
+    fn take(&mut self, batch: Batch) {
+        let Some(held) = &mut self.held else {
+            for record in batch.records {
+                self.meter.record(batch.host, record);
+            }
+            return;
+        };
+
+        let now = batch.came_at;
+        held.push_back(batch);
+        while let Some(old) = held.pop_front_if(|it| it.came_at + LAST_WORDS <= now) {
+            for record in old.records {
+                self.meter.record(old.host, record);
+            }
+        }
+    }
+
+    /// Takes note that there will be no more live events.
+    pub fn stop_holding(&mut self) {
+        for batch in self.held.take().into_iter().flatten() {
+            self.take(batch);
         }
     }
 

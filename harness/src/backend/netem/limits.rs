@@ -22,7 +22,10 @@ fn first(refusals: impl IntoIterator<Item = (bool, &'static str)>) -> Option<&'s
 }
 
 pub fn refusal(trial: &Trial) -> Option<&'static str> {
-    of_layout(&trial.layout).or_else(|| over_time(trial))
+    let watched = (!trial.watched.is_empty()).then_some("flows or links under `expect`");
+    of_layout(&trial.layout)
+        .or(watched)
+        .or_else(|| over_time(trial))
 }
 
 fn of_layout(layout: &Layout) -> Option<&'static str> {
@@ -129,7 +132,12 @@ impl History {
 }
 
 /// What it does, but not as `pipe` would.
-pub fn caveat(trial: &Trial) -> Option<String> {
+pub fn caveats(trial: &Trial) -> Vec<String> {
+    let unseen = (!trial.is_game_only()).then(|| "on netem laglab does not see the packets, so there are no figures of flows, and those of links are only the kernel's counts over the whole trial; `--backend pipe` has all".into());
+    on_jitter(trial).into_iter().chain(unseen).collect()
+}
+
+fn on_jitter(trial: &Trial) -> Option<String> {
     let keeps_jitter_in_order =
         |link: &LinkView| link.settings.keep_order && !link.settings.jitter.is_zero();
     timeline::moments(trial)

@@ -16,16 +16,16 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use laglab_node::Time;
 
-pub use self::limits::{caveat, refusal};
+pub use self::limits::{caveats, refusal};
 use self::plan::{Plan, Route};
 use self::switching::{PARTITIONED, UNLINKED};
 use super::Job;
 use super::live::netlink::{self, Netlink, VethEnd};
 use super::live::{Carried, Engine, Hosts, LatenessMeter, Router};
-use crate::network::{FULL_MTU, Layout, Node};
+use crate::network::{Amendment, FULL_MTU, Layout, Node, Observed};
 use crate::sys;
 
 /// Past the interfaces of the hosts and routers.
@@ -39,6 +39,7 @@ struct Netem {
     /// They last as long as this does.
     _routers: Arc<Routers>,
     changer: Option<Changer>,
+    zero: Option<Time>,
 }
 
 /// The thread that makes the events.
@@ -81,6 +82,7 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
         plan,
         _routers: routers,
         changer: Some(Changer { zero, thread }),
+        zero: None,
     };
     Ok((hosts, Box::new(netem)))
 }
@@ -145,9 +147,17 @@ fn make_changes(
 
 impl Engine for Netem {
     fn start(&mut self, zero: Time) {
+        self.zero = Some(zero);
         if let Some(changer) = &self.changer {
             let _ = changer.zero.send(zero);
         }
+    }
+
+    /// The kernel's counters run on until they are read.
+    fn end_at(&mut self, _end: Time) {}
+
+    fn amend(&mut self, _amendment: Amendment) -> Result<()> {
+        bail!("the netem back end plans all events beforehand; use `--backend pipe`")
     }
 
     fn longest_transit(&self) -> Duration {
@@ -162,10 +172,14 @@ impl Engine for Netem {
             .join()
             .map_err(|_| anyhow!("changing netem crashed"))??;
 
-        let (ledger, links) = statistics::read(&self.layout, &self.plan.rows)?;
+        let length = self.zero.map_or(Duration::ZERO, |zero| sys::now() - zero);
+        let (ledger, links) = statistics::read(&self.layout, &self.plan.rows, length)?;
         Ok(Carried {
             ledger,
-            links,
+            observed: Observed {
+                links,
+                ..Observed::default()
+            },
             refused: BTreeMap::new(),
             lateness: lateness.finish(),
             mean_transit: self.plan.mean_transit,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use procfs::FromRead;
@@ -13,7 +14,7 @@ use super::switching::{PARTITIONED, UNLINKED};
 use super::tc;
 use super::timeline::LinkKey;
 use crate::backend::live::hub_interface_name;
-use crate::network::{Cause, Layout, Ledger, Place, Usage};
+use crate::network::{Cause, Layout, Ledger, LinkFigures, LinkRow, Place, Usage};
 
 const ETHERNET_HEADER: u64 = 14;
 
@@ -56,7 +57,8 @@ impl Qdisc {
 pub fn read(
     layout: &Layout,
     rows: &BTreeMap<LinkKey, Row>,
-) -> Result<(Ledger, Vec<(String, Usage)>)> {
+    length: Duration,
+) -> Result<(Ledger, Vec<LinkRow>)> {
     let qdiscs: Vec<Qdisc> = serde_json::from_str(&tc::run(&["-s", "-j", "qdisc", "show"], "")?)
         .context("cannot read tc's statistics")?;
     let qdiscs: BTreeMap<_, _> = qdiscs
@@ -95,7 +97,12 @@ pub fn read(
             ledger.drop(cause, packets);
         }
         if usage.packets > 0 || !usage.dropped.is_empty() {
-            links.push((name_of(*link, layout), usage));
+            links.push(LinkRow {
+                name: name_of(*link, layout),
+                is_bottleneck: usage.marked > 0
+                    || usage.dropped.keys().any(|it| it.is_congestion()),
+                figures: LinkFigures::of(usage, length),
+            });
         }
     }
 

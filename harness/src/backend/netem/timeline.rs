@@ -48,7 +48,7 @@ pub fn moments(trial: &Trial) -> impl Iterator<Item = Moment> {
     let mut times: Vec<_> = trial.layout.changes.iter().map(|it| Some(it.at)).collect();
     times.dedup();
 
-    let mut network = Network::new(trial.layout.clone(), trial.seed, Time::ZERO, trial.step());
+    let mut network = trial.network(Time::ZERO);
     network.start(Time::ZERO);
     [None].into_iter().chain(times).map(move |at| {
         if let Some(at) = at {

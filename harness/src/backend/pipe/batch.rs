@@ -111,6 +111,11 @@ impl<'a> Batch<'a> {
         (self.frame.0.len() - self.payload).div_ceil(self.segment_size)
     }
 
+    /// The payload's bytes before a segment.
+    pub fn offset_of(self, segment: usize) -> u32 {
+        (segment * self.segment_size) as u32
+    }
+
     /// How many of its segments can be handed to a host at once.
     pub fn most_together(self) -> usize {
         if self.frame.0.len() - VNET_HEADER <= LONGEST_BATCH {
@@ -175,7 +180,7 @@ impl<'a> Batch<'a> {
         let (sequence_at, flags_at) = (self.transport + 4, self.transport + 13);
         let first = u32::from(self.frame.word(sequence_at)) << 16
             | u32::from(self.frame.word(sequence_at + 2));
-        let sequence = first.wrapping_add((segments.start * self.segment_size) as u32);
+        let sequence = first.wrapping_add(self.offset_of(segments.start));
         headers[sequence_at..][..4].copy_from_slice(&sequence.to_be_bytes());
 
         if segments.end < self.segments() {

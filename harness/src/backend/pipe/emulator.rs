@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use anyhow::Result;
 use laglab_node::Time;
 
-use super::Controls;
 use super::batch::Cut;
 use super::capture::Capture;
 use super::departure::Departure;
@@ -15,6 +15,7 @@ use super::frame::Frame;
 use super::intake::Intake;
 use super::pacer::{Pacer, Woken};
 use super::priority::Priority;
+use super::{Controls, Order};
 use crate::backend::live::{Carried, LatenessMeter, hub_interface, hub_side_of};
 use crate::network::{Cause, Host, Network};
 use crate::sys::{self, Outgoing, Ring, Sender};
@@ -43,6 +44,7 @@ pub struct Emulator {
     cuts: Vec<Cut>,
     lateness: LatenessMeter,
     refused: BTreeMap<Host, u64>,
+    zero: Option<Time>,
 }
 
 impl Emulator {
@@ -59,8 +61,7 @@ impl Emulator {
         };
         let pacer = Pacer::new(trial.layout.shortest_delay(), rings_hold, crowd)?;
 
-        let step = trial.step();
-        let network = Network::new(trial.layout, trial.seed, sys::now(), step);
+        let network = Network::new(trial.layout, trial.seed, sys::now(), trial.watchlist);
         Ok(Self {
             rings,
             pacer,
@@ -70,28 +71,24 @@ impl Emulator {
             cuts: Vec::new(),
             lateness: LatenessMeter::default(),
             refused: BTreeMap::new(),
+            zero: None,
         })
     }
 
     pub fn run(
         mut self,
         controls: &Controls,
+        orders: &Receiver<Order>,
         mut priority: Priority,
         ready: impl FnOnce(),
     ) -> Result<Carried> {
         sys::keep_freed_memory();
         ready();
 
-        let mut zero = None;
         let mut read_at = Time::ZERO;
         let mut woken = Woken::ToRead;
         while !controls.stop.load(Ordering::Acquire) {
-            if zero.is_none()
-                && let nanos @ 1.. = controls.zero.load(Ordering::Acquire)
-            {
-                let time = *zero.insert(Time::from_nanos(nanos));
-                self.intake.network.start(time);
-            }
+            orders.try_iter().for_each(|order| self.obey(order));
 
             let mut emptied = true;
             let must_read = std::mem::replace(&mut woken, Woken::ToRead) == Woken::ToRead;
@@ -105,7 +102,7 @@ impl Emulator {
             }
             priority.review(read_at);
 
-            let all_sent = self.send(zero);
+            let all_sent = self.send();
             let network = &self.intake.network;
             let longest_transit = network.longest_transit().as_nanos() as u64;
             controls
@@ -119,7 +116,29 @@ impl Emulator {
                     .wait(read_at, due_after, &self.rings, &controls.bell)?;
             }
         }
+        orders.try_iter().for_each(|order| self.obey(order));
         self.close()
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Start(zero) => {
+                self.zero = Some(zero);
+                self.intake.network.start(zero);
+            }
+            Order::EndAt(end) => self.intake.network.end_at(end),
+            Order::Amend(amendment, made) => {
+                // What was sent before the event meets the network as it was.
+                let now = sys::now();
+                while !self.read(now) && sys::now() < now + LONGEST_TURN {}
+
+                let network = &mut self.intake.network;
+                network.amend(now, *amendment);
+                self.pacer
+                    .set_shortest_delay(network.layout().shortest_delay());
+                let _ = made.send(());
+            }
+        }
     }
 
     /// Says whether the rings were emptied.
@@ -173,7 +192,7 @@ impl Emulator {
     }
 
     /// Says whether all that was due has gone.
-    fn send(&mut self, zero: Option<Time>) -> bool {
+    fn send(&mut self) -> bool {
         let now = sys::now();
         let is_all = self.collect(now);
         if self.departures.is_empty() {
@@ -202,7 +221,7 @@ impl Emulator {
         let took = sys::now() - now;
         let count = self.departures.len() as u32;
         for (departure, place) in self.departures.drain(..).zip(1..) {
-            if zero.is_some_and(|zero| zero <= departure.due) {
+            if self.zero.is_some_and(|zero| zero <= departure.due) {
                 let left_at = now + took * place / count;
                 self.lateness
                     .add(departure.due, left_at, departure.packets());
@@ -256,11 +275,11 @@ impl Emulator {
         }
 
         let mean_transit = self.intake.network.mean_transit();
-        let (ledger, links) = self.intake.network.close();
+        let (ledger, observed) = self.intake.network.close();
         sys::close_without_waiting(self.rings);
         Ok(Carried {
             ledger,
-            links,
+            observed,
             refused: self.refused,
             lateness: self.lateness.finish(),
             mean_transit,

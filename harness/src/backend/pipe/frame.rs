@@ -6,7 +6,7 @@ use etherparse::checksum::Sum16BitWords;
 use etherparse::{EtherType, IpNumber};
 
 use crate::address::Mac;
-use crate::network::{Ecn, Flow, Header};
+use crate::network::{Ecn, Flow, Header, Protocol};
 use crate::sys::VNET_HEADER;
 
 pub const ETHERNET_HEADER: usize = 14;
@@ -32,7 +32,15 @@ pub struct Transport<'a> {
     pub protocol: IpNumber,
     /// From its header on. They are empty for any fragment but the first.
     pub bytes: &'a [u8],
-    pub is_fragment: bool,
+    pub fragment: Option<Fragment>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Fragment {
+    /// All of one packet's have the same.
+    pub id: u32,
+    pub is_first: bool,
+    pub is_last: bool,
 }
 
 /// What a frame is for.
@@ -107,7 +115,11 @@ impl<'a> Frame<'a> {
                     } else {
                         &[]
                     },
-                    is_fragment: flags & (MORE_FRAGMENTS | FRAGMENT_OFFSET) != 0,
+                    fragment: (flags & (MORE_FRAGMENTS | FRAGMENT_OFFSET) != 0).then(|| Fragment {
+                        id: self.word(IP + 4).into(),
+                        is_first: flags & FRAGMENT_OFFSET == 0,
+                        is_last: flags & MORE_FRAGMENTS == 0,
+                    }),
                 })
             }
             EtherType::IPV6 if ip.len() >= V6_HEADER => {
@@ -153,16 +165,7 @@ impl<'a> Frame<'a> {
         };
         let (source, destination) = if self.is_v6() { (8, 24) } else { (12, 16) };
 
-        // All fragments of a packet must be of one flow, and only the first has the ports.
-        let has_ports = !transport.is_fragment
-            && matches!(
-                transport.protocol,
-                IpNumber::TCP
-                    | IpNumber::UDP
-                    | IpNumber::SCTP
-                    | IpNumber::DCCP
-                    | IpNumber::UDP_LITE
-            );
+        let has_ports = Protocol::of(transport.protocol.0).has_ports();
         let ports = transport.bytes.first_chunk::<4>().filter(|_| has_ports);
         let [a, b, c, d] = ports.copied().unwrap_or_default();
 
@@ -205,15 +208,20 @@ impl<'a> Frame<'a> {
 
 /// Passes IPv6's extension headers (RFC 8200, section 4).
 fn past_extensions(mut protocol: IpNumber, mut bytes: &[u8]) -> Transport<'_> {
-    let mut is_fragment = false;
+    let mut fragment = None;
     while let &[next, length, high, low, ..] = bytes {
         let length = match protocol {
             IpNumber::IPV6_HEADER_HOP_BY_HOP
             | IpNumber::IPV6_ROUTE_HEADER
             | IpNumber::IPV6_DESTINATION_OPTIONS => 8 + usize::from(length) * 8,
             IpNumber::IPV6_FRAGMENTATION_HEADER => {
-                is_fragment = true;
                 let is_first = u16::from_be_bytes([high, low]) >> 3 == 0;
+                let id = bytes[4..].first_chunk().copied().unwrap_or_default();
+                fragment = Some(Fragment {
+                    id: u32::from_be_bytes(id),
+                    is_first,
+                    is_last: low & 1 == 0,
+                });
                 if is_first { 8 } else { bytes.len() }
             }
             _ => break,
@@ -225,7 +233,7 @@ fn past_extensions(mut protocol: IpNumber, mut bytes: &[u8]) -> Transport<'_> {
     Transport {
         protocol,
         bytes,
-        is_fragment,
+        fragment,
     }
 }
 

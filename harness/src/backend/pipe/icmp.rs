@@ -33,7 +33,7 @@ enum Message {
 /// The frame that answers this one, if it is to have any.
 pub fn answer(frame: Frame, answer: Answer, envelope: Envelope) -> Option<Vec<u8>> {
     let transport = frame.transport()?;
-    let is_later_fragment = transport.is_fragment && transport.bytes.is_empty();
+    let is_later_fragment = transport.fragment.is_some_and(|it| !it.is_first);
     // Only the sender can make an IPv6 fragment smaller, so it must hear of each that is too big.
     let must_answer = frame.is_v6() && matches!(answer, Answer::TooBig { .. });
     if (is_later_fragment && !must_answer)
@@ -52,7 +52,10 @@ pub fn answer(frame: Frame, answer: Answer, envelope: Envelope) -> Option<Vec<u8
         {
             let (header, body) = transport.bytes.split_first_chunk::<ICMP_HEADER>()?;
             let echo = IcmpEchoHeader::from_bytes(*header.last_chunk()?);
-            (!transport.is_fragment).then_some((Message::EchoReply(echo), body))?
+            transport
+                .fragment
+                .is_none()
+                .then_some((Message::EchoReply(echo), body))?
         }
         // Errors are never answered, and a router has no use for any other ICMP of its own.
         (IpNumber::ICMP, [3..=5 | 11 | 12, ..]) | (IpNumber::IPV6_ICMP, [..128, ..]) => {

@@ -7,6 +7,7 @@ use laglab_node::Time;
 
 use super::batch::{self, Batch};
 use super::capture::Capture;
+use super::fragments::Fragments;
 use super::frame::{self, Frame, Purpose};
 use super::piece::Piece;
 use crate::address::{self, BROADCAST_MAC, Destination, GATEWAY_MAC, Mac};
@@ -18,6 +19,7 @@ pub struct Intake {
     pub capture: Option<Capture>,
     /// The wall clock less the shared one.
     pub clock_offset: i64,
+    fragments: Fragments,
     first_stray: Option<Stray>,
 }
 
@@ -33,6 +35,7 @@ impl Intake {
             network,
             capture,
             clock_offset,
+            fragments: Fragments::default(),
             first_stray: None,
         }
     }
@@ -52,6 +55,11 @@ impl Intake {
             return;
         }
 
+        self.fragments.complete(
+            from,
+            Frame(&datagram.payload.frame),
+            &mut datagram.header.flow,
+        );
         let destination = self.address(from, &mut datagram);
         let Some(batch) = Batch::of(Frame(&datagram.payload.frame)) else {
             return self.offer(now, from, destination, datagram);

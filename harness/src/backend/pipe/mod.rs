@@ -4,6 +4,7 @@ mod batch;
 mod capture;
 mod departure;
 mod emulator;
+mod fragments;
 mod frame;
 mod icmp;
 mod intake;
@@ -27,7 +28,7 @@ use self::frame::ETHERNET_HEADER;
 use self::priority::Priority;
 use super::Job;
 use super::live::{Carried, Engine, Hosts};
-use crate::network::FULL_MTU;
+use crate::network::{Amendment, FULL_MTU};
 use crate::sys::Ring;
 use crate::trial::Trial;
 
@@ -48,21 +49,27 @@ const MOST_GAME_SLOTS: u32 = 32_768;
 
 /// What the emulator's thread shares with the trial's.
 struct Controls {
-    /// In ns; 0 until it is known.
-    zero: AtomicU64,
     longest_transit: AtomicU64,
     stop: AtomicBool,
     bell: EventFd,
 }
 
+/// What the trial's thread asks of the emulator's.
+enum Order {
+    Start(Time),
+    EndAt(Time),
+    /// With whom to tell once it is made.
+    Amend(Box<Amendment>, mpsc::Sender<()>),
+}
+
 struct Pipe {
     controls: Arc<Controls>,
+    orders: mpsc::Sender<Order>,
     thread: Option<JoinHandle<Result<Carried>>>,
 }
 
 pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
     let controls = Arc::new(Controls {
-        zero: 0.into(),
         longest_transit: 0.into(),
         stop: false.into(),
         bell: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?,
@@ -72,6 +79,7 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
         .then(|| Capture::create(&job.folder, &job.trial.hosts))
         .transpose()?;
     let (ready, is_ready) = mpsc::channel();
+    let (orders, ordered) = mpsc::channel();
 
     let emulate = {
         let trial = job.trial.clone();
@@ -81,7 +89,7 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
             let rings = open_rings(&trial).context("cannot open a packet ring")?;
             let emulator = Emulator::new(trial, rings, capture, crowd)?;
             let priority = Priority::take(timer_slack, crowd);
-            emulator.run(&controls, priority, move || _ = ready.send(()))
+            emulator.run(&controls, &ordered, priority, move || _ = ready.send(()))
         }
     };
     let thread = thread::Builder::new()
@@ -92,6 +100,7 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
     let hosts = Hosts::create(&job.trial, batch_segments)?;
     let mut pipe = Box::new(Pipe {
         controls,
+        orders,
         thread: Some(thread),
     });
     if is_ready.recv().is_err() {
@@ -130,7 +139,18 @@ fn open_rings(trial: &Trial) -> io::Result<Vec<Ring>> {
 
 impl Engine for Pipe {
     fn start(&mut self, zero: Time) {
-        self.controls.zero.store(zero.as_nanos(), Ordering::Release);
+        let _ = self.orders.send(Order::Start(zero));
+    }
+
+    fn end_at(&mut self, end: Time) {
+        let _ = self.orders.send(Order::EndAt(end));
+    }
+
+    fn amend(&mut self, amendment: Amendment) -> Result<()> {
+        let (made, is_made) = mpsc::channel();
+        let _ = self.orders.send(Order::Amend(Box::new(amendment), made));
+        self.controls.bell.write(1)?;
+        is_made.recv().context("the emulator has stopped")
     }
 
     fn longest_transit(&self) -> Duration {

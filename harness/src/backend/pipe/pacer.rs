@@ -85,6 +85,11 @@ impl Pacer {
         })
     }
 
+    /// For a link that has been made quicker than any was to be.
+    pub fn set_shortest_delay(&mut self, delay: Duration) {
+        self.deaf = self.deaf.min(delay.saturating_sub(READ_AHEAD));
+    }
+
     pub fn heard(&mut self, stamped: Time) {
         self.heard_at = [self.heard_at[1], stamped];
     }
@@ -154,15 +159,15 @@ impl Pacer {
             std::thread::sleep(sleep.filter(|_| surely_next).unwrap_or(deaf_for));
             return Ok(Woken::ToRead);
         }
-        let watched = rings
-            .iter()
-            .map(AsFd::as_fd)
-            .chain([bell.as_fd()])
-            .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        sys::wait_on(
-            &mut watched.collect::<smallvec::SmallVec<[_; 3]>>(),
-            sleep.map(|sleep| sleep - sleep / 500),
-        )?;
+        let mut watched: smallvec::SmallVec<[_; 3]> = [bell.as_fd()]
+            .into_iter()
+            .chain(rings.iter().map(AsFd::as_fd))
+            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+            .collect();
+        sys::wait_on(&mut watched, sleep.map(|sleep| sleep - sleep / 500))?;
+        if watched[0].any() == Some(true) {
+            bell.read()?;
+        }
         Ok(Woken::ToRead)
     }
 

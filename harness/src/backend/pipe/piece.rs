@@ -3,11 +3,17 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use etherparse::IpNumber;
+
 use super::batch::{Batch, Cut, Headers};
 use super::frame::{self, DONT_FRAGMENT, Frame, IP, MORE_FRAGMENTS, Purpose, put, seal_v4_header};
 use super::icmp;
-use crate::network::{Answer, Datagram, Header, Packet, Payload, Size};
+use crate::network::{Answer, Contents, Datagram, Header, Packet, Payload, Size, TcpSegment};
 use crate::sys::VlanTag;
+
+/// UDP's header and ICMP's are both this long.
+const DATAGRAM_HEADER: usize = 8;
+const TCP_SYN: u8 = 0x02;
 
 #[derive(Clone)]
 pub struct Piece {
@@ -101,6 +107,46 @@ impl Piece {
 }
 
 impl Payload for Piece {
+    fn contents(datagram: &Datagram<Self>) -> Contents {
+        let (piece, size) = (&datagram.payload, datagram.size);
+        let frame = Frame(&piece.frame);
+        let after_headers =
+            |headers: usize| size.bytes.saturating_sub(size.packets * headers as u32);
+
+        let Some(transport) = frame.transport() else {
+            return Contents {
+                bytes: size.bytes,
+                segment: None,
+            };
+        };
+        if transport.bytes.is_empty() {
+            return Contents {
+                bytes: after_headers(frame.ip_header_size()),
+                segment: None,
+            };
+        }
+
+        let mut headers = frame.ip_size() as usize - transport.bytes.len();
+        let mut segment = None;
+        match (transport.protocol, transport.bytes) {
+            (IpNumber::TCP, &[_, _, _, _, a, b, c, d, _, _, _, _, offset, flags, ..]) => {
+                let skipped = Batch::of(frame)
+                    .map_or(0, |batch| batch.offset_of(piece.segments.start.into()));
+                headers += usize::from(offset >> 4) * 4;
+                segment = Some(TcpSegment {
+                    sequence: u32::from_be_bytes([a, b, c, d]).wrapping_add(skipped),
+                    is_syn: flags & TCP_SYN != 0,
+                });
+            }
+            (IpNumber::UDP | IpNumber::ICMP | IpNumber::IPV6_ICMP, _) => headers += DATAGRAM_HEADER,
+            _ => {}
+        }
+        Contents {
+            bytes: after_headers(headers),
+            segment,
+        }
+    }
+
     fn segment(datagram: &Datagram<Self>, index: u32) -> Datagram<Self> {
         let piece = &datagram.payload;
         let batch = Batch::of(Frame(&piece.frame)).expect("it has several segments");
@@ -140,7 +186,10 @@ impl Payload for Piece {
                 flags.wrapping_add((offset / 8) as u16) | more,
             );
             seal_v4_header(&mut fragment[IP..IP + ip_header]);
-            Self::whole(fragment.into(), whole.payload.vlan_tag)
+            Datagram {
+                header: whole.header,
+                ..Self::whole(fragment.into(), whole.payload.vlan_tag)
+            }
         };
         Some(body.chunks(room).enumerate().map(fragment).collect())
     }

@@ -23,6 +23,7 @@ use crate::report::table::Table;
 use crate::report::{map, topology};
 use crate::scenario::describe_event;
 use crate::store::write_file;
+use crate::traffic::{Load, Stream};
 use crate::trial::Trial;
 use crate::units::{counted, millis, show_rate, show_span, text_of};
 
@@ -51,7 +52,7 @@ impl Check {
         }
 
         // The links are shown as they are written, and the delays as they are once events at 0s have been made.
-        let mut network = Network::new(layout.clone(), trial.seed, Time::ZERO, trial.step());
+        let mut network = trial.network(Time::ZERO);
         say(links::table(&trial, &mut network).text())?;
         network.start(Time::ZERO);
         network.advance(Time::ZERO);
@@ -61,6 +62,10 @@ impl Check {
             let row = |event: &Value| vec![text_of(&event["at"]), describe_event(event)];
             let table = Table::new(["at", "event"], events.iter().map(row));
             say(table.cut(SHOWN, "the scenario").text())?;
+        }
+
+        if !trial.traffic.is_empty() {
+            say(traffic(&trial).cut(SHOWN, "the scenario").text())?;
         }
 
         say(delays::text(&trial.hosts, &mut network))?;
@@ -81,9 +86,15 @@ impl Check {
             counted(plan.manifest.combinations.len(), "combination"),
         ];
         say(counts.join(", "))?;
+        if let Some(looks) = &plan.manifest.looks {
+            say(format!(
+                "Up to {} repeats, until each comparison is decided. At first:",
+                looks.most_repeats()
+            ))?;
+        }
 
         let trials = plan.manifest.trials();
-        let budget = Budget::new(&plan, self.campaign.jobs.map(usize::from))?;
+        let budget = Budget::new(&plan, self.campaign.jobs.unwrap_or_default())?;
         let (time, widest) = budget.estimate(&trials);
         say(format!(
             "{} of {} on {}, up to {widest} at once: about {}",
@@ -113,6 +124,32 @@ fn nodes(layout: &Layout, nodes: Range<Node>, kind: &str) -> String {
         shown.push("…".into());
     }
     format!("{}: {}", counted(nodes.len(), kind), shown.join(", "))
+}
+
+fn traffic(trial: &Trial) -> Table {
+    let row = |stream: &Stream| {
+        let what = match &stream.load {
+            Load::Tcp {
+                algorithm,
+                connections,
+            } => format!("{} of {algorithm}", counted(*connections, "connection")),
+            Load::Udp(pacing) => format!(
+                "{} in datagrams of {} bytes",
+                show_rate(pacing.size as f64 * 8.0 / pacing.interval_s),
+                pacing.size
+            ),
+        };
+        vec![
+            stream.service().name(&trial.hosts),
+            what,
+            show_span(stream.at),
+            stream.until.map_or("the end".into(), show_span),
+        ]
+    };
+    Table::new(
+        ["traffic", "what", "from", "until"],
+        trial.traffic.iter().map(row),
+    )
 }
 
 fn describe_trace(name: &str, trace: &Trace) -> String {

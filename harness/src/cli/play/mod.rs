@@ -131,6 +131,7 @@ impl Play {
                 pcap: false,
                 crowd: 1,
             },
+            None,
             0,
             &["/bin/sh".into(), "-c".into(), own.into()],
         )

@@ -1,5 +1,6 @@
 //! What a link does to packets by chance or by rule, apart from making them wait for its rate.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,11 @@ use rand_distr::Exp1;
 
 use super::jitter::OrderedJitter;
 use super::{Gilbert, Link, Patch, Police, Seeds, Spells};
+use crate::network::observe::keep_ends;
 use crate::network::{Cause, Layout};
+
+/// A link remembers so many of its bad spells.
+const MOST_SPELLS: usize = 1000;
 
 pub struct Impairments {
     rng: Xoshiro256PlusPlus,
@@ -19,6 +24,8 @@ pub struct Impairments {
     jitter: OrderedJitter,
     was_last_lost: Option<bool>,
     spells: SpellClock,
+    /// Up to its latest packet.
+    pub bad_spells: Vec<Range<Time>>,
     bucket: Option<Bucket>,
     drop_list: Option<DropList>,
 }
@@ -56,6 +63,7 @@ impl Impairments {
             jitter: OrderedJitter::default(),
             was_last_lost: None,
             spells: SpellClock::new(seeds.spells(), origin),
+            bad_spells: Vec::new(),
             bucket: None,
             drop_list: None,
         }
@@ -73,6 +81,9 @@ impl Impairments {
         let after = before.patched(patch);
         if after.spells != before.spells {
             self.spells = SpellClock::new(self.spells.seed, now);
+            if let Some(last) = self.bad_spells.last_mut() {
+                last.end = last.end.min(now);
+            }
         }
         if after.jitter != before.jitter || after.jitter_shape != before.jitter_shape {
             self.jitter = OrderedJitter::default();
@@ -95,7 +106,12 @@ impl Impairments {
 
     /// The link's spells, if this is a bad one.
     pub fn bad_spell(&mut self, now: Time, link: &Link) -> Option<Spells> {
-        link.spells.filter(|spells| self.spells.is_bad(now, spells))
+        let spells = link.spells?;
+        let is_bad = self.spells.is_bad(now, &spells, &mut self.bad_spells);
+        if self.bad_spells.len() > 2 * MOST_SPELLS {
+            keep_ends(&mut self.bad_spells, MOST_SPELLS);
+        }
+        is_bad.then_some(spells)
     }
 
     /// Why a packet that comes now does not reach the queue. `loss` is the link's, or its trace's.
@@ -153,7 +169,8 @@ impl SpellClock {
         }
     }
 
-    fn is_bad(&mut self, now: Time, spells: &Spells) -> bool {
+    /// Adds each bad spell to `log` as it begins.
+    fn is_bad(&mut self, now: Time, spells: &Spells, log: &mut Vec<Range<Time>>) -> bool {
         let length = |rng: &mut Xoshiro256PlusPlus, is_bad| {
             let mean = if is_bad { spells.bad } else { spells.good };
             mean.mul_f64(rng.sample(Exp1))
@@ -163,11 +180,14 @@ impl SpellClock {
             let mut rng = Xoshiro256PlusPlus::seed_from_u64(self.seed);
             let is_bad = rng.random_bool(spells.bad.div_duration_f64(spells.good + spells.bad));
             let until = self.origin + length(&mut rng, is_bad);
+            log.extend(is_bad.then_some(self.origin..until));
             Spell { rng, is_bad, until }
         });
         while spell.until <= now {
+            let since = spell.until;
             spell.is_bad = !spell.is_bad;
             spell.until += length(&mut spell.rng, spell.is_bad);
+            log.extend(spell.is_bad.then_some(since..spell.until));
         }
         spell.is_bad
     }

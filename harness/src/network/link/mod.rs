@@ -6,6 +6,7 @@ mod playback;
 mod settings;
 mod transmitter;
 
+use std::ops::Range;
 use std::time::Duration;
 
 use laglab_node::Time;
@@ -20,6 +21,7 @@ pub use self::settings::{
 };
 pub use self::transmitter::Turn;
 use self::transmitter::{Pace, Transmitter};
+use super::observe::{Bounds, LinkMeter, Supply};
 use super::queue::{Limit, Queue, Signals, Waiting};
 use super::{AqmKind, Cause, Condition, Layout, Packet, Usage};
 
@@ -67,6 +69,7 @@ pub struct LinkState<P> {
     settings: Link,
     is_plain: bool,
     pub usage: Usage,
+    pub meter: Option<Box<LinkMeter>>,
     surroundings: Surroundings,
     /// The latest time at which any packet leaves the delay line, and what that was at the last change.
     last_exit: Time,
@@ -85,6 +88,7 @@ impl<P> LinkState<P> {
             settings,
             is_plain: settings.is_plain(),
             usage: Usage::default(),
+            meter: None,
             surroundings,
             last_exit: Time::ZERO,
             last_exit_before_change: Time::ZERO,
@@ -97,9 +101,8 @@ impl<P> LinkState<P> {
         link
     }
 
-    /// Begins its draws, its trace and its counts afresh. The packets that it holds stay.
+    /// Begins its draws and its trace afresh. The packets that it holds stay.
     pub fn start(&mut self, zero: Time, layout: &Layout, signals: &mut Signals<P>) -> Option<Turn> {
-        self.usage = Usage::default();
         self.origin = zero;
         self.impairments = None;
         if self.settings.drop.is_some() {
@@ -180,6 +183,10 @@ impl<P> LinkState<P> {
         self.transmitter.as_mut()?.change_pace(now, pace)
     }
 
+    pub fn set_round_trip(&mut self, round_trip: Duration) {
+        self.surroundings.round_trip = round_trip;
+    }
+
     pub fn settings(&self) -> &Link {
         &self.settings
     }
@@ -188,6 +195,22 @@ impl<P> LinkState<P> {
     pub fn mean_rate(&self) -> Option<f64> {
         let traced = self.playback.as_ref().and_then(|it| it.mean_rate());
         traced.or(self.settings.rate)
+    }
+
+    /// What it can carry from now on.
+    pub fn supply(&self, now: Time) -> Supply {
+        let traced = self.playback.as_ref().filter(|it| it.mean_rate().is_some());
+        match (traced, self.settings.rate) {
+            (None, None) => Supply::Unlimited,
+            _ if self.settings.is_down => Supply::Rate(0.0),
+            (Some(playback), _) => playback.supply(now),
+            (None, Some(rate)) => Supply::Rate(rate),
+        }
+    }
+
+    pub fn take_bad_spells(&mut self) -> Vec<Range<Time>> {
+        let impairments = self.impairments.as_mut();
+        impairments.map_or_else(Vec::new, |it| std::mem::take(&mut it.bad_spells))
     }
 
     pub fn limit(&self) -> Limit {
@@ -298,10 +321,17 @@ impl<P> LinkState<P> {
     }
 
     /// Begins to send the next packet, if the link is free and one waits.
-    pub fn begin_sending(&mut self, now: Time, signals: &mut Signals<P>) -> Option<Turn> {
+    pub fn begin_sending(
+        &mut self,
+        now: Time,
+        bounds: Bounds,
+        signals: &mut Signals<P>,
+    ) -> Option<Turn> {
         let pace = pace_of(&self.settings, &mut self.playback);
         let waited = self.transmitter.as_mut()?.begin(now, pace, signals)?;
-        self.usage.waited(waited);
+        if let Some(meter) = &mut self.meter {
+            meter.wait(bounds, now, waited);
+        }
         self.turn()
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use laglab_node::Time;
 
 use super::{Offset, Patch, Seeds, TraceUse};
+use crate::network::observe::Supply;
 use crate::network::trace::{Cursor, Traced};
 use crate::network::{Layout, Trace};
 
@@ -64,6 +65,14 @@ impl Playback {
     /// In bits a second, if the trace decides the link's rate.
     pub fn mean_rate(&self) -> Option<f64> {
         self.trace.mean_rate().filter(|_| !self.has_own_rate)
+    }
+
+    /// What it lets through from now on. The trace must decide the rate.
+    pub fn supply(&self, now: Time) -> Supply {
+        Supply::Trace {
+            trace: self.trace.clone(),
+            position: self.position(now),
+        }
     }
 
     /// When the last of `bytes` has left, if they may begin at `start`. The trace must decide the rate.

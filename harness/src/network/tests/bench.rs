@@ -57,6 +57,7 @@ pub struct Stream {
     pub bytes: u32,
     pub batch: u32,
     pub port: u16,
+    pub to_port: u16,
     pub ttl: u8,
     pub ecn: Ecn,
 }
@@ -69,6 +70,7 @@ pub fn stream(bytes: u32) -> Stream {
         bytes,
         batch: 1,
         port: 0,
+        to_port: 0,
         ttl: DEFAULT_TTL,
         ecn: Ecn::NotCapable,
     }
@@ -96,7 +98,7 @@ pub struct Run {
     /// In order of arrival.
     pub arrivals: Vec<Arrival>,
     pub ledger: Ledger,
-    links: Vec<(String, Usage)>,
+    pub observed: Observed,
 }
 
 impl Bench {
@@ -117,8 +119,7 @@ impl Bench {
 
         let source = Source::parse("bench".into(), &format!("{keys}\nduration: 1h")).unwrap();
         let scenario = Scenario::new(source, Arc::new(Files::new(folder.path().into()))).unwrap();
-        let layout = scenario.trial(None, seed).unwrap().layout;
-        let mut network = Network::new(layout, seed, Time::ZERO, Duration::from_secs(1));
+        let mut network = scenario.trial(None, seed).unwrap().network(Time::ZERO);
         network.start(Time::ZERO);
         network.advance(Time::ZERO);
 
@@ -136,7 +137,9 @@ impl Bench {
             ecn: stream.ecn,
             ..Header::default()
         };
+        header.flow.protocol = UDP;
         header.flow.source_port = stream.port;
+        header.flow.destination_port = stream.to_port;
 
         let datagram = Datagram {
             header,
@@ -157,9 +160,18 @@ impl Bench {
 
     pub fn wait(&mut self, span: Duration) {
         self.now += span;
-        self.network.advance(self.now);
 
-        while let Some((at, packet)) = self.network.take_arrival(self.now) {
+        // Each is taken when it is due, as the simulator would.
+        while let Some(next) = self.network.next_time().filter(|&next| next <= self.now) {
+            self.network.advance(next);
+            self.take_arrivals(next);
+        }
+        self.network.advance(self.now);
+        self.take_arrivals(self.now);
+    }
+
+    fn take_arrivals(&mut self, now: Time) {
+        while let Some((at, packet)) = self.network.take_arrival(now) {
             self.arrivals.push(Arrival {
                 from: packet.sender(),
                 to: packet.receiver(),
@@ -182,6 +194,7 @@ impl Bench {
     }
 
     pub fn finish(mut self) -> Run {
+        self.network.end_at(self.now);
         self.wait(LONG_AFTER);
         assert_eq!(self.network.memory, 0);
 
@@ -192,12 +205,12 @@ impl Bench {
 
     /// Without waiting for what is in flight.
     pub fn stop(self) -> Run {
-        let (ledger, links) = self.network.close();
+        let (ledger, observed) = self.network.close();
         assert!(ledger.balances(), "{ledger:?}");
         Run {
             arrivals: self.arrivals,
             ledger,
-            links,
+            observed,
         }
     }
 }
@@ -220,13 +233,15 @@ impl Run {
     }
 
     #[track_caller]
-    pub fn link(&self, name: &str) -> &Usage {
-        &self
-            .links
-            .iter()
-            .find(|(known, _)| known == name)
-            .unwrap()
-            .1
+    pub fn link(&self, name: &str) -> &LinkFigures {
+        let mut links = self.observed.links.iter();
+        &links.find(|link| link.name == name).unwrap().figures
+    }
+
+    #[track_caller]
+    pub fn flow(&self, name: &str) -> &FlowFigures {
+        let mut services = self.observed.services.iter();
+        &services.find(|it| it.name == name).unwrap().figures
     }
 }
 

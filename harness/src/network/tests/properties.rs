@@ -143,6 +143,7 @@ impl Generator {
             bytes: self.pick(&[40, 600, FULL_MTU]),
             batch: self.pick(&[1, 1, 1, 6]),
             port: self.rng.random_range(0..3),
+            to_port: 7777,
             ttl: self.pick(&[2, 64, 64, 64, 64]),
             ecn: self.pick(&[Ecn::NotCapable, Ecn::Classic, Ecn::Scalable]),
         };
@@ -174,11 +175,11 @@ fn every_packet_is_accounted_for_and_no_link_exceeds_its_rate() {
                 .network
                 .links
                 .ids()
-                .map(|id| bench.network.links[id].mean_rate())
+                .map(|id| (id, bench.network.links[id].mean_rate()))
                 .collect();
             bench.wait(TICK);
 
-            for (id, rate) in (0..).zip(rates) {
+            for (id, rate) in rates {
                 let link = &bench.network.links[id];
                 let Some(rate) = rate.filter(|_| link.mean_rate().is_some()) else {
                     allowances.remove(&id);

@@ -1,6 +1,7 @@
 //! Chooses a run's figures and fills them with its data.
 
 mod distributions;
+mod network;
 mod over_time;
 mod programs;
 pub mod sweeps;
@@ -11,21 +12,39 @@ use super::chart::{Colour, Content, Figure, INK, colour_of};
 use super::map;
 use super::topology::{self, Edge};
 use crate::analysis::{Group, Summary};
-use crate::outcome::{Detail, PairRow, PairTable};
-use crate::store::{Folder, Stored};
+use crate::outcome::{Detail, NetworkTables, PairRow, PairTable};
+use crate::store::{Folder, Stored, VARIANT};
 
 /// Distributions and time series show this many combinations, pooling this many trials of each.
 const FEATURED: usize = 6;
 const POOLED: usize = 30;
 const MAX_OWN_METRICS: usize = 12;
 
-/// A combination that is shown in detail: each mode's first, or without a game the first few.
+/// A combination that is shown in detail: each mode's first in each variant, or without a game the first few.
 pub struct Featured<'a> {
     pub group: &'a Group,
     pub colour: Colour,
     /// Its first valid trial's.
     pub pairs: PairTable,
+    pub network: NetworkTables,
     pub details: Vec<Detail>,
+}
+
+impl Featured<'_> {
+    /// Whether its trials differ in their events, as those that `ctl` makes do.
+    fn have_other_events(&self) -> bool {
+        self.details
+            .iter()
+            .any(|it| it.events != self.details[0].events)
+    }
+
+    /// Those that can be pooled over time without blurring what their events did.
+    fn alike_trials(&self) -> &[Detail] {
+        match self.have_other_events() {
+            true => &self.details[..1],
+            false => &self.details,
+        }
+    }
 }
 
 pub fn featured<'a>(
@@ -38,7 +57,13 @@ pub fn featured<'a>(
         .iter()
         .filter(|group| group.valid > 0)
         .collect();
-    groups.dedup_by(|a, b| a.mode.is_some() && a.mode == b.mode);
+    let mut seen = std::collections::BTreeSet::new();
+    groups.retain(|it| {
+        it.mode
+            .is_none_or(|mode| seen.insert((mode.name(), it.values.get(VARIANT))))
+    });
+    let has_variants = folder.manifest.axes().any(|key| key == VARIANT);
+
     let feature = |(index, group): (usize, &'a Group)| {
         let own: Vec<_> = trials
             .iter()
@@ -51,8 +76,9 @@ pub fn featured<'a>(
             .collect::<Result<_>>()?;
         Ok(Featured {
             group,
-            colour: colour_of(group.mode, index),
+            colour: colour_of(group.mode.filter(|_| !has_variants), index),
             pairs: folder.pairs(own[0])?,
+            network: folder.network(own[0])?,
             details,
         })
     };
@@ -80,13 +106,27 @@ pub fn sections(folder: &Folder, summary: &Summary, featured: &[Featured]) -> Ve
             Vec::new()
         }
     };
+    let is_swept = |key: &&str| {
+        let mut values = summary
+            .combinations
+            .iter()
+            .filter_map(|it| it.values.get(*key));
+        values
+            .next()
+            .is_some_and(|first| values.any(|value| value != first))
+    };
     let swept = folder
         .manifest
-        .sweep
-        .iter()
-        .filter(|it| it.values.len() > 1)
+        .axes()
+        .filter(is_swept)
         .take(4)
-        .flat_map(|setting| sweeps::of_key(summary, &setting.key));
+        .flat_map(|key| {
+            [
+                sweeps::of_key(summary, key),
+                network::against_key(summary, key),
+            ]
+        })
+        .flatten();
     let plan = featured.first().and_then(|it| {
         Some(topology::floor_plan(
             &it.pairs.hosts,
@@ -124,14 +164,11 @@ pub fn sections(folder: &Folder, summary: &Summary, featured: &[Featured]) -> Ve
             .collect(),
         ),
         (
-            "Throughput",
-            over_time::throughput(
-                featured
-                    .first()
-                    .filter(|_| folder.manifest.scenario.get("programs").is_some()),
-            )
-            .into_iter()
-            .collect(),
+            "Flows and links",
+            network::throughput_against_delay(summary)
+                .into_iter()
+                .chain(network::over_time(featured))
+                .collect(),
         ),
     ]
 }
@@ -168,7 +205,10 @@ fn paths(featured: &[Featured]) -> Vec<Figure> {
         )
     };
     let achieved = featured.iter().map(|it| {
-        let name = format!("paths-{}", it.group.mode.map_or("", |mode| mode.name()));
+        let mut name = format!("paths-{}", it.group.mode.map_or("", |mode| mode.name()));
+        if let Some(variant) = it.group.values.get(VARIANT) {
+            name += &format!("-{}-{}", it.group.index + 1, crate::address::slug(variant));
+        }
         draw(
             name,
             format!("Final paths: {}", it.group.label),

@@ -1,10 +1,12 @@
 //! What happened during a trial, second by second.
 
-use super::{FEATURED, Featured, has_data};
-use crate::network::{Cause, Usage};
-use crate::outcome::{Detail, Step, shortfall_pct};
-use crate::report::chart::{Chart, Figure, INK, Series, Style, colour};
+use std::time::Duration;
+
+use super::Featured;
+use crate::outcome::{Detail, Step};
+use crate::report::chart::{Chart, Figure, INK, Series, Style};
 use crate::text::clipped;
+use crate::trial::Event;
 use crate::units::show_span;
 
 /// A chart marks this many moments.
@@ -28,10 +30,14 @@ pub fn mark_events(chart: &mut Chart, featured: &[Featured]) -> String {
     let mut described = Vec::new();
     for (moment, number) in moments.iter().take(MAX_EVENTS).zip(1..) {
         let at = moment[0].at;
-        let labels: Vec<_> = moment.iter().map(|event| event.label.as_str()).collect();
+        let label = |event: &Event| match event.is_live {
+            true => format!("{} (by ctl)", event.label),
+            false => event.label.clone(),
+        };
+        let labels: Vec<_> = moment.iter().map(label).collect();
         described.push(format!(
             "({number}) at {}, {}",
-            show_span(at),
+            show_span(Duration::from_millis(at.as_millis() as u64)),
             clipped(&labels.join(" and "), 100)
         ));
         chart.events.push((at.as_secs_f64(), number));
@@ -44,10 +50,12 @@ pub fn mark_events(chart: &mut Chart, featured: &[Featured]) -> String {
     }
 
     let are_shared = featured.iter().all(|it| it.details[0].events == *events);
-    let whose = if are_shared {
-        String::new()
+    let whose = if !are_shared {
+        format!(" of the first trial of {}", first.group.label)
+    } else if first.have_other_events() {
+        " of the first trial".into()
     } else {
-        format!(" of {}", first.group.label)
+        String::new()
     };
     format!(
         " Dashed lines are the events{whose}: {}.",
@@ -114,10 +122,7 @@ pub fn latency_and_loss(featured: &[Featured]) -> Vec<Figure> {
             chart,
         )
     };
-    let latency = |step: Step| {
-        (step.delivered > 0).then(|| f64::from(step.latency_sum_ms) / f64::from(step.delivered))
-    };
-    let loss = |step: Step| shortfall_pct(step.sent.into(), step.delivered.into());
+    let (latency, loss) = (Step::latency_mean_ms, Step::loss_pct);
     vec![
         figure(
             "latency-over-time",
@@ -148,53 +153,4 @@ pub fn latency_and_loss(featured: &[Featured]) -> Vec<Figure> {
             loss,
         ),
     ]
-}
-
-pub fn throughput(featured: Option<&Featured>) -> Option<Figure> {
-    let detail = &featured?.details[0];
-    let mut links: Vec<_> = detail
-        .links
-        .iter()
-        .filter(|(_, usage)| !usage.bytes_by_step.is_empty())
-        .collect();
-    links.sort_by_key(|(_, usage)| {
-        std::cmp::Reverse((
-            usage.longest_queued_ms > 0.0,
-            usage.dropped.keys().any(|&cause| cause != Cause::Partition),
-            usage.bytes,
-        ))
-    });
-    let series = |(index, (name, usage)): (usize, &(String, Usage))| {
-        let steps = (detail.seconds / detail.step) as usize;
-        let rates = (usage
-            .bytes_by_step
-            .iter()
-            .chain(std::iter::repeat(&0))
-            .take(steps))
-        .zip(0..)
-        .map(|(&bytes, step)| {
-            (
-                (f64::from(step) + 0.5) * detail.step,
-                bytes as f64 * 8e-6 / detail.step,
-            )
-        });
-        Series::new(name, colour(index), Style::Line, rates)
-    };
-    let chart = Chart::new(
-        "time (s)",
-        "IP throughput (Mbit/s)",
-        links
-            .into_iter()
-            .take(FEATURED)
-            .enumerate()
-            .map(series)
-            .collect(),
-    );
-    Some(Figure::chart(
-        "throughput",
-        "Throughput of links",
-        "The first trial: those that queued or lost packets, then the busiest.",
-        chart,
-    ))
-    .filter(has_data)
 }

@@ -30,7 +30,10 @@ pub fn over_time(summary: &Summary, featured: &[Featured]) -> Vec<Figure> {
 }
 
 fn series_of<'a>(featured: &'a Featured, metric: &str) -> Vec<&'a TimeSeries> {
-    let all = featured.details.iter().flat_map(|detail| &detail.series);
+    let all = featured
+        .alike_trials()
+        .iter()
+        .flat_map(|detail| &detail.series);
     all.filter(|series| series.metric == metric).collect()
 }
 
@@ -67,10 +70,11 @@ fn figure(index: usize, metric: &str, featured: &[Featured]) -> Option<Figure> {
     chart.x_range = Some((0.0, seconds));
 
     let what = if is_count { "Rates" } else { "Means" };
-    let mut caption = format!(
-        "{what} in steps of {} s, over the trials together. {whose}",
-        short(step)
-    );
+    let trials = match featured.iter().any(Featured::have_other_events) {
+        true => "in the first trial alone, as each had its own events",
+        false => "over the trials together",
+    };
+    let mut caption = format!("{what} in steps of {} s, {trials}. {whose}", short(step));
     if !is_count {
         caption += " A line breaks where there were no samples.";
     }
@@ -96,7 +100,7 @@ fn lines_of_combinations<'a>(featured: &'a [Featured], metric: &str) -> Vec<Line
         label: it.group.label.clone(),
         colour: it.colour,
         series: series_of(it, metric),
-        trials: it.details.len(),
+        trials: it.alike_trials().len(),
     };
     featured.iter().map(line).collect()
 }
@@ -133,7 +137,7 @@ fn lines_of_hosts<'a>(featured: &'a Featured, metric: &str) -> (Vec<Line<'a>>, S
             .copied()
             .filter(|it| it.subject == *subject)
             .collect(),
-        trials: featured.details.len(),
+        trials: featured.alike_trials().len(),
     };
     (subjects.into_iter().enumerate().map(line).collect(), whose)
 }

@@ -1,66 +1,102 @@
 //! Metrics against the probe interval, or any other swept key.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use laglab_node::Mode;
 use serde_json::Value;
 
 use super::{MAX_OWN_METRICS, has_data};
 use crate::address::slug;
+use crate::analysis::stats::Estimate;
 use crate::analysis::{Group, Summary};
 use crate::metrics;
-use crate::report::chart::{Chart, FAINT, Figure, Series, Style, colour, colour_of};
+use crate::report::chart::{COLOUR_COUNT, Chart, FAINT, Figure, Series, Style, colour, colour_of};
 use crate::units::{Rate, Share, Span, millis};
 
-const MAX_SERIES: usize = 8;
+/// Lines beyond those with a colour of their own are grey, and beyond this many they are left out.
+const MAX_SERIES: usize = 256;
 
-/// A metric against one key, with a line for each combination of the others.
+/// A figure to draw against a key. It gets a line for each combination of the other keys.
+pub struct Line<'a> {
+    /// The flow or link that it is of, if any.
+    pub subject: String,
+    pub estimate: Box<EstimateOf<'a>>,
+}
+
+type EstimateOf<'a> = dyn Fn(&Group) -> Option<Estimate> + 'a;
+
+impl<'a> Line<'a> {
+    fn of_metric(metric: &'a str) -> Self {
+        Self {
+            subject: String::new(),
+            estimate: Box::new(move |group| group.metrics.get(metric).copied()),
+        }
+    }
+}
+
+struct Curve {
+    label: String,
+    mode: Option<Mode>,
+    points: Vec<(f64, Estimate)>,
+}
+
 fn against(
     summary: &Summary,
     key: &str,
-    metric: &str,
+    lines: &[Line],
     x_of: impl Fn(&Group) -> Option<f64>,
 ) -> Vec<Series> {
-    let mut lines = Vec::<(String, &Group, Vec<_>)>::new();
-    for (group, point) in summary
-        .combinations
-        .iter()
-        .filter_map(|group| Some((group, x_of(group).zip(group.metrics.get(metric).copied())?)))
-    {
-        let label = group.combination.label_without(key);
-        match lines.iter().position(|line| line.0 == label) {
-            Some(line) => lines[line].2.push(point),
-            None if lines.len() < MAX_SERIES => lines.push((label, group, vec![point])),
-            None => {}
+    let mut curves = Vec::<Curve>::new();
+    for line in lines {
+        for group in &summary.combinations {
+            let Some(point) = x_of(group).zip((line.estimate)(group)) else {
+                continue;
+            };
+
+            let has_other_axes = group.mode.is_some() || group.values.len() > 1;
+            let others = has_other_axes.then(|| group.combination.label_without(key));
+            let parts = [line.subject.clone()].into_iter().chain(others);
+            let label = Vec::from_iter(parts.filter(|it| !it.is_empty())).join(", ");
+
+            match curves.iter().position(|curve| curve.label == label) {
+                Some(place) => curves[place].points.push(point),
+                None if curves.len() < MAX_SERIES => curves.push(Curve {
+                    label,
+                    mode: group.mode,
+                    points: vec![point],
+                }),
+                None => {}
+            }
         }
     }
-    let by_mode = lines.iter().enumerate().all(|(index, line)| {
-        lines[..index]
-            .iter()
-            .all(|other| other.1.mode != line.1.mode)
-    });
-    let series = |(index, (label, group, points)): (usize, (String, &Group, _))| {
-        let label = if group.mode.is_none() && group.values.len() <= 1 {
-            String::new()
-        } else {
-            label
-        };
-        Series::estimates(
-            label,
-            if by_mode {
-                colour_of(group.mode, index)
-            } else {
-                colour(index)
-            },
-            points,
-        )
-    };
-    lines.into_iter().enumerate().map(series).collect()
+
+    let modes: BTreeSet<_> = curves.iter().map(|it| it.mode.map(Mode::name)).collect();
+    let is_by_mode = modes.len() == curves.len();
+    let others = curves.split_off(curves.len().min(COLOUR_COUNT));
+    let mut grey_label = format!("the other {}", others.len());
+
+    let mut series = Vec::new();
+    for curve in others {
+        series.push(Series::estimates(
+            std::mem::take(&mut grey_label),
+            FAINT,
+            curve.points,
+        ));
+    }
+    for (index, curve) in curves.into_iter().enumerate() {
+        let colour = colour_of(curve.mode.filter(|_| is_by_mode), index);
+        series.push(Series::estimates(curve.label, colour, curve.points));
+    }
+    series
 }
 
 pub fn against_interval(summary: &Summary, metric: &str) -> Vec<Series> {
-    against(summary, "probe_interval", metric, |group| {
-        group.probe_interval_ms
-    })
+    against(
+        summary,
+        "probe_interval",
+        &[Line::of_metric(metric)],
+        |group| group.probe_interval_ms,
+    )
 }
 
 /// The first family's overhead, whole and in its parts.
@@ -212,7 +248,16 @@ fn numbers(values: &[&String]) -> Option<(Vec<f64>, &'static str)> {
 }
 
 pub fn against_key(summary: &Summary, key: &str, metric: &str) -> Chart {
-    let mut seen = std::collections::BTreeSet::new();
+    chart(
+        summary,
+        key,
+        metrics::label(metric),
+        &[Line::of_metric(metric)],
+    )
+}
+
+pub fn chart(summary: &Summary, key: &str, y_label: &str, lines: &[Line]) -> Chart {
+    let mut seen = BTreeSet::new();
     let values: Vec<_> = summary
         .combinations
         .iter()
@@ -228,12 +273,12 @@ pub fn against_key(summary: &Summary, key: &str, metric: &str) -> Chart {
         ),
     };
     let x_of: BTreeMap<_, _> = values.into_iter().zip(places).collect();
-    let series = against(summary, key, metric, |group| {
+    let series = against(summary, key, lines, |group| {
         x_of.get(group.values.get(key)?).copied()
     });
     Chart {
         categories,
-        ..Chart::new(format!("{key}{unit}"), metrics::label(metric), series)
+        ..Chart::new(format!("{key}{unit}"), y_label, series)
     }
 }
 

@@ -110,6 +110,8 @@ struct Weights {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GameSpec {
+    /// The hosts that play (all but the server).
+    players: Option<Names>,
     /// The modes to compare (p2p and angel; with a server, server and server-location).
     #[schemars(with = "Option<Many<ModeName>>")]
     modes: Option<Many<Mode>>,
@@ -224,14 +226,24 @@ impl GameSpec {
                 format!("`{mode}` needs a server; add `server: HOST` under `game`"),
             );
         }
-        let players: NodeSet = (0..hosts.names.len())
+        let named = match &self.players {
+            Some(names) => hosts.group("game.players", names)?,
+            None => (0..hosts.names.len()).collect(),
+        };
+        let players: NodeSet = named
+            .into_iter()
             .filter(|&host| Some(host) != server)
             .map(id)
             .collect();
         if players.len() < 2 {
+            let key = if self.players.is_some() {
+                "players"
+            } else {
+                "server"
+            };
             return Fault::at(
-                "game.server",
-                "the game needs two players besides the server",
+                format!("game.{key}"),
+                "the game needs two players besides any server",
             );
         }
         let server = server.filter(|_| mode.has_server());

@@ -14,28 +14,20 @@ use crate::scenario::spec::Spec;
 use crate::trial::{Life, LifeEvent};
 use crate::units::show_span;
 
-const REROUTE_AFTER: Duration = Duration::from_secs(1);
-
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Changed {
+pub enum Changed {
     Pair(Host, Host),
     Shared(LinkId),
 }
 
-impl Wiring<'_> {
+impl Wiring {
     pub(super) fn add_events(&mut self, spec: &Spec, duration: Duration) -> Result<(), Fault> {
         if spec.events.is_empty() {
             return Ok(());
         }
 
-        let needs_others = |it: &EventSpec| {
-            it.queue.is_some()
-                || it.aqm.is_some()
-                || it.reorder.is_some()
-                || it.burst.is_some()
-                || it.police.is_some()
-        };
-        let mut links = spec.events.iter().any(needs_others).then(BTreeMap::new);
+        let needs_links = spec.events.iter().any(EventSpec::depends_on_other_keys);
+        let mut links = needs_links.then(BTreeMap::new);
         let mut paths = Paths::new(&self.layout);
 
         let mut events: Vec<_> = spec.events.iter().enumerate().collect();
@@ -58,12 +50,16 @@ impl Wiring<'_> {
             }
         }
 
-        self.add_reroutes(spec.reroute_after.map_or(REROUTE_AFTER, |span| span.0));
+        self.plan_reroutes();
         Ok(())
     }
 
-    /// Routes follow a wire that has stayed down, or up, for this long.
-    fn add_reroutes(&mut self, after: Duration) {
+    /// Routes follow a wire that has stayed down, or up, for `reroute_after`.
+    pub(super) fn plan_reroutes(&mut self) {
+        self.layout
+            .changes
+            .retain(|change| !matches!(change.action, Action::Reroute { .. }));
+
         let mut states = BTreeMap::<LinkId, Vec<(Duration, bool)>>::new();
         for change in &self.layout.changes {
             if let Action::PatchShared(wires, patch) = &change.action
@@ -78,7 +74,7 @@ impl Wiring<'_> {
         for (wire, mut states) in states {
             states.dedup_by_key(|(_, is_down)| *is_down);
             for (place, &(since, is_down)) in states.iter().enumerate() {
-                let at = since + after;
+                let at = since + self.reroute_after;
                 if states.get(place + 1).is_none_or(|&(next, _)| next > at) {
                     let is_usable = !is_down;
                     let action = Action::Reroute { wire, is_usable };
@@ -90,7 +86,7 @@ impl Wiring<'_> {
     }
 
     /// Refuses a change whose own keys would do nothing on the links as they then are, which `links` follows.
-    fn check_effect(
+    pub(super) fn check_effect(
         &self,
         path: &str,
         action: &Action,
@@ -127,7 +123,7 @@ impl Wiring<'_> {
         }
     }
 
-    fn check_keys(&mut self, path: &str, event: &EventSpec) -> Result<(), Fault> {
+    pub(super) fn check_keys(&mut self, path: &str, event: &EventSpec) -> Result<(), Fault> {
         let changes = [
             event.between.is_some() || event.from.is_some() || event.to.is_some(),
             event.access.is_some(),
@@ -139,6 +135,9 @@ impl Wiring<'_> {
             event.partition.is_some(),
             event.heal == Some(true),
             event.kill.is_some(),
+            event.crash.is_some(),
+            event.pause.is_some(),
+            event.resume.is_some(),
             event.restart.is_some(),
         ];
         let has_settings =
@@ -147,7 +146,7 @@ impl Wiring<'_> {
             || (event.one_way.is_some() && event.partition.is_none());
 
         let message = if changes.iter().chain(&acts).filter(|&&given| given).count() != 1 {
-            "an event has exactly one of between, from and to, access, bottleneck, down, up, partition, heal: true, kill and restart"
+            "an event has exactly one of between, from and to, access, bottleneck, down, up, partition, heal: true, kill, crash, restart, pause and resume"
         } else if has_settings && !changes.contains(&true) {
             "link settings need an event of their own"
         } else if !has_settings && changes.contains(&true) {
@@ -160,7 +159,7 @@ impl Wiring<'_> {
         Fault::at(path, message)
     }
 
-    fn actions_of(
+    pub(super) fn actions_of(
         &mut self,
         path: &str,
         event: &EventSpec,
@@ -191,6 +190,12 @@ impl Wiring<'_> {
             Ok(vec![Action::Heal])
         } else if let Some(hosts) = &event.kill {
             self.add_lives(&at("kill"), hosts, event.at.0, Life::Kill)
+        } else if let Some(hosts) = &event.crash {
+            self.add_lives(&at("crash"), hosts, event.at.0, Life::Crash)
+        } else if let Some(hosts) = &event.pause {
+            self.add_lives(&at("pause"), hosts, event.at.0, Life::Pause)
+        } else if let Some(hosts) = &event.resume {
+            self.add_lives(&at("resume"), hosts, event.at.0, Life::Resume)
         } else if let Some(hosts) = &event.restart {
             self.add_lives(&at("restart"), hosts, event.at.0, Life::Restart)
         } else {
@@ -338,7 +343,7 @@ impl Wiring<'_> {
         Ok([outwards].into_iter().chain(inwards).collect())
     }
 
-    /// The network has no part in it.
+    /// The network's only part is to keep a host silent from a crash until a restart.
     fn add_lives(
         &mut self,
         path: &str,
@@ -346,9 +351,14 @@ impl Wiring<'_> {
         at: Duration,
         what: Life,
     ) -> Result<Vec<Action>, Fault> {
+        let mut actions = Vec::new();
         for host in self.nodes.group(path, hosts, Among::Hosts)? {
             self.lives.push(LifeEvent { at, host, what });
+            if matches!(what, Life::Crash | Life::Restart) {
+                let is_silent = what == Life::Crash;
+                actions.push(Action::Silence { host, is_silent });
+            }
         }
-        Ok(Vec::new())
+        Ok(actions)
     }
 }

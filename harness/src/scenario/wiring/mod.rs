@@ -2,6 +2,7 @@
 
 mod events;
 pub mod idle;
+pub mod live;
 mod nodes;
 mod settings;
 mod shared;
@@ -9,6 +10,7 @@ mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use self::nodes::{Among, Ends, Nodes, Way};
@@ -22,8 +24,11 @@ use crate::data::topology::{MAX_EDGES, MAX_ROUTERS};
 use crate::network::{Host, Layout, Link, LinkId, Node, Pairs, Patch, Paths, Place, Shared};
 use crate::trial::LifeEvent;
 
-pub struct Wiring<'a> {
-    files: &'a Files,
+const REROUTE_AFTER: Duration = Duration::from_secs(1);
+
+pub struct Wiring {
+    files: Arc<Files>,
+    reroute_after: Duration,
     nodes: Nodes,
     file_routers: Range<Node>,
     /// The shared links, by what a scenario calls them.
@@ -38,16 +43,17 @@ pub struct Wiring<'a> {
     pub assumptions: Vec<String>,
 }
 
-impl<'a> Wiring<'a> {
+impl Wiring {
     pub fn new(
         spec: &Spec,
         hosts: &Hosts,
-        files: &'a Files,
+        files: Arc<Files>,
         duration: Duration,
         seed: u64,
     ) -> Result<Self, Fault> {
         let mut wiring = Self {
             files,
+            reroute_after: spec.reroute_after.map_or(REROUTE_AFTER, |span| span.0),
             nodes: Nodes::new(hosts),
             file_routers: 0..0,
             wires: BTreeMap::new(),

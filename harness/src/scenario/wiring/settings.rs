@@ -19,7 +19,7 @@ const SHORTEST_AQM_INTERVAL: Duration = Duration::from_micros(100);
 /// Linux's least.
 const LEAST_QUANTUM: u32 = 256;
 
-impl Wiring<'_> {
+impl Wiring {
     /// `access` is the direction, if the link is a host's own line: presets have another rate upwards.
     pub(super) fn patch(
         &mut self,

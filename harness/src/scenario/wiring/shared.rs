@@ -35,7 +35,7 @@ pub fn directions(given: Option<Direction>) -> (Vec<Direction>, Way) {
     }
 }
 
-impl Wiring<'_> {
+impl Wiring {
     pub(super) fn add_access(&mut self, path: &str, entry: &AccessSpec) -> Result<(), Fault> {
         let (directions, way) = directions(entry.direction);
         for direction in directions {

@@ -22,7 +22,7 @@ pub struct Placed {
     mtu: u32,
 }
 
-impl Wiring<'_> {
+impl Wiring {
     /// Adds the file's routers and links, and the hosts under `attach`.
     pub(super) fn add_topology(&mut self, spec: &TopologySpec) -> Result<Placed, Fault> {
         let file = self

@@ -118,18 +118,24 @@ impl Hosts {
         self.on(host, || Ok(command.spawn()?))
     }
 
-    /// Starts a user's command, which also gets the host's name and its view of `/sys`.
-    pub fn spawn_program(&self, host: Host, command: &mut Command) -> Result<Child> {
+    /// Opens sockets, or starts a thread that will, with the host set up as it is for programs.
+    pub fn with_sockets<T>(&self, host: Host, act: impl FnOnce() -> Result<T>) -> Result<T> {
         self.on(host, || {
             let namespace = &self.namespaces[host];
             if !namespace.is_configured.swap(true, Ordering::Relaxed) {
                 tcp::configure(&namespace.tcp, self.tcp_buffer)?;
                 interface::configure()?;
             }
+            act()
+        })
+    }
 
+    /// Does something in all the namespaces of a user's command, which also give it the host's name and its view of `/sys`.
+    pub fn as_program<T>(&self, host: Host, act: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.with_sockets(host, || {
             unshare(CloneFlags::CLONE_NEWUTS)?;
             sethostname(&self.slugs[host])?;
-            sysfs::with_own_interfaces(|| Ok(command.spawn()?))
+            sysfs::with_own_interfaces(act)
         })
     }
 

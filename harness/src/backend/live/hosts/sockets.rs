@@ -3,12 +3,12 @@
 use std::fs;
 
 use anyhow::Result;
-use netlink_packet_core::{NLM_F_DUMP, NetlinkPayload};
-use netlink_packet_sock_diag::SockDiagMessage;
+use netlink_packet_core::{NLM_F_ACK, NLM_F_DUMP, NetlinkPayload};
 use netlink_packet_sock_diag::inet::nlas::Nla;
 use netlink_packet_sock_diag::inet::{
     ExtensionFlags, InetRequest, InetResponse, SocketId, StateFlags,
 };
+use netlink_packet_sock_diag::{SOCK_DESTROY, SockDiagMessage};
 use netlink_sys::Socket;
 
 use super::{Hosts, netlink};
@@ -20,6 +20,9 @@ const LISTENING: &str = "0A";
 const SENT_DROPS_COLUMN: usize = 11;
 /// Where `tcpi_bytes_acked` lies in `struct tcp_info`, which only ever grows at its end.
 const BYTES_ACKED_OFFSET: usize = 120;
+
+/// Where a netlink header has its message's type.
+const MESSAGE_TYPE: std::ops::Range<usize> = 4..6;
 
 /// Since the host was made.
 #[derive(Clone, Copy, Default)]
@@ -92,18 +95,43 @@ impl Hosts {
         })
     }
 
-    /// The host's open TCP connections to other hosts, from sock_diag(7). A kernel without it gives none.
-    pub fn tcp_connections(&self, host: Host) -> Result<Vec<Connection>> {
-        let socket = self.on(host, || {
+    /// A socket for sock_diag(7), unless the kernel lacks it.
+    fn diagnostics(&self, host: Host) -> Result<Option<Socket>> {
+        self.on(host, || {
             Ok(Socket::new(netlink_sys::protocols::NETLINK_SOCK_DIAG).ok())
-        })?;
-        let Some(socket) = socket else {
+        })
+    }
+
+    /// The host's open TCP connections to other hosts.
+    pub fn tcp_connections(&self, host: Host) -> Result<Vec<Connection>> {
+        let Some(socket) = self.diagnostics(host)? else {
             return Ok(Vec::new());
         };
+        let open = dump(&socket, StateFlags::ESTABLISHED)?;
+        Ok(open.iter().filter_map(connection_of).collect())
+    }
 
-        let mut connections = dump(&socket, libc::AF_INET, SocketId::new_v4())?;
-        connections.extend(dump(&socket, libc::AF_INET6, SocketId::new_v6())?);
-        Ok(connections)
+    /// Makes a host forget its TCP connections, as a crash would. Otherwise those of dead processes would go on
+    /// sending once the host is back. It needs a kernel with `CONFIG_INET_DIAG_DESTROY`.
+    pub fn forget_connections(&self, host: Host) -> Result<()> {
+        let Some(socket) = self.diagnostics(host)? else {
+            return Ok(());
+        };
+
+        for found in dump(&socket, StateFlags::all() - StateFlags::LISTEN)? {
+            let header = found.header;
+            let mut bytes = request(
+                header.family,
+                StateFlags::all(),
+                header.socket_id,
+                NLM_F_ACK,
+            );
+            bytes[MESSAGE_TYPE].copy_from_slice(&SOCK_DESTROY.to_ne_bytes());
+            socket.send(&bytes, 0)?;
+            // It may have gone by itself meanwhile.
+            netlink::receive::<SockDiagMessage>(&socket)?;
+        }
+        Ok(())
     }
 }
 
@@ -125,29 +153,40 @@ fn snmp_counter(table: &str, protocol: &str, name: &str) -> Option<u64> {
     lines.next()?.split(' ').nth(column)?.parse().ok()
 }
 
-fn dump(socket: &Socket, family: i32, any: SocketId) -> Result<Vec<Connection>> {
+fn request(family: u8, states: StateFlags, socket_id: SocketId, flags: u16) -> Vec<u8> {
     let request = SockDiagMessage::InetRequest(InetRequest {
-        family: family as u8,
+        family,
         protocol: libc::IPPROTO_TCP as u8,
         extensions: ExtensionFlags::INFO | ExtensionFlags::CONG,
-        states: StateFlags::ESTABLISHED,
-        socket_id: any,
+        states,
+        socket_id,
     });
     let mut bytes = Vec::new();
-    netlink::encode(request, NLM_F_DUMP, &mut bytes);
-    socket.send(&bytes, 0)?;
+    netlink::encode(request, flags, &mut bytes);
+    bytes
+}
 
-    let mut connections = Vec::new();
-    loop {
-        for payload in netlink::receive(socket)? {
-            match payload {
-                NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(response)) => {
-                    connections.extend(connection_of(&response));
+/// The TCP sockets of both families that are in these states.
+fn dump(socket: &Socket, states: StateFlags) -> Result<Vec<InetResponse>> {
+    let mut found = Vec::new();
+    for (family, any) in [
+        (libc::AF_INET, SocketId::new_v4()),
+        (libc::AF_INET6, SocketId::new_v6()),
+    ] {
+        socket.send(&request(family as u8, states.clone(), any, NLM_F_DUMP), 0)?;
+
+        'dump: loop {
+            for payload in netlink::receive(socket)? {
+                match payload {
+                    NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(response)) => {
+                        found.push(*response)
+                    }
+                    _ => break 'dump,
                 }
-                _ => return Ok(connections),
             }
         }
     }
+    Ok(found)
 }
 
 fn connection_of(response: &InetResponse) -> Option<Connection> {

@@ -10,11 +10,16 @@ use super::collect::{Collector, Problem};
 use super::life::{End, Remains, Stop};
 use super::{Failure, Instance, Programs, State};
 use crate::backend::live::Period;
+use crate::network::{Incident, seconds_from};
 use crate::outcome::Outcome;
 use crate::text::{clipped, listed};
 use crate::timing::HeldUp;
 use crate::trial::{Program, Trial};
 use crate::units::millis;
+
+/// The programs share so many lines of a trial's timeline.
+const TIMELINE_LINES: usize = 20_000;
+const LEAST_LINES_A_LIFE: usize = 20;
 
 /// One program on one host, once its processes are gone.
 struct Ended<'a> {
@@ -40,6 +45,43 @@ impl Ended<'_> {
         })
     }
 
+    fn add_to_timeline(
+        &mut self,
+        trial: &Trial,
+        zero: Time,
+        timeline: &mut Vec<Incident>,
+    ) -> Result<()> {
+        let program = self.program;
+        let subject = format!(
+            "{}, program {}",
+            trial.hosts[program.host],
+            program.entry + 1
+        );
+        let mut add = |time, what| {
+            timeline.push(Incident {
+                at_s: seconds_from(zero, time),
+                subject: subject.clone(),
+                what,
+            })
+        };
+        let most = (TIMELINE_LINES / (trial.programs.len() * self.lives.len().max(1)))
+            .max(LEAST_LINES_A_LIFE);
+
+        for life in &mut self.lives {
+            add(
+                life.started_at,
+                format!("starts `{}`", clipped(&program.command, 80)),
+            );
+            for (time, line) in life.output.first_and_last_lines(most)? {
+                add(time, line);
+            }
+            if let Some(exit) = life.exit {
+                add(exit.at, format!("exits with status {}", exit.status));
+            }
+        }
+        Ok(())
+    }
+
     fn describe(&self, trial: &Trial) -> String {
         let command = clipped(&self.program.command, 80);
         format!("`{command}` on {}", trial.hosts[self.program.host])
@@ -60,6 +102,7 @@ impl<'a> Programs<'a> {
         for (index, instance) in self.instances.into_iter().enumerate() {
             let (mut ended, taken) = instance.finish(trial, &mut collector, stop, zero)?;
             ended.metrics = std::mem::take(&mut collector.newly_reported);
+            ended.add_to_timeline(trial, zero, &mut outcome.timeline)?;
             all.push(ended);
 
             match taken {

@@ -37,11 +37,19 @@ pub enum End {
     Stopped,
 }
 
+#[derive(Clone, Copy)]
+pub struct Exit {
+    pub at: Time,
+    pub status: i32,
+}
+
 pub struct Life {
     /// The shell's, which leads the process group.
     pub pid: Pid,
     pub started_at: Time,
     pub end: Option<End>,
+    /// If it ended by itself.
+    pub exit: Option<Exit>,
     /// It ignored SIGTERM.
     pub outlived_grace: bool,
 
@@ -58,6 +66,7 @@ pub struct Life {
 pub struct Remains {
     pub started_at: Time,
     pub end: End,
+    pub exit: Option<Exit>,
     pub outlived_grace: bool,
     pub output: Output,
     pub metrics: Spool,
@@ -123,6 +132,7 @@ impl Life {
             pid,
             started_at,
             end: None,
+            exit: None,
             outlived_grace: false,
             output,
             metrics,
@@ -168,6 +178,7 @@ impl Life {
         Ok(Remains {
             started_at: self.started_at,
             end,
+            exit: self.exit,
             outlived_grace: self.outlived_grace,
             // Programs often write all their samples at the end, when the terminal's own speed harms nothing.
             held_up: output.held_up + metrics.held_up_by_pauses,

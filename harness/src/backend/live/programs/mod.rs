@@ -6,7 +6,7 @@ mod collect;
 mod life;
 mod writers;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use laglab_node::Time;
 use nix::sys::signal::killpg;
 use nix::unistd::{Pid, getpgid};
 
-use self::life::{End, Life};
+use self::life::{End, Exit, Life};
 use self::writers::Writers;
 use super::launcher::Launcher;
 use super::sandbox::FIRST_SIGNAL_STATUS;
@@ -60,6 +60,8 @@ pub struct Programs<'a> {
     groups: HashMap<Pid, usize>,
     /// The programs up to this entry start before time zero.
     prelude: Option<usize>,
+    /// Programs on these hosts wait with starting.
+    paused: BTreeSet<Host>,
     failure: Option<Failure>,
     stopped_at: Option<Time>,
     writers: Writers,
@@ -93,6 +95,7 @@ impl<'a> Programs<'a> {
             instances,
             groups: HashMap::new(),
             prelude: early.map(|program| program.entry).max(),
+            paused: BTreeSet::new(),
             failure: None,
             stopped_at: None,
             writers: Writers::default(),
@@ -152,7 +155,8 @@ impl<'a> Programs<'a> {
 
         for index in 0..self.instances.len() {
             let program = self.instances[index].program;
-            let may_start = awaited_entry.is_none_or(|entry| entry == program.entry);
+            let may_start = awaited_entry.is_none_or(|entry| entry == program.entry)
+                && !self.paused.contains(&program.host);
             if self.instances[index].state == State::Waiting && may_start {
                 let start_at = if self.is_in_prelude(program) {
                     Some(now)
@@ -256,6 +260,10 @@ impl<'a> Programs<'a> {
         };
 
         life.end = Some(End::Exited);
+        life.exit = Some(Exit {
+            at: crate::sys::now(),
+            status,
+        });
         instance.state = State::Ended;
         if !instance.program.ok_status.contains(&status) {
             self.fail(index, format!("exited with status {status}"));
@@ -264,6 +272,7 @@ impl<'a> Programs<'a> {
 
     /// Takes note that a host's processes are being killed.
     pub fn on_kill(&mut self, host: Host) {
+        self.paused.remove(&host);
         for instance in self
             .instances
             .iter_mut()
@@ -279,6 +288,13 @@ impl<'a> Programs<'a> {
                 instance.is_ready = true;
             }
         }
+    }
+
+    pub fn set_paused(&mut self, host: Host, is_paused: bool) {
+        match is_paused {
+            true => self.paused.insert(host),
+            false => self.paused.remove(&host),
+        };
     }
 
     pub fn restart(&mut self, host: Host) {

@@ -10,6 +10,7 @@ use laglab_node::Time;
 use super::spool::LineSplitter;
 use super::{Sink, Spool, append_to};
 use crate::measure::lines::Patterns;
+use crate::network::seconds_from;
 use crate::text::{clipped, without_styling};
 
 /// A log keeps this much of the start, and of the end.
@@ -137,8 +138,7 @@ impl Output {
             if written > HEAD {
                 return Err(io::Error::from(io::ErrorKind::QuotaExceeded));
             }
-            let seconds = (line.arrived - zero).as_secs_f64() - (zero - line.arrived).as_secs_f64();
-            let stamp = format!("{seconds:9.4} ");
+            let stamp = format!("{:9.4} ", seconds_from(zero, line.arrived));
             written += stamp.len() + line.bytes.len() + 1;
             file.write_all(&[stamp.as_bytes(), line.bytes, b"\n"].concat())
         });
@@ -149,6 +149,44 @@ impl Output {
             result?;
         }
         file.flush()
+    }
+
+    /// At most about `most` lines, each with its time and after a `|`, and word of any that are left out.
+    pub fn first_and_last_lines(&mut self, most: usize) -> io::Result<Vec<(Time, String)>> {
+        let mut count = 0_usize;
+        self.stamped.for_each_line(|_| {
+            count += 1;
+            io::Result::Ok(())
+        })?;
+        let left_out = most / 2..count.saturating_sub(most / 2);
+
+        let mut lines = Vec::new();
+        let mut place = 0;
+        self.stamped.for_each_line(|line| {
+            if !left_out.contains(&place) {
+                let text = String::from_utf8_lossy(line.bytes);
+                let text = clipped(without_styling(&text).trim_end(), SHOWN_LINE_LENGTH);
+                lines.push((line.arrived, format!("| {text}")));
+            } else if place == left_out.start {
+                lines.push((
+                    line.arrived,
+                    format!(
+                        "{} lines are left out from here; timed.log has them",
+                        left_out.len()
+                    ),
+                ));
+            }
+            place += 1;
+            io::Result::Ok(())
+        })?;
+
+        if let Some(&(time, _)) = lines.last().filter(|_| self.stamped.is_cut_short) {
+            lines.push((
+                time,
+                "its later lines are left out; output.log has the last".into(),
+            ));
+        }
+        Ok(lines)
     }
 
     /// Indented, each on a line of its own.

@@ -10,9 +10,10 @@ use nix::sys::wait::WaitPidFlag;
 use nix::unistd::{Pid, getpgid};
 
 use super::Supervisor;
+use crate::backend::live::node::Cue;
 use crate::backend::live::watch::Exposure;
 use crate::backend::live::{Carried, Hosts, Period};
-use crate::network::{Cause, Host};
+use crate::network::{Cause, Host, Incident, seconds_from};
 use crate::outcome::{Figures, Outcome};
 use crate::sys;
 use crate::text::listed;
@@ -29,6 +30,7 @@ impl Supervisor<'_> {
     pub(super) fn finish(mut self, mut outcome: Outcome) -> Result<Outcome> {
         let trial = self.trial;
         let stopped_at = sys::now();
+        self.end_measuring(stopped_at);
         let unfinished = self.programs.unfinished();
         let was_played = !self.has_failed() && outcome.figures.failure.is_none();
 
@@ -65,8 +67,12 @@ impl Supervisor<'_> {
                 zero,
                 has_failed.then_some(stopped_at),
             );
-            watch.finish(hosts, stalls, &exposure, &mut outcome.figures)?;
+            let stalls = watch.finish(hosts, stalls, &exposure, &mut outcome.figures)?;
+            outcome
+                .timeline
+                .extend(stalls.iter().map(|stall| stall_incident(*stall, zero)));
         }
+        self.traffic.finish(&mut outcome.figures)?;
         self.programs.finish(period, zero, &mut outcome)?;
 
         if was_played && self.guest.is_none() {
@@ -80,7 +86,14 @@ impl Supervisor<'_> {
         outcome.figures.timing.path_delay_ms = millis(carried.mean_transit);
         outcome.figures.show_timing();
         outcome.figures.judge_timing(trial.tolerance);
-        outcome.account(carried.ledger, carried.links);
+        outcome.account(trial, carried.ledger, carried.observed);
+
+        // A shell lasts for as long as it likes.
+        if self.guest.is_some() {
+            outcome.detail.seconds = (stopped_at - zero).as_secs_f64();
+        }
+        outcome.detail.events.extend(self.live_events);
+        outcome.detail.events.sort_by_key(|event| event.at);
         Ok(outcome)
     }
 
@@ -91,7 +104,7 @@ impl Supervisor<'_> {
         self.programs.on_stop(sys::now(), &processes);
         self.terminate(&processes);
         if let Some(nodes) = &mut self.nodes {
-            nodes.stop(None);
+            nodes.cue(None, &Cue::Stop);
         }
 
         let are_gone = |it: &Self| it.users_processes().is_ok_and(|left| left.is_empty());
@@ -143,6 +156,14 @@ fn book_kernel_drops(carried: &mut Carried, hosts: &Hosts, trial: &Trial) -> Res
             .turn_away(cause, hosts.dropped_sending(host)?);
     }
     Ok(())
+}
+
+fn stall_incident(stall: Period, zero: Time) -> Incident {
+    Incident {
+        at_s: seconds_from(zero, stall.from),
+        subject: "machine".into(),
+        what: format!("stalled for {:.0} ms", millis(stall.length())),
+    }
 }
 
 fn exposure(

@@ -1,7 +1,9 @@
-//! Conducts a trial from inside its sandbox: set-up, time zero, kills and restarts, and the end.
+//! Conducts a trial from inside its sandbox: set-up, time zero, events, and the end.
 
 mod ending;
+mod events;
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::process::Command;
 use std::sync::mpsc::{self, Receiver};
@@ -9,29 +11,32 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use laglab_node::Time;
-use nix::sys::signal::{Signal, kill};
+
 use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
 use nix::unistd::{Pid, getpid};
 use signal_hook::consts::SIGCHLD;
 use signal_hook::iterator::Signals;
 
+use super::control::{self, Named};
 use super::launcher::{Launcher, Notice};
 use super::nodes::Nodes;
 use super::programs::Programs;
+use super::traffic::Traffic;
 use super::watch::Watch;
-use super::{Engine, host_folder, sandbox};
-use crate::backend::{self, JOIN_LIMIT, Job, blank_outcome, give_up_draining, not_joined};
+use super::{Engine, sandbox};
+use crate::backend::{
+    self, JOIN_LIMIT, Job, MAX_TRAFFIC_DRAIN, blank_outcome, give_up_draining, not_joined,
+};
 use crate::meter::MAX_DRAIN;
 use crate::network::Host;
 use crate::outcome::Outcome;
+use crate::scenario::LiveWiring;
 use crate::sys;
-use crate::trial::{Life, LifeEvent, Trial};
+use crate::trial::{Event, Life, LifeEvent, Trial};
 
 const LONGEST_NAP: Duration = Duration::from_millis(500);
 /// A nap that lasts this long means that the supervisor itself was held up.
 const OVERSLEPT: Duration = Duration::from_secs(2);
-/// A kill goes on until no process is left, a millisecond a round.
-const KILL_ROUNDS: usize = 200;
 
 /// The command of `laglab shell`.
 #[derive(Clone, Copy)]
@@ -47,16 +52,25 @@ pub struct Supervisor<'a> {
     notices: Receiver<Notice>,
     programs: Programs<'a>,
     nodes: Option<Nodes<'a>>,
+    traffic: Traffic<'a>,
     guest: Option<Guest>,
     /// A shell has no figures to guard.
     watch: Option<Watch<'a>>,
 
-    /// The kills and restarts still to come.
-    lives: &'a [LifeEvent],
+    /// What `shell --name` called the network.
+    name: Option<String>,
+    /// It is made for the first live event.
+    wiring: Option<LiveWiring>,
+    live_events: Vec<Event>,
+
+    /// The events on processes that are still to come.
+    lives: VecDeque<LifeEvent>,
     /// Restarts that wait for the old node to let go of its port.
     reviving: Vec<LifeEvent>,
     began: Time,
     zero: Option<Time>,
+    /// Nothing more is measured, though packets may still be waited for.
+    is_over: bool,
     is_stopping: bool,
 }
 
@@ -79,6 +93,9 @@ impl<'a> Supervisor<'a> {
 
         let trial = &job.trial;
         let (hosts, engine) = backend::build(job)?;
+        if trial.origin.is_some() {
+            control::serve(control::listen_inside()?, sender.clone())?;
+        }
         let launcher = Launcher {
             job,
             hosts,
@@ -89,17 +106,28 @@ impl<'a> Supervisor<'a> {
             trial,
             programs: Programs::new(trial, &launcher)?,
             nodes: trial.game.as_ref().map(|game| Nodes::new(trial, game)),
+            traffic: Traffic::new(trial, &launcher.hosts)?,
             launcher,
             engine,
             notices,
             guest: None,
             watch: None,
-            lives: &trial.lives,
+            name: None,
+            wiring: None,
+            live_events: Vec::new(),
+            lives: trial.lives.iter().copied().collect(),
             reviving: Vec::new(),
             began: sys::now(),
             zero: None,
+            is_over: false,
             is_stopping: false,
         })
+    }
+
+    /// Lets `ctl` and `attach` reach it from outside.
+    pub fn answer_to(&mut self, named: Named) -> Result<()> {
+        self.name = Some(named.name);
+        control::serve(named.listener, self.launcher.notices.clone())
     }
 
     /// `set_up` is called once every process that starts before time zero has been started.
@@ -142,11 +170,23 @@ impl<'a> Supervisor<'a> {
         };
         let zero = self.start(sys::now() + Duration::from_millis(notice_ms));
         let end = zero + self.trial.duration;
+        self.engine.end_at(end);
+
+        // Traffic that is given a length runs its course, even if the programs end first.
+        let traffic_ends = self.trial.traffic.iter().filter_map(|it| it.until).max();
+        self.run_until(Some(zero + traffic_ends.unwrap_or_default()), |_| false)?;
 
         self.run_until(Some(end), |it| {
             it.nodes.is_none() && it.programs.are_done(|host| it.will_restart(host))
         })?;
-        outcome.detail.seconds = (sys::now().min(end) - zero).as_secs_f64();
+        let end = sys::now().min(end);
+        outcome.detail.seconds = (end - zero).as_secs_f64();
+        self.end_measuring(end);
+
+        if !self.trial.traffic.is_empty() {
+            let drain = self.engine.longest_transit().min(MAX_TRAFFIC_DRAIN);
+            self.run_until(Some(end + drain), |_| false)?;
+        }
 
         // How long the game's last messages need may grow while they are waited for.
         while let Some(nodes) = self.nodes.as_ref().filter(|_| !self.has_failed()) {
@@ -160,6 +200,15 @@ impl<'a> Supervisor<'a> {
             self.run_until(Some(end + drain), |_| false)?;
         }
         Ok(())
+    }
+
+    fn end_measuring(&mut self, end: Time) {
+        self.is_over = true;
+        self.engine.end_at(end);
+        self.traffic.stop();
+        if let Some(nodes) = &mut self.nodes {
+            nodes.stop_holding();
+        }
     }
 
     fn will_restart(&self, host: Host) -> bool {
@@ -178,10 +227,9 @@ impl<'a> Supervisor<'a> {
 
             let mut guest = Command::new(&command[0]);
             guest.args(&command[1..]);
-            let folder = host_folder(&self.launcher.job.folder, &self.launcher.hosts.slugs[host])?;
             let pid = self
                 .launcher
-                .spawn(guest, host, &folder, &folder.join("metrics.jsonl"))
+                .spawn_guest(guest, host)
                 .with_context(|| format!("cannot run {}", command[0].display()))?;
 
             self.guest = Some(Guest { pid, status: None });
@@ -197,6 +245,7 @@ impl<'a> Supervisor<'a> {
 
     fn start(&mut self, zero: Time) -> Time {
         self.engine.start(zero);
+        self.traffic.start(zero);
         if let Some(nodes) = &mut self.nodes {
             nodes.start(zero);
         }
@@ -267,6 +316,7 @@ impl<'a> Supervisor<'a> {
                     let nodes = self.nodes.as_mut().expect("only nodes report");
                     nodes.on_report(index, report, now);
                 }
+                Notice::Called(call) => self.take_call(call),
                 Notice::ChildEnded => while self.reap(WaitPidFlag::WNOHANG) {},
             }
         }
@@ -294,76 +344,8 @@ impl<'a> Supervisor<'a> {
 
     /// Returns when something is next due.
     fn do_what_is_due(&mut self, now: Time) -> Result<Option<Time>> {
-        while let Some((event, later)) = self.lives.split_first()
-            && self.zero.is_some_and(|zero| zero + event.at <= now)
-        {
-            self.lives = later;
-            self.kill(event.host)?;
-            self.reviving.retain(|waiting| waiting.host != event.host);
-            if event.what == Life::Restart {
-                self.programs.restart(event.host);
-                self.reviving.push(*event);
-            }
-        }
-        self.revive_nodes(now)?;
-
-        let next_life = self
-            .zero
-            .zip(self.lives.first())
-            .map(|(zero, event)| zero + event.at);
+        let next_life = self.make_life_events(now)?;
         let next_program = self.programs.poll(&self.launcher, now, self.zero)?;
         Ok(Time::earliest([next_life, next_program]))
-    }
-
-    fn revive_nodes(&mut self, now: Time) -> Result<()> {
-        let Some((nodes, game)) = self.nodes.as_mut().zip(self.trial.game.as_ref()) else {
-            return Ok(());
-        };
-
-        let is_free = |event: &mut LifeEvent| !nodes.is_running_on(Some(event.host));
-        let free: Vec<_> = self.reviving.extract_if(.., is_free).collect();
-        for event in free {
-            if let Some(part) = game.part_after(&event) {
-                nodes.spawn(&self.launcher, event.host, &part, now)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// The processes of the user's programs, their daemons too. Nodes end by themselves, so as to keep their records.
-    fn users_processes(&self) -> Result<Vec<Pid>> {
-        let is_ours = |&process: &Pid| {
-            self.nodes
-                .as_ref()
-                .is_some_and(|nodes| nodes.includes(process))
-                || self.guest.is_some_and(|guest| guest.pid == process)
-                || self.launcher.hosts.is_in_hub(process)
-        };
-
-        let mut processes = sandbox::processes()?;
-        processes.retain(|process| !is_ours(process));
-        Ok(processes)
-    }
-
-    fn kill(&mut self, host: Host) -> Result<()> {
-        self.programs.on_kill(host);
-        if let Some(nodes) = &mut self.nodes {
-            nodes.stop(Some(host));
-        }
-
-        // One may fork meanwhile, and a restart needs its ports free.
-        for _ in 0..KILL_ROUNDS {
-            let mut doomed = self.users_processes()?;
-            doomed.retain(|&process| self.launcher.hosts.host_of(process) == Some(host));
-            if doomed.is_empty() {
-                break;
-            }
-
-            for process in doomed {
-                let _ = kill(process, Signal::SIGKILL);
-            }
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        Ok(())
     }
 }

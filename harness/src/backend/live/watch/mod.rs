@@ -106,18 +106,20 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// Once all processes are reaped. `stalls` are those that the emulator and the nodes saw for themselves.
+    /// Once all processes are reaped. `stalls` are those that the emulator and the nodes saw for themselves, and it
+    /// returns all.
     pub fn finish(
         self,
         hosts: &Hosts,
         mut stalls: Vec<Period>,
         exposure: &Exposure,
         figures: &mut Figures,
-    ) -> Result<()> {
+    ) -> Result<Vec<Period>> {
         let seen = self.sentinel.finish()?;
         stalls.extend(seen.stalls);
+        let stalls = distinct(stalls);
         figures.timing.watched_ms = millis(exposure.whole.length());
-        figures.timing.stalls = weigh(stalls, exposure);
+        figures.timing.stalls = weigh(&stalls, exposure);
         figures.timing.clock_step_ms = millis(seen.clock_step);
 
         if let Some(mut watch) = self.programs {
@@ -125,7 +127,7 @@ impl<'a> Watch<'a> {
             figures.timing.waits = watch.waiting.finish(&self.trial.hosts)?;
             figures.tcp = watch.algorithms.finish(self.trial);
         }
-        Ok(())
+        Ok(stalls)
     }
 }
 
@@ -159,16 +161,19 @@ impl ProgramWatch {
     }
 }
 
-fn weigh(mut stalls: Vec<Period>, exposure: &Exposure) -> Stalls {
-    // One freeze of the machine is seen by all that were waiting.
+/// One freeze of the machine is seen by all that were waiting.
+fn distinct(mut stalls: Vec<Period>) -> Vec<Period> {
     stalls.sort_by_key(|stall| stall.from);
     let mut distinct = Vec::new();
     for stall in stalls {
         stall.append_to(&mut distinct);
     }
+    distinct
+}
 
+fn weigh(stalls: &[Period], exposure: &Exposure) -> Stalls {
     let lengths_ms = |period: Period| {
-        distinct
+        stalls
             .iter()
             .map(move |stall| millis(stall.within(period).length()))
     };

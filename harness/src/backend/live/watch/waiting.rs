@@ -6,16 +6,16 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use laglab_node::Time;
-use nix::sched::sched_getaffinity;
+
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use nix::unistd::Pid;
 use procfs::process::{Process, Schedstat};
-use procfs::{CurrentSI, KernelStats};
 
 use crate::backend::live::hosts::Counters;
+use crate::machine::CoreTimes;
 use crate::network::Host;
 use crate::sys;
 use crate::timing::Wait;
@@ -181,18 +181,7 @@ struct CpuTimes {
 
 impl CpuTimes {
     fn read() -> Result<Self> {
-        let allowed = sched_getaffinity(Pid::from_raw(0))?;
-        let stats = KernelStats::current().context("cannot read the machine's CPU times")?;
-
-        let mut cores = 0;
-        let mut unclaimed_ms = 0;
-        for (core, times) in stats.cpu_time.iter().enumerate() {
-            if allowed.is_set(core).unwrap_or(true) {
-                let optional = [times.iowait_ms(), times.irq_ms(), times.softirq_ms()];
-                unclaimed_ms += times.idle_ms() + optional.into_iter().flatten().sum::<u64>();
-                cores += 1;
-            }
-        }
+        let times = CoreTimes::read()?;
 
         let mut trials_us = 0;
         for whose in [UsageWho::RUSAGE_SELF, UsageWho::RUSAGE_CHILDREN] {
@@ -202,8 +191,8 @@ impl CpuTimes {
 
         Ok(Self {
             at: sys::now(),
-            cores,
-            unclaimed_s: unclaimed_ms as f64 / 1e3,
+            cores: times.cores,
+            unclaimed_s: times.idle_s + times.interrupts_s,
             trials_s: trials_us as f64 / 1e6,
         })
     }
