@@ -63,6 +63,7 @@ pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Stri
         .filter(|best| likeness(best) > 0.8)
     {
         Some(best) => format!("did you mean `{best}`?"),
+        None if known.is_empty() => "there is none".into(),
         None if known.len() > 30 => format!("expected one of {}, …", known[..30].join(", ")),
         None => format!("expected one of {}", known.join(", ")),
     }

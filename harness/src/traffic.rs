@@ -1,5 +1,6 @@
 //! Built-in traffic, as every back end is given it.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -55,6 +56,15 @@ impl Stream {
             },
             port: self.port,
         }
+    }
+
+    /// From when its first packet is due at the latest, until its last is at the earliest.
+    pub fn planned(&self, duration: Duration) -> Range<Duration> {
+        let interval = match self.load {
+            Load::Udp(pacing) => Duration::from_secs_f64(pacing.interval_s),
+            Load::Tcp { .. } => Duration::ZERO,
+        };
+        self.at + interval..self.until.unwrap_or(duration).saturating_sub(interval)
     }
 
     pub fn algorithm(&self) -> Option<&str> {

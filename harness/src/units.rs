@@ -38,6 +38,12 @@ pub fn text_of(value: &Value) -> String {
 
 /// A number and the unit after it, which may be empty.
 fn split(value: &Value, example: &str) -> Result<(f64, String), String> {
+    if value.is_array() || value.is_object() {
+        return Err(format!(
+            "expected one value such as `{example}`, not `{value}`"
+        ));
+    }
+
     let text = text_of(value);
     let text = text.trim();
     let end = text
@@ -172,7 +178,7 @@ impl TryFrom<Value> for Rate {
         }
         match split(&value, "10Mbit")? {
             (0.0, _) => Err(
-                "a rate of 0 could mean two things; write `rate: unlimited` or `loss: 100%`".into(),
+                "a rate of 0 could mean two things; for a link, write `rate: unlimited` or `loss: 100%`".into(),
             ),
             (number, unit) if unit.is_empty() => Err(format!(
                 "`{number}` needs a unit: `{number}Mbit` or `{number}kbit`"

@@ -171,7 +171,12 @@ fn of_game(measured: &[&Group]) -> String {
         format!("With {}, {state}.", first.label)
     } else {
         format!(
-            "No mode clearly changed latency or loss: with {}, {state}.",
+            "{} clearly changed latency or loss: with {}, {state}.",
+            if rivals.iter().all(|it| it.group.mode != it.baseline.mode) {
+                "No mode"
+            } else {
+                "Nothing"
+            },
             first.label
         )
     }

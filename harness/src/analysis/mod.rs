@@ -120,12 +120,13 @@ fn groups_of(manifest: &Manifest, trials: &[Stored]) -> Vec<Group> {
         attempts[stored.combination].push(stored);
     }
 
+    let rivals = manifest.rivals();
     let mut groups = Vec::new();
     for (index, baseline) in manifest.baselines().into_iter().enumerate() {
         if planned[index] > 0 {
             let combination = &manifest.combinations[index];
             let mut group = Group::of(combination, index, planned[index], &attempts[index]);
-            group.baseline = baseline;
+            group.baseline = rivals[index].or(baseline);
             if let Some(looks) = &manifest.looks {
                 group.combination.seeds.truncate(looks.repeats() as usize);
             }

@@ -65,14 +65,14 @@ fn take_ledger(figures: &mut Figures, ledger: Ledger) {
 
 /// Built-in traffic has read its algorithm back, so it is known to be the one that was asked for.
 fn name_algorithms(trial: &Trial, observed: &mut Observed) {
-    let mut by_flow = BTreeMap::<_, Vec<_>>::new();
+    let mut by_flow = BTreeMap::new();
     for stream in &trial.traffic {
         if let Some(algorithm) = stream.algorithm() {
             let name = stream.service().name(&trial.hosts);
-            by_flow.entry(name).or_default().push(algorithm);
+            by_flow.insert(name, algorithm.to_owned());
         }
     }
-    let algorithm_of = |name: &String| by_flow.get(name).map(|all| all.join(" and "));
+    let algorithm_of = |name: &String| by_flow.get(name).cloned();
 
     for flow in &mut observed.flows {
         flow.cc = algorithm_of(&flow.name);
@@ -114,7 +114,11 @@ fn take_watched(figures: &mut Figures, watched: &Watched, trial: &Trial, observe
         none if none.is_empty() => none,
         others => format!("; there was {others}"),
     };
-    let note = format!("`expect` names {name}, which sent nothing{others}");
+    let since = match trial.measure_from.is_zero() {
+        true => "",
+        false => " after `measure_from`",
+    };
+    let note = format!("`expect` names {name}, which sent nothing{since}{others}");
     if !figures.notes.contains(&note) {
         figures.notes.push(note);
     }

@@ -18,6 +18,7 @@ use crate::units::{Span, millis};
 
 const SHOWN_ROWS: usize = 60;
 const SHOWN_HOST_ROWS: usize = 24;
+const SHOWN_BESIDE_OWN: usize = 12;
 const SHOWN_PROBLEMS: usize = 10;
 
 #[derive(Args)]
@@ -132,21 +133,7 @@ fn print_summary(folder: &Folder, summary: &Summary, options: report::Options) -
     if !by_host.rows.is_empty() {
         say(by_host.cut(SHOWN_HOST_ROWS, "host-summary.csv").text())?;
     }
-    // The game's own figures lead, unless something ran beside it.
-    if summary
-        .combinations
-        .iter()
-        .any(|it| it.mode.is_none() || !it.flows.is_empty())
-    {
-        for (table, file) in [
-            (network::flows(summary), "flow-summary.csv"),
-            (network::bottlenecks(summary), "link-summary.csv"),
-        ] {
-            if !table.rows.is_empty() {
-                say(table.cut(SHOWN_HOST_ROWS, file).text())?;
-            }
-        }
-    }
+    print_network(summary)?;
     if !summary.expectations.is_empty() {
         say(tables::expectations(summary)
             .cut(SHOWN_ROWS, "summary.json")
@@ -168,6 +155,31 @@ fn print_summary(folder: &Folder, summary: &Summary, options: report::Options) -
         "Report: {}",
         folder.path.join("report.html").display()
     ))
+}
+
+/// Where the game or the programs give figures, those lead, and a long list of flows is left to the report.
+fn print_network(summary: &Summary) -> Result<()> {
+    let groups = &summary.combinations;
+    if groups
+        .iter()
+        .all(|it| it.mode.is_some() && it.flows.is_empty())
+    {
+        return Ok(());
+    }
+
+    let has_own_figures = groups
+        .iter()
+        .any(|it| it.mode.is_some() || !it.hosts.is_empty());
+    for (table, file) in [
+        (network::flows(summary), "flow-summary.csv"),
+        (network::bottlenecks(summary), "link-summary.csv"),
+    ] {
+        let is_too_long = has_own_figures && table.rows.len() > SHOWN_BESIDE_OWN;
+        if !table.rows.is_empty() && !is_too_long {
+            say(table.cut(SHOWN_ROWS, file).text())?;
+        }
+    }
+    Ok(())
 }
 
 #[derive(Args)]

@@ -71,6 +71,11 @@ impl Place {
             Self::Downlink(host) => format!("{}'s downlink", names[*host]),
             Self::Wire { from, to } => format!("{} > {}", names[*from], names[*to]),
             Self::Bottleneck {
+                name,
+                heading: Heading::OneWay,
+                ..
+            } => name.clone(),
+            Self::Bottleneck {
                 name, crossed_by, ..
             } => format!("{name}, from {}'s side", names[crossed_by.from[0]]),
         }

@@ -264,14 +264,19 @@ impl<P> Links<P> {
     /// Books what a link has taken on, and now only delays.
     pub fn count(&mut self, id: LinkId, bounds: Bounds, now: Time, size: Size) {
         let link = &mut self[id];
-        if now >= bounds.from {
-            link.usage.packets += u64::from(size.packets);
-        }
         if bounds.is_measured(now) {
+            link.usage.packets += u64::from(size.packets);
             link.usage.bytes += u64::from(size.bytes);
         }
         if let Some(meter) = &mut link.meter {
             meter.send(bounds, now, size.bytes);
+        }
+    }
+
+    /// Empties the queues. Leaving out the packets that still wait would hide the longest waits of all.
+    pub fn count_waits_so_far(&mut self, bounds: Bounds, now: Time) {
+        for id in self.ids() {
+            self[id].count_waits_so_far(bounds, now);
         }
     }
 

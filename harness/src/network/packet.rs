@@ -166,6 +166,8 @@ pub struct Contents {
 pub struct TcpSegment {
     pub sequence: u32,
     pub is_syn: bool,
+    pub is_fin: bool,
+    pub is_reset: bool,
 }
 
 /// The bytes of a packet. The defaults are for UDP datagrams that are never batched, fragmented or answered.

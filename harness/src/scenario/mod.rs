@@ -209,6 +209,17 @@ impl Scenario {
             }
         }
 
+        for stream in trial
+            .traffic
+            .iter()
+            .filter(|it| it.planned(trial.duration).is_empty())
+        {
+            idle.push(format!(
+                "the traffic {} sends too few datagrams to have a rate; raise `udp`, or lower `size`",
+                stream.service().name(&trial.hosts)
+            ));
+        }
+
         for (metric, expected) in &self.spec.expect {
             if expected.compare == Some(false)
                 && (expected.matters.is_some() || expected.better.is_some())
@@ -266,6 +277,11 @@ impl Scenario {
         let mut watchlist = Watchlist {
             measure_from,
             services: traffic.iter().map(Stream::service).collect(),
+            planned: Vec::from_iter(
+                traffic
+                    .iter()
+                    .map(|it| (it.service(), it.planned(duration))),
+            ),
             game_port: game.is_some().then_some(GAME_PORT),
             ..Watchlist::default()
         };

@@ -24,7 +24,8 @@ shipped!(
     "backbone",
     "bufferbloat",
     "cubic-bbr",
-    "game-download"
+    "game-download",
+    "etcd"
 );
 
 pub fn text_of(name: &str) -> Option<&'static str> {

@@ -60,10 +60,7 @@ impl Source {
     pub fn set_from(&mut self, place: String, key: &str, value: Value) -> Result<String> {
         let default_link = self.value.get("default_link").cloned();
         let (mut at, mut path, mut made) = (&mut self.value, String::new(), None);
-        let mut parts = key
-            .split(['.', '[', ']'])
-            .filter(|part| !part.is_empty())
-            .peekable();
+        let mut parts = parts_of(key).into_iter().peekable();
         while let Some(part) = parts.next() {
             if at.is_null() {
                 made.get_or_insert(path.clone());
@@ -130,6 +127,17 @@ impl Source {
         *at = normal_value(&path, value);
         self.credit(made.as_ref().unwrap_or(&path), place);
         Ok(path)
+    }
+}
+
+/// The name of a flow's or a link's metric has a dot of its own.
+fn parts_of(key: &str) -> Vec<&str> {
+    let entry = key
+        .strip_prefix("expect.")
+        .and_then(|it| it.rsplit_once('.'));
+    match entry {
+        Some((name, setting)) => vec!["expect", name, setting],
+        None => Vec::from_iter(key.split(['.', '[', ']']).filter(|it| !it.is_empty())),
     }
 }
 

@@ -70,15 +70,24 @@ pub fn resolve(
                 return Fault::at(path, message);
             }
 
+            let port = spec.port.unwrap_or(GAME_PORT + 1 + entry as u16);
             let name = format!("traffic {}>{}", hosts.names[from], hosts.names[to]);
-            streams.push(Stream {
+            let stream = Stream {
                 from,
                 to,
-                port: spec.port.unwrap_or(GAME_PORT + 1 + entry as u16),
+                port,
                 at: spec.start(),
                 until: spec.end().map(|end| end.min(duration)),
                 load: spec.load(&path, derive_seed(seed, &name, entry as u64))?,
-            });
+            };
+            let is_confused = |other: &Stream| {
+                other.service() == stream.service() && other.algorithm() != stream.algorithm()
+            };
+            if streams.iter().any(is_confused) {
+                let message = "an earlier entry sends to this port with another algorithm, and their figures would be mixed; choose another";
+                return Fault::at(format!("{path}.port"), message);
+            }
+            streams.push(stream);
         }
         if streams.len() == before {
             return Fault::at(path, "`from` and `to` are the same host; name another");

@@ -3,7 +3,9 @@
 use super::source::{Fault, suggest};
 use super::spec::Spec;
 use crate::metrics;
-use crate::network::{FlowFigures, Layout, LinkFigures, Node, Place, Protocol, Service, Watchlist};
+use crate::network::{
+    FlowFigures, Layout, LinkFigures, Node, Place, Protocol, Service, Shared, Watchlist,
+};
 use crate::trial::{Target, Watched};
 
 /// Also adds each one's flow or link to the watchlist.
@@ -145,9 +147,12 @@ impl Entry<'_> {
 
     fn no_such_link<T>(&self, name: &str) -> Result<T, Fault> {
         let shared = self.layout.shared.iter();
-        let known: Vec<_> = shared
-            .map(|it| it.place.describe(&self.layout.names))
-            .collect();
+        let name_of = |shared: &Shared| match &shared.place {
+            Place::Bottleneck { name, .. } => name.clone(),
+            place => place.describe(&self.layout.names),
+        };
+        let mut known: Vec<_> = shared.map(name_of).collect();
+        known.dedup();
         let advice = match known.is_empty() {
             true => "name one by its ends, as in `a>b`".into(),
             false => suggest(name, known.iter().map(String::as_str)),
@@ -168,6 +173,9 @@ impl Entry<'_> {
         };
 
         match (find(from), find(to)) {
+            (Some(from), Some(to)) if from == to && from < self.layout.hosts && is_meant => {
+                Fault::at(&self.path, "both ends are the same host; name another")
+            }
             (Some(from), Some(to)) => Ok(Some(Ends { from, to, service })),
             (known, _) if is_meant => {
                 let name = if known.is_none() { from } else { to }.trim();

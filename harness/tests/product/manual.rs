@@ -41,6 +41,9 @@ fn every_scenario_key_and_metric_is_documented() {
         "campaigns",
         "gate",
         "hosts",
+        "flows",
+        "variants",
+        "events",
     ]
     .map(page)
     .concat();

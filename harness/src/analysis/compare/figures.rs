@@ -35,6 +35,7 @@ pub struct Figure<'a> {
 #[derive(Clone, Copy)]
 pub struct Test {
     pub base: f64,
+    pub new: f64,
     pub matters: f64,
     pub trials: usize,
     pub evidence: Evidence,
@@ -207,6 +208,16 @@ impl<'a> Sides<'a> {
 
     pub fn examine(self, figure: Figure) -> Examined {
         let Figure { column, subject } = figure;
+        let names_it = |group: &Group| group.combination.of_network.contains_key(column.metric);
+        match (names_it(self.base), names_it(self.new)) {
+            (true, false) => return Examined::Skipped,
+            (false, true) => {
+                let reason = "the baseline did not name it under `expect`; make a new one";
+                return Examined::Untestable(Verdict::Inconclusive, reason.into());
+            }
+            _ => {}
+        }
+
         let [base, new] = [self.base, self.new].map(|group| group.series(column.metric, subject));
         if !self.is_worth_judging(figure, base, new) {
             return Examined::Skipped;
@@ -232,6 +243,7 @@ impl<'a> Sides<'a> {
         };
         Examined::Testable(Box::new(Test {
             base: before.mean().unwrap_or_default(),
+            new: after.mean().unwrap_or_default(),
             matters: self.matters(column, base, new),
             trials: before.values.len().max(after.values.len()),
             evidence,

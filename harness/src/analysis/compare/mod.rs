@@ -3,6 +3,8 @@
 
 mod evidence;
 mod figures;
+#[cfg(test)]
+mod sequential_tests;
 mod sizes;
 #[cfg(test)]
 mod tests;
@@ -360,7 +362,7 @@ impl Row {
         let interval = test.evidence.interval();
         let change = Change {
             base: test.base,
-            new: test.base + difference.value,
+            new: test.new,
             low: interval.low,
             high: interval.high,
             effect_size: difference.effect_size,

@@ -9,15 +9,53 @@ use super::{Comparison, Run, compare};
 use crate::analysis::{Summary, Verdict};
 use crate::campaign::{Plan, Request};
 use crate::measure::{Recorder, Sample, Subject, Value, When};
-use crate::outcome::Outcome;
+use crate::outcome::{Figures, Outcome};
 use crate::store::{Manifest, Stored};
 use crate::trial::Trial;
 
 const COMPARISONS: usize = 2000;
-const MOST_FALSE_REGRESSIONS: f64 = 0.015;
-const MOST_UNDESERVED_PASSES: f64 = 0.065;
+pub const MOST_FALSE_REGRESSIONS: f64 = 0.015;
+pub const MOST_UNDESERVED_PASSES: f64 = 0.065;
 
 type Rng = ChaCha8Rng;
+
+pub fn plan_of(scenario: Json) -> Plan {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("simulated.yaml");
+    std::fs::write(&path, scenario.to_string()).unwrap();
+
+    let request = Request {
+        scenario: path.display().to_string(),
+        ..Request::default()
+    };
+    Plan::new(&request).unwrap()
+}
+
+/// Of a trial in which the first hosts each report so many samples of `m`. `draw` is given the host.
+pub fn figures_of(
+    trial: &Trial,
+    hosts: usize,
+    samples: usize,
+    mut draw: impl FnMut(usize) -> Value,
+) -> Figures {
+    let mut recorder = Recorder::new(trial, 1.0);
+    for host in 0..hosts {
+        let subject = Subject::Host(trial.hosts[host].clone());
+        for _ in 0..samples {
+            let sample = Sample {
+                when: When::At(std::time::Duration::ZERO),
+                subject: &subject,
+                metric: "m",
+                value: draw(host),
+            };
+            recorder.add(sample).unwrap();
+        }
+    }
+
+    let mut outcome = Outcome::default();
+    recorder.finish(&mut outcome);
+    outcome.figures
+}
 
 /// A scenario whose hosts each report the metric `m`.
 struct Experiment {
@@ -29,21 +67,12 @@ struct Experiment {
 
 impl Experiment {
     fn new(repeats: usize, expect: Json) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("simulated.yaml");
-        let scenario = json!({
+        let plan = plan_of(json!({
             "hosts": 3,
             "programs": [{ "host": "*", "run": ":" }],
             "repeat": repeats,
             "expect": expect,
-        });
-        std::fs::write(&path, scenario.to_string()).unwrap();
-
-        let request = Request {
-            scenario: path.display().to_string(),
-            ..Request::default()
-        };
-        let plan = Plan::new(&request).unwrap();
+        }));
         Self {
             trial: plan.trial(plan.manifest.trials()[0]).unwrap(),
             manifest: plan.manifest,
@@ -64,28 +93,8 @@ impl Experiment {
     fn run(&self, first_seed: u64, mut draw: impl FnMut(usize) -> Value) -> Run {
         let mut trials = Vec::new();
         for id in self.manifest.trials() {
-            let mut recorder = Recorder::new(&self.trial, 1.0);
-            for host in 0..self.hosts {
-                let subject = Subject::Host(self.trial.hosts[host].clone());
-                for _ in 0..self.samples {
-                    let sample = Sample {
-                        when: When::At(std::time::Duration::ZERO),
-                        subject: &subject,
-                        metric: "m",
-                        value: draw(host),
-                    };
-                    recorder.add(sample).unwrap();
-                }
-            }
-
-            let mut outcome = Outcome::default();
-            recorder.finish(&mut outcome);
-            trials.push(Stored::new(
-                id,
-                1,
-                first_seed + id.number as u64,
-                outcome.figures,
-            ));
+            let figures = figures_of(&self.trial, self.hosts, self.samples, &mut draw);
+            trials.push(Stored::new(id, 1, first_seed + id.number as u64, figures));
         }
 
         Run {

@@ -209,6 +209,7 @@ fn tcp_socket(algorithm: &str) -> Result<Socket> {
 fn choose(socket: &Socket, algorithm: &str) -> Result<()> {
     socket
         .set_tcp_congestion(algorithm.as_bytes())
+        .ok()
         .with_context(|| {
             format!(
                 "`traffic` asks for {algorithm}, and this kernel has {}; choose one of those, or run `sudo modprobe tcp_{algorithm}`",

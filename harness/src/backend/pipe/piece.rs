@@ -13,7 +13,9 @@ use crate::sys::VlanTag;
 
 /// UDP's header and ICMP's are both this long.
 const DATAGRAM_HEADER: usize = 8;
+const TCP_FIN: u8 = 0x01;
 const TCP_SYN: u8 = 0x02;
+const TCP_RST: u8 = 0x04;
 
 #[derive(Clone)]
 pub struct Piece {
@@ -136,6 +138,8 @@ impl Payload for Piece {
                 segment = Some(TcpSegment {
                     sequence: u32::from_be_bytes([a, b, c, d]).wrapping_add(skipped),
                     is_syn: flags & TCP_SYN != 0,
+                    is_fin: flags & TCP_FIN != 0,
+                    is_reset: flags & TCP_RST != 0,
                 });
             }
             (IpNumber::UDP | IpNumber::ICMP | IpNumber::IPV6_ICMP, _) => headers += DATAGRAM_HEADER,

@@ -335,6 +335,14 @@ impl<P> LinkState<P> {
         self.turn()
     }
 
+    pub fn count_waits_so_far(&mut self, bounds: Bounds, now: Time) {
+        if let Some((transmitter, meter)) = self.transmitter.as_mut().zip(self.meter.as_mut()) {
+            for waiting in transmitter.take_waiting() {
+                meter.leave_waiting(bounds, now, now - waiting.since);
+            }
+        }
+    }
+
     /// That of the packet being sent.
     pub fn turn(&self) -> Option<Turn> {
         self.transmitter.as_ref()?.turn()

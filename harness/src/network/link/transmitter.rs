@@ -125,6 +125,10 @@ impl<P> Transmitter<P> {
         Some(sent.packet)
     }
 
+    pub fn take_waiting(&mut self) -> Vec<Waiting<P>> {
+        self.queue.drain()
+    }
+
     /// Hands what waits to another discipline.
     pub fn replace_queue(&mut self, mut queue: Queue<P>, signals: &mut Signals<P>) {
         for waiting in self.queue.drain() {

@@ -37,6 +37,8 @@ pub struct FlowFigures {
     pub end_s: f64,
     pub mbit: Option<f64>,
     pub wire_mbit: Option<f64>,
+    /// The time that both rates are over.
+    pub lasted_s: Option<f64>,
     pub share_pct: Option<f64>,
     pub loss_pct: Option<f64>,
     pub delay_mean_ms: Option<f64>,
@@ -49,7 +51,7 @@ pub struct FlowFigures {
 
 impl FlowFigures {
     /// By their metrics' names, in the order of `flows.csv`.
-    pub fn named(&self) -> [(&'static str, Option<f64>); 13] {
+    pub fn named(&self) -> [(&'static str, Option<f64>); 14] {
         [
             ("mbit", self.mbit),
             ("loss_pct", self.loss_pct),
@@ -59,6 +61,7 @@ impl FlowFigures {
             ("longest_gap_ms", self.longest_gap_ms),
             ("delay_mean_ms", self.delay_mean_ms),
             ("wire_mbit", self.wire_mbit),
+            ("lasted_s", self.lasted_s),
             ("share_pct", self.share_pct),
             ("bytes", Some(self.bytes as f64)),
             ("packets", Some(self.packets as f64)),

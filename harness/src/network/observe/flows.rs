@@ -37,6 +37,16 @@ pub struct FlowKey {
 }
 
 impl FlowKey {
+    fn reversed(self) -> Self {
+        Self {
+            from: self.to,
+            to: self.from,
+            protocol: self.protocol,
+            from_port: self.to_port,
+            to_port: self.from_port,
+        }
+    }
+
     fn service_at(self, port: u16) -> Service {
         Service {
             from: self.from as Node,
@@ -152,11 +162,48 @@ impl Flows {
             return FlowId::NONE;
         };
 
+        let contents = P::contents(datagram);
+        let entry = &mut self.entries[id.0 as usize];
         if now >= bounds.from {
-            let tally = &mut self.entries[id.0 as usize].tally;
-            tally.send(now, datagram.size, P::contents(datagram));
+            entry.tally.send(now, datagram.size, contents);
+        }
+
+        // The end of the trial closes every connection.
+        if let Some(segment) = contents.segment.filter(|_| now <= bounds.until) {
+            entry.stream.send(now, segment);
+            if segment.is_reset
+                && let Some(other) = self.ids.get(&key.reversed())
+            {
+                self.entries[other.0 as usize].stream.reset(now);
+            }
         }
         id
+    }
+
+    /// Makes flows that fell silent last for as long as they were meant to. Call it once, at the end.
+    pub(super) fn include_silences(&mut self, bounds: Bounds, watchlist: &Watchlist) {
+        let mut planned = FxHashMap::<usize, Vec<Time>>::default();
+        for (service, span) in &watchlist.planned {
+            let from = bounds.from.max(bounds.zero + span.start);
+            let until = bounds.until.min(bounds.zero + span.end);
+            if let Some(&place) = self.service_places.get(service).filter(|_| from < until) {
+                planned.entry(place).or_default().extend([from, until]);
+            }
+        }
+
+        let mut flows_of = vec![0; self.services.len()];
+        for place in self.entries.iter().filter_map(|entry| entry.service) {
+            flows_of[place] += 1;
+        }
+
+        for entry in self.entries.iter_mut().filter(|it| it.key.is_some()) {
+            let only_flow_of = entry.service.filter(|&place| flows_of[place] == 1);
+            let planned = only_flow_of.and_then(|place| planned.get(&place));
+            let open_until = entry.stream.open_until(bounds.until);
+            for &time in planned.into_iter().flatten().chain(&open_until) {
+                entry.tally.last_through(time);
+            }
+        }
     }
 
     fn add(&mut self, key: FlowKey) -> Option<FlowId> {

@@ -53,6 +53,8 @@ pub struct LinkMeter {
     /// Sent while the rate was limited.
     limited_bytes: u64,
     pub(super) waits_ms: Distribution,
+    /// Of those that had their turn. It is worked out at the end.
+    median_wait_ms: Option<f64>,
     /// Whether it has held packets up or run out of room.
     pub(super) is_bottleneck: bool,
     /// A large mesh follows a link over time only from when it proves a bottleneck.
@@ -97,6 +99,16 @@ impl LinkMeter {
         if let Some(step) = self.step(bounds, now) {
             step.waited_ms += ms as f32;
             step.packets = step.packets.saturating_add(1);
+        }
+    }
+
+    /// A packet's turn has not come by the end. It would have waited longer, so it counts only if it has outwaited most.
+    pub fn leave_waiting(&mut self, bounds: Bounds, now: Time, waited: Duration) {
+        let usual_ms = *self
+            .median_wait_ms
+            .get_or_insert_with(|| self.waits_ms.quantile(0.5).unwrap_or(0.0));
+        if millis(waited) > usual_ms {
+            self.wait(bounds, now, waited);
         }
     }
 

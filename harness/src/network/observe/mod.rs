@@ -9,6 +9,7 @@ mod steps;
 mod summary;
 mod tally;
 
+use std::ops::Range;
 use std::time::Duration;
 
 use laglab_node::Time;
@@ -33,6 +34,8 @@ pub struct Watchlist {
     pub pairs: Vec<(Node, Node)>,
     pub services: Vec<Service>,
     pub links: Vec<Place>,
+    /// When built-in traffic is meant to flow, from time zero.
+    pub planned: Vec<(Service, Range<Duration>)>,
     /// The sample game has figures of its own, so its flows are only listed.
     pub game_port: Option<u16>,
     /// Whether links that never hold a packet up are followed over time too.

@@ -23,7 +23,9 @@ const COMPETING_SHARE: f64 = 0.05;
 const MOST_SPELLS: usize = 4000;
 
 impl<P> Network<P> {
-    pub(in crate::network) fn observed(self) -> Observed {
+    pub(in crate::network) fn observed(mut self) -> Observed {
+        self.flows.include_silences(self.bounds, &self.watchlist);
+        self.links.count_waits_so_far(self.bounds, self.clock);
         let (names, bounds) = (&self.layout.names, self.bounds);
         let mut observed = Observed::default();
         if bounds.until < bounds.zero {
@@ -131,17 +133,38 @@ fn share_out(entries: &[Entry], figures: &mut [FlowFigures], links: &mut [Measur
             continue;
         }
 
-        let mut rates = Vec::new();
+        let mut competing = Vec::new();
         for &place in places {
             let (entry, flow) = (&entries[place], &mut figures[place]);
             let share = flow.bytes as f64 / total as f64;
             flow.share_pct = Some(100.0 * share);
             if entry.key.is_some() && (entry.tally.is_bulk() || share >= COMPETING_SHARE) {
-                rates.extend(flow.mbit);
+                competing.push(place);
             }
         }
-        link.row.figures.fairness = jain(&rates);
+        let competing: Vec<_> = competing.iter().map(|&place| &figures[place]).collect();
+        link.row.figures.fairness = jain(&rates_at_busiest(&competing));
     }
+}
+
+/// Flows compete only while they overlap. These are the rates of the most that were going in the middle of any one.
+fn rates_at_busiest(flows: &[&FlowFigures]) -> Vec<f64> {
+    let sorted = |time: fn(&FlowFigures) -> f64| {
+        let mut times: Vec<_> = flows.iter().map(|flow| time(flow)).collect();
+        times.sort_by(f64::total_cmp);
+        times
+    };
+    let (starts, ends) = (sorted(|it| it.start_s), sorted(|it| it.end_s));
+    let going_at = |&time: &f64| {
+        starts.partition_point(|&it| it <= time) - ends.partition_point(|&it| it < time)
+    };
+
+    let middles = flows.iter().map(|it| it.start_s.midpoint(it.end_s));
+    let busiest = middles.max_by_key(going_at).unwrap_or_default();
+    let going = flows
+        .iter()
+        .filter(|it| (it.start_s..=it.end_s).contains(&busiest));
+    going.filter_map(|flow| flow.mbit).collect()
 }
 
 /// Jain, Chiu and Hawe's index (1984): 1 for equal rates, and 1/n if one of n has it all.

@@ -7,7 +7,7 @@ use laglab_node::Time;
 
 use super::FlowFigures;
 use crate::distribution::Distribution;
-use crate::network::{Cause, Contents, Size};
+use crate::network::{Cause, Contents, Size, TcpSegment};
 use crate::units::millis;
 
 /// A flow with at least this many packets, this long on average, is a bulk transfer.
@@ -79,10 +79,13 @@ impl Volume {
     }
 
     /// A flow lasts while it is sent or arrives, and no less than its packets' way takes. A lone packet has no rate.
-    fn mbit(&self, delay: Duration) -> Option<f64> {
+    fn seconds(&self, delay: Duration) -> Option<f64> {
         let flowing = self.sending.length().max(self.arriving.length());
-        let seconds = flowing.max(delay).as_secs_f64();
-        (!flowing.is_zero()).then(|| (self.bytes - self.first_bytes) as f64 * 8e-6 / seconds)
+        (!flowing.is_zero()).then(|| flowing.max(delay).as_secs_f64())
+    }
+
+    fn megabits(&self) -> f64 {
+        (self.bytes - self.first_bytes) as f64 * 8e-6
     }
 }
 
@@ -107,6 +110,14 @@ impl Tally {
         self.wire.sending.include(now);
         if contents.bytes > 0 {
             self.payload.sending.include(now);
+        }
+    }
+
+    /// It was meant to be flowing then, whether or not it sent anything.
+    pub fn last_through(&mut self, time: Time) {
+        if !self.payload.sending.is_empty() {
+            self.payload.sending.include(time);
+            self.wire.sending.include(time);
         }
     }
 
@@ -154,7 +165,10 @@ impl Tally {
         let lost: u64 = self.dropped.values().sum();
         let delay_mean_ms = self.delays_ms.mean();
         let delay = Duration::from_secs_f64(delay_mean_ms.unwrap_or(0.0) / 1e3);
-        let wire_mbit = self.wire.mbit(delay);
+        let seconds = match self.payload.sending.is_empty() {
+            true => self.wire.seconds(delay),
+            false => self.payload.seconds(delay),
+        };
 
         FlowFigures {
             packets: self.sent,
@@ -163,11 +177,9 @@ impl Tally {
             bytes: self.payload.bytes,
             start_s: (self.wire.sending.first - zero).as_secs_f64(),
             end_s: (self.wire.sending.last.max(self.wire.arriving.last) - zero).as_secs_f64(),
-            mbit: match self.payload.sending.is_empty() {
-                true => wire_mbit.map(|_| 0.0),
-                false => self.payload.mbit(delay),
-            },
-            wire_mbit,
+            mbit: seconds.map(|seconds| self.payload.megabits() / seconds),
+            wire_mbit: seconds.map(|seconds| self.wire.megabits() / seconds),
+            lasted_s: seconds,
             share_pct: None,
             loss_pct: (delivered + lost > 0)
                 .then(|| 100.0 * lost as f64 / (delivered + lost) as f64),
@@ -215,9 +227,46 @@ pub struct Stream {
     extent: Option<(i64, i64)>,
     arrived: u64,
     counted: u64,
+    ending: Ending,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Ending {
+    /// It is not TCP.
+    #[default]
+    Unknown,
+    Open,
+    Finished,
+    Reset(Time),
 }
 
 impl Stream {
+    pub fn send(&mut self, now: Time, segment: TcpSegment) {
+        if segment.is_reset {
+            self.reset(now);
+        } else if segment.is_fin && !matches!(self.ending, Ending::Reset(_)) {
+            self.ending = Ending::Finished;
+        } else if segment.is_syn || self.ending == Ending::Unknown {
+            self.ending = Ending::Open;
+        }
+    }
+
+    pub fn reset(&mut self, now: Time) {
+        if self.ending == Ending::Open {
+            self.ending = Ending::Reset(now);
+        }
+    }
+
+    /// A connection that stalls sends little or nothing. So unless its sender has finished, it lasts until it is reset
+    /// or the trial ends.
+    pub fn open_until(&self, end: Time) -> Option<Time> {
+        match self.ending {
+            Ending::Open => Some(end),
+            Ending::Reset(time) => Some(time.min(end)),
+            Ending::Unknown | Ending::Finished => None,
+        }
+    }
+
     /// How many of these bytes are new. No more can be than have arrived, nor than their numbers span.
     pub fn take(&mut self, contents: Contents) -> u64 {
         let bytes = u64::from(contents.bytes);
@@ -225,7 +274,10 @@ impl Stream {
             return bytes;
         };
         if segment.is_syn {
-            *self = Self::default();
+            *self = Self {
+                ending: self.ending,
+                ..Self::default()
+            };
         }
         if bytes == 0 {
             return 0;

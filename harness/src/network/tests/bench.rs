@@ -7,7 +7,8 @@ use laglab_node::Time;
 
 use crate::data::Files;
 use crate::network::*;
-use crate::scenario::{Scenario, Source};
+use crate::scenario::{LiveWiring, Scenario, Source};
+use crate::trial::Origin;
 use crate::units::millis;
 
 pub const MS: Duration = Duration::from_millis(1);
@@ -92,6 +93,10 @@ pub struct Bench {
     pub now: Time,
     pub arrivals: Vec<Arrival>,
     sent: usize,
+    origin: Origin,
+    seed: u64,
+    live: Option<LiveWiring>,
+    _files: tempfile::TempDir,
 }
 
 pub struct Run {
@@ -119,7 +124,8 @@ impl Bench {
 
         let source = Source::parse("bench".into(), &format!("{keys}\nduration: 1h")).unwrap();
         let scenario = Scenario::new(source, Arc::new(Files::new(folder.path().into()))).unwrap();
-        let mut network = scenario.trial(None, seed).unwrap().network(Time::ZERO);
+        let trial = scenario.trial(None, seed).unwrap();
+        let mut network = trial.network(Time::ZERO);
         network.start(Time::ZERO);
         network.advance(Time::ZERO);
 
@@ -128,7 +134,20 @@ impl Bench {
             now: Time::ZERO,
             arrivals: Vec::new(),
             sent: 0,
+            origin: trial.origin.unwrap(),
+            seed,
+            live: None,
+            _files: folder,
         }
+    }
+
+    /// Makes an event now, as `ctl` would.
+    pub fn make(&mut self, event: &str) {
+        let live = self
+            .live
+            .get_or_insert_with(|| LiveWiring::new(&self.origin, self.seed).unwrap());
+        let event = live.event(event, self.now - Time::ZERO).unwrap();
+        self.network.amend(self.now, event.amendment);
     }
 
     pub fn send(&mut self, stream: Stream) {

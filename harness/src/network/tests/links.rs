@@ -227,10 +227,7 @@ fn traffic_in_reverse_meets_bottlenecks_in_reverse() {
 
         let back = flood(1, 0);
         assert!(back.link("near_a, from b's side").dropped.is_empty());
-        assert_eq!(
-            back.link("near_a, from b's side").packets,
-            back.ledger.delivered
-        );
+        near(back.link("near_a, from b's side").mbit.unwrap(), 5.0, 0.01);
         assert!(!flood(0, 1).link("near_a, from a's side").dropped.is_empty());
     }
 }

@@ -1,6 +1,7 @@
 //! The network against closed forms and the RFCs, in virtual time.
 
 mod bench;
+mod flows;
 mod links;
 mod properties;
 mod queues;

@@ -265,6 +265,14 @@ fn bottlenecks(group: &Group) -> Vec<&Part> {
     leading(&group.links, "queue_delay_p95_ms", usize::MAX)
 }
 
+fn remark_on_flows(summary: &Summary) -> &'static str {
+    let all = names_of(summary, |group| leading(&group.flows, "bytes", usize::MAX));
+    match all.len() > COLOUR_COUNT {
+        true => " Only the largest flows are drawn.",
+        false => "",
+    }
+}
+
 /// A point for each flow in each combination.
 pub fn throughput_against_delay(summary: &Summary) -> Option<Figure> {
     let flows = names_of(summary, leading_flows);
@@ -297,12 +305,10 @@ pub fn throughput_against_delay(summary: &Summary) -> Option<Figure> {
     if notes.len() > MOST_NOTES || summary.combinations.len() == 1 {
         notes.clear();
     }
-    let mut caption =
-        "Means over trials, with the 95% interval of the throughput. Up and to the left is better."
-            .to_owned();
-    if flows.len() > COLOUR_COUNT {
-        caption += " The table has the flows that are left out.";
-    }
+    let caption = format!(
+        "Means over trials, with the 95% interval of the throughput. Up and to the left is better.{}",
+        remark_on_flows(summary)
+    );
 
     let chart = Chart {
         notes,
@@ -321,7 +327,7 @@ pub fn throughput_against_delay(summary: &Summary) -> Option<Figure> {
 }
 
 pub fn against_key(summary: &Summary, key: &str) -> Vec<Figure> {
-    let figure = |plot: &Plot, subjects: &[&Part], parts: fn(&Group) -> &[Part]| {
+    let figure = |plot: &Plot, subjects: &[&Part], parts: fn(&Group) -> &[Part], remark| {
         let line = |subject: &&Part| {
             let (label, metric) = (subject.label.clone(), plot.metric);
             Line {
@@ -337,7 +343,7 @@ pub fn against_key(summary: &Summary, key: &str) -> Vec<Figure> {
         Figure::chart(
             format!("sweep-{}-{}", slug(key), plot.name),
             format!("{} against {key}", plot.title),
-            "Means over trials, with 95% intervals.",
+            format!("Means over trials, with 95% intervals.{remark}"),
             sweeps::chart(summary, key, plot.y_label, &lines),
         )
     };
@@ -346,11 +352,12 @@ pub fn against_key(summary: &Summary, key: &str) -> Vec<Figure> {
         names_of(summary, leading_flows),
         names_of(summary, bottlenecks),
     );
+    let remark = remark_on_flows(summary);
     let of_flows = FLOWS_IN_SWEEPS
         .iter()
-        .map(|plot| figure(plot, &flows, |it| &it.flows));
+        .map(|plot| figure(plot, &flows, |it| &it.flows, remark));
     let of_links = LINKS_IN_SWEEPS
         .iter()
-        .map(|plot| figure(plot, &links, |it| &it.links));
+        .map(|plot| figure(plot, &links, |it| &it.links, ""));
     of_flows.chain(of_links).filter(has_data).collect()
 }
