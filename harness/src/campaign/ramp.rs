@@ -16,9 +16,10 @@ const BACK_OFF: f64 = 0.7;
 const MEMORY_SHARE: f64 = 0.5;
 
 pub struct Ramp {
-    /// How many trials may run now.
+    /// How many trials may run until the next review, and how many the machine would hold.
     limit: usize,
-    /// The limit never again rises above this.
+    fitting: usize,
+    /// No more may ever run again.
     ceiling: usize,
     most_running: usize,
     backed_off_at: Option<Instant>,
@@ -31,6 +32,7 @@ impl Ramp {
     pub fn start() -> Result<Self> {
         Ok(Self {
             limit: 1,
+            fitting: 1,
             ceiling: usize::MAX,
             most_running: 0,
             backed_off_at: None,
@@ -40,8 +42,9 @@ impl Ramp {
         })
     }
 
-    pub fn limit(&self) -> usize {
-        self.limit.min(self.ceiling)
+    /// Whether so many may run, within this part of what the machine would hold.
+    pub fn allows(&self, running: usize, room: f64) -> bool {
+        running <= self.limit && running as f64 <= self.fitting.min(self.ceiling) as f64 * room
     }
 
     /// Call it often.
@@ -64,7 +67,8 @@ impl Ramp {
         let of_memory = memory.map_or(0.0, |(at_start, now)| (1.0 - now / at_start) / MEMORY_SHARE);
 
         let fitting = running as f64 / of_cores.max(of_memory).max(f64::MIN_POSITIVE);
-        self.limit = (fitting as usize).clamp(1, running * 2);
+        self.fitting = fitting as usize;
+        self.limit = running * 2;
         Ok(())
     }
 

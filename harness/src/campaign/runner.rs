@@ -84,8 +84,7 @@ impl Schedule {
 
         // Starting is the heavy part. Taking turns at it also puts the trials' ticks out of phase.
         let has_turn = self.setting_up < cores().div_ceil(2);
-        let is_within =
-            |ramp: &Ramp| (self.running + 1) as f64 <= ramp.limit() as f64 * ROOM[attempt.retries];
+        let is_within = |ramp: &Ramp| ramp.allows(self.running + 1, ROOM[attempt.retries]);
         let fits = self.load + share <= room + ROUNDING && self.ramp.as_ref().is_none_or(is_within);
         if self.running > 0 && !(has_turn && fits) {
             return None;
@@ -97,9 +96,10 @@ impl Schedule {
         self.load += share;
 
         let crowd = self.widest.min(self.running + self.queue.len());
+        let is_alone = ROOM[attempt.retries] == 0.0;
         Some(Started {
             attempt,
-            crowd,
+            crowd: if is_alone { 1 } else { crowd },
             crowding: (crowd as f64 * share).min(room),
             at: Instant::now(),
         })

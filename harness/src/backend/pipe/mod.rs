@@ -29,7 +29,7 @@ use self::priority::Priority;
 use super::Job;
 use super::live::{Carried, Engine, Hosts};
 use crate::network::{Amendment, FULL_MTU};
-use crate::sys::Ring;
+use crate::sys::{Ring, cores};
 use crate::trial::Trial;
 
 /// BIG TCP's batches are held to this length, which is what 64 full segments need. `UDP_SEGMENT` senders use that many.
@@ -42,6 +42,9 @@ const SEGMENT_HEADERS: u32 = 40;
 /// At Ethernet's MTU. With a larger one there are fewer.
 const FRAME_SLOTS: u32 = 16_384;
 const BATCH_SLOTS: u32 = 308;
+/// Trials that share a core cannot all go at full speed, so their rings are up to this many times smaller. The kernel
+/// holds a core while it makes one, and for a whole one that can be long enough to stall the others.
+const MOST_SHRINKING: usize = 8;
 /// The game sends no batches, and its small rings let many trials run at once.
 const GAME_SLOTS_A_PAIR: u32 = 8;
 const LEAST_GAME_SLOTS: u32 = 256;
@@ -86,7 +89,7 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
         let controls = controls.clone();
         let (crowd, timer_slack) = (job.crowd, job.timer_slack());
         move || {
-            let rings = open_rings(&trial).context("cannot open a packet ring")?;
+            let rings = open_rings(&trial, crowd).context("cannot open a packet ring")?;
             let emulator = Emulator::new(trial, rings, capture, crowd)?;
             let priority = Priority::take(timer_slack, crowd);
             emulator.run(&controls, &ordered, priority, move || _ = ready.send(()))
@@ -111,7 +114,7 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
 }
 
 /// Making a ring waits for the kernel's readers to pass, so both are made at once, while the hosts are too.
-fn open_rings(trial: &Trial) -> io::Result<Vec<Ring>> {
+fn open_rings(trial: &Trial, crowd: usize) -> io::Result<Vec<Ring>> {
     let mtu = trial
         .layout
         .host_mtus()
@@ -126,12 +129,19 @@ fn open_rings(trial: &Trial) -> io::Result<Vec<Ring>> {
         return Ok(vec![ring]);
     }
 
-    let batches = move || Ring::open(longest_frame + 1..=u32::MAX, LONGEST_BATCH, BATCH_SLOTS);
+    let shrinking = crowd.div_ceil(cores()).min(MOST_SHRINKING) as u32;
+    let batches = move || {
+        Ring::open(
+            longest_frame + 1..=u32::MAX,
+            LONGEST_BATCH,
+            BATCH_SLOTS / shrinking,
+        )
+    };
     let batches = thread::spawn(batches);
     let frames = Ring::open(
         0..=longest_frame,
         longest_frame,
-        FRAME_SLOTS * FULL_MTU / mtu,
+        FRAME_SLOTS / shrinking * FULL_MTU / mtu,
     );
     let batches = batches.join().expect("opening a ring does not panic");
     Ok(vec![frames?, batches?])
