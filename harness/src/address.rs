@@ -1,17 +1,22 @@
 //! The hosts' and routers' addresses and names inside a trial. They are the same in every trial and on every back end.
+//!
+//! Whatever has addresses has a number, which is their last 16 bits less one. A host's is its place in the list.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::ops::Range;
 
-use crate::network::{Host, Layout, Node};
+use crate::network::{InterfaceId, NatId, Node};
 
 pub const NETWORK: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 0);
+/// Behind any NAT. No two hosts have the same address even there.
+const PRIVATE_NETWORK: Ipv4Addr = Ipv4Addr::new(192, 168, 0, 0);
 pub const NETWORK_V6: Ipv6Addr = Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, 0);
 pub const PREFIX: u8 = 16;
 pub const PREFIX_V6: u8 = 64;
-pub const BROADCAST: Ipv4Addr = Ipv4Addr::new(10, 77, 255, 255);
+
 /// Nobody has the gateway's addresses. Routing through them leaves each host with one neighbour, not one for each peer.
-pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 77, 255, 254);
+const GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 77, 255, 254);
 pub const GATEWAY_V6: Ipv6Addr = Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, 0xfffe);
 pub const GATEWAY_MAC: Mac = mac_of(GATEWAY);
 pub const BROADCAST_MAC: Mac = [0xff; 6];
@@ -19,27 +24,75 @@ pub const GAME_PORT: u16 = 47_700;
 /// IPv4's and UDP's.
 pub const HEADERS: usize = crate::network::UDP_OVER_IPV4 as usize;
 
-/// Routers have the addresses of hosts with numbers from here on, so that adding a host does not move them.
+/// Each kind has numbers of its own, so that adding a host does not move the others.
+pub const NEW_ADDRESSES: Range<usize> = 0x1000..0x4000;
+const FIRST_FURTHER_INTERFACE: usize = 0x4000;
 const FIRST_ROUTER: usize = 0x8000;
+const FIRST_NAT: usize = 0xc000;
+const WITHIN_SUBNET: u32 = u32::MAX >> PREFIX;
 /// In the first byte of a multicast or broadcast MAC address.
 const GROUP_BIT: u8 = 0x01;
 
-/// The number that gives a router its addresses, from its place among the routers.
-pub fn of_router(router: usize) -> usize {
-    FIRST_ROUTER + router
-}
-
-/// The number that gives a host or a router its addresses.
+/// The number of a host or a router.
 pub fn of_node(node: Node, hosts: usize) -> usize {
-    node.checked_sub(hosts).map_or(node, of_router)
+    node.checked_sub(hosts)
+        .map_or(node, |router| FIRST_ROUTER + router)
 }
 
-pub fn v4(host: Host) -> Ipv4Addr {
-    Ipv4Addr::from_bits(NETWORK.to_bits() + host as u32 + 1)
+/// A host's first interface has the host's number.
+pub fn of_interface(id: InterfaceId, hosts: usize) -> usize {
+    id.checked_sub(hosts)
+        .map_or(id, |further| FIRST_FURTHER_INTERFACE + further)
 }
 
-pub fn v6(host: Host) -> Ipv6Addr {
-    Ipv6Addr::from_bits(NETWORK_V6.to_bits() + host as u128 + 1)
+pub fn of_nat(id: NatId) -> usize {
+    FIRST_NAT + id
+}
+
+pub fn v4(number: usize) -> Ipv4Addr {
+    Ipv4Addr::from_bits(NETWORK.to_bits() + number as u32 + 1)
+}
+
+pub fn private_v4(number: usize) -> Ipv4Addr {
+    Ipv4Addr::from_bits(PRIVATE_NETWORK.to_bits() + number as u32 + 1)
+}
+
+pub fn v6(number: usize) -> Ipv6Addr {
+    Ipv6Addr::from_bits(NETWORK_V6.to_bits() + number as u128 + 1)
+}
+
+/// The other address of whatever has this one.
+pub fn v6_beside(v4: Ipv4Addr) -> Ipv6Addr {
+    v6(number_in(v4))
+}
+
+/// It does not look at the subnet.
+pub fn number_in(v4: Ipv4Addr) -> usize {
+    (v4.to_bits().wrapping_sub(1) & WITHIN_SUBNET) as usize
+}
+
+pub fn number_in_v6(v6: Ipv6Addr) -> Option<usize> {
+    let number = v6.to_bits().checked_sub(NETWORK_V6.to_bits() + 1)?;
+    number.try_into().ok()
+}
+
+pub fn subnet_of(v4: Ipv4Addr) -> Ipv4Addr {
+    Ipv4Addr::from_bits(v4.to_bits() & !WITHIN_SUBNET)
+}
+
+pub fn broadcast_beside(v4: Ipv4Addr) -> Ipv4Addr {
+    Ipv4Addr::from_bits(v4.to_bits() | WITHIN_SUBNET)
+}
+
+pub fn gateway_beside(v4: Ipv4Addr) -> Ipv4Addr {
+    Ipv4Addr::from_bits(broadcast_beside(v4).to_bits() - 1)
+}
+
+pub fn is_broadcast(v4: Ipv4Addr) -> bool {
+    v4.is_broadcast()
+        || [NETWORK, PRIVATE_NETWORK]
+            .map(broadcast_beside)
+            .contains(&v4)
 }
 
 pub type Mac = [u8; 6];
@@ -50,17 +103,27 @@ const fn mac_of(address: Ipv4Addr) -> Mac {
     [0x02, 0, a, b, c, d]
 }
 
-pub fn mac(host: Host) -> Mac {
-    mac_of(v4(host))
+pub fn mac(number: usize) -> Mac {
+    mac_of(v4(number))
+}
+
+pub fn is_group(mac: Mac) -> bool {
+    mac[0] & GROUP_BIT != 0
+}
+
+/// The interface that would have this MAC address, by its last two bytes.
+pub fn interface_with(mac: Mac, hosts: usize) -> Option<InterfaceId> {
+    let number = usize::from(u16::from_be_bytes([mac[4], mac[5]])).checked_sub(1)?;
+    let further = number.checked_sub(FIRST_FURTHER_INTERFACE);
+    Some(further.map_or(number, |further| hosts + further))
 }
 
 pub fn show_mac(mac: Mac) -> String {
     mac.map(|byte| format!("{byte:02x}")).join(":")
 }
 
-/// What the kernel would make of the host's MAC address (RFC 4291, appendix A).
-pub fn link_local(host: Host) -> Ipv6Addr {
-    let [a, b, c, d, e, f] = mac(host);
+/// What the kernel would make of a MAC address (RFC 4291, appendix A).
+pub fn link_local([a, b, c, d, e, f]: Mac) -> Ipv6Addr {
     Ipv6Addr::from([
         0xfe,
         0x80,
@@ -79,47 +142,6 @@ pub fn link_local(host: Host) -> Ipv6Addr {
         e,
         f,
     ])
-}
-
-pub fn game(host: Host) -> SocketAddr {
-    (v4(host), GAME_PORT).into()
-}
-
-#[derive(Clone, Copy)]
-pub enum Destination {
-    Node(Node),
-    Everyone,
-    Nobody,
-}
-
-pub fn destination(address: IpAddr, layout: &Layout) -> Destination {
-    let number = match address {
-        _ if address.is_multicast() => return Destination::Everyone,
-        IpAddr::V4(v4) if v4.is_broadcast() || v4 == BROADCAST => return Destination::Everyone,
-        IpAddr::V4(v4) => u128::from(v4.to_bits().wrapping_sub(NETWORK.to_bits() + 1)),
-        IpAddr::V6(v6) => v6.to_bits().wrapping_sub(NETWORK_V6.to_bits() + 1),
-    };
-
-    let router = number.wrapping_sub(FIRST_ROUTER as u128);
-    if number < layout.hosts as u128 {
-        Destination::Node(number as usize)
-    } else if router < layout.routers().len() as u128 {
-        Destination::Node(layout.hosts + router as usize)
-    } else {
-        Destination::Nobody
-    }
-}
-
-pub fn destination_of_mac(address: Mac, hosts: usize) -> Destination {
-    if address[0] & GROUP_BIT != 0 {
-        return Destination::Everyone;
-    }
-
-    let number = u16::from_be_bytes([address[4], address[5]]);
-    match usize::from(number).checked_sub(1) {
-        Some(host) if host < hosts && mac(host) == address => Destination::Node(host),
-        _ => Destination::Nobody,
-    }
 }
 
 /// A form of any text that is safe as a file's name and as a host's.

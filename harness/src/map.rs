@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use laglab_node::Point;
 use serde::{Deserialize, Serialize};
 
-use crate::network::{AqmKind, Heading, Hop, Layout, Link, Node, Paths, Place};
+use crate::network::{AqmKind, Heading, Hop, InterfaceId, Layout, Link, Node, Owner, Paths, Place};
 use crate::units::round;
 use crate::units::{millis, show_rate};
 
@@ -35,7 +35,7 @@ pub struct MapNode {
     pub role: Role,
     /// Longitude and latitude.
     pub place: Option<Point>,
-    /// A bottleneck's settings, those of a host's access link, or those of a router's link to itself.
+    /// A bottleneck's settings, those of a host's access links and its NATs, or those of a router's link to itself.
     pub settings: Vec<String>,
 }
 
@@ -55,7 +55,9 @@ impl Map {
     /// None for a network that is only a table of pairs, or a radio's floor plan.
     pub fn of(layout: &Layout) -> Option<Self> {
         let shows_pairs = layout.hosts <= MOST_HOSTS_IN_PAIRS;
-        let has_shared = shows_pairs && !layout.shared.is_empty() && layout.radio.is_none();
+        let has_shared = shows_pairs
+            && (!layout.shared.is_empty() || !layout.nats.is_empty())
+            && layout.radio.is_none();
         if layout.routers().is_empty() && !has_shared {
             return None;
         }
@@ -151,25 +153,34 @@ impl Map {
 }
 
 fn nodes_of(layout: &Layout) -> Vec<MapNode> {
-    let mut access = vec![[None; 2]; layout.hosts];
+    let mut access = vec![[None; 2]; layout.interfaces.len()];
     for shared in &layout.shared {
         match shared.place {
-            Place::Uplink(host) => {
-                access[host] = [Some(shared.link), access[host][1].or(Some(Link::default()))]
+            Place::Uplink(id) => {
+                access[id] = [Some(shared.link), access[id][1].or(Some(Link::default()))]
             }
-            Place::Downlink(host) => {
-                access[host] = [access[host][0].or(Some(Link::default())), Some(shared.link)]
+            Place::Downlink(id) => {
+                access[id] = [access[id][0].or(Some(Link::default())), Some(shared.link)]
             }
             _ => {}
         }
     }
 
+    let of_interface = |id: InterfaceId| {
+        let mut lines = settings_of(access[id], layout);
+        let nats = layout.nats_around(Owner::Interface(id));
+        lines.extend(nats.map(|nat| format!("behind {}", layout.nats[nat].name)));
+        match &layout.interfaces[id].name {
+            Some(name) => [format!("{name}:")].into_iter().chain(lines).collect(),
+            None => lines,
+        }
+    };
     let node = |(node, name): (Node, &String)| match node.checked_sub(layout.hosts) {
         None => MapNode {
             name: name.clone(),
             role: Role::Host,
             place: None,
-            settings: settings_of(access[node], layout),
+            settings: layout.interfaces_of(node).flat_map(of_interface).collect(),
         },
         Some(router) => MapNode {
             name: name.clone(),

@@ -156,6 +156,10 @@ pub const ALL: &[Metric] = &[
     extra("packets_delivered", "packets delivered"),
     extra("packets_dropped", "packets dropped"),
     extra("packets_marked", "packets marked"),
+    extra("radio_airtime_pct", "air in use (%)"),
+    extra("radio_attempts", "attempts"),
+    extra("radio_retries", "retries"),
+    extra("radio_collisions", "collisions"),
     extra("emulator_late_mean_ms", "emulator's mean lateness (ms)"),
     extra("emulator_late_p50_ms", "emulator's median lateness (ms)"),
     extra(
@@ -203,9 +207,9 @@ pub fn judging_of_network(metric: &str) -> Judging {
         | "queue_delay_max_ms" => judging(lower, 2.0, 0.2),
         "longest_gap_ms" => judging(lower, 20.0, 0.5),
         "loss_pct" => judging(lower, 1.0, 0.1),
-        "lost" | "dropped" | "marked" => judging(lower, 5.0, 0.2),
+        "lost" | "dropped" | "marked" | "retries" | "collisions" => judging(lower, 5.0, 0.2),
         "fairness" => judging(Some(Better::Higher), 0.05, 0.0),
-        "utilisation_pct" | "share_pct" => judging(None, 5.0, 0.0),
+        "utilisation_pct" | "share_pct" | "airtime_pct" => judging(None, 5.0, 0.0),
         // More throughput is better in a download, and worse in a game.
         _ => judging(None, 1e-9, 0.05),
     }

@@ -1,6 +1,7 @@
 //! One trial, with nothing left to look up.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,10 +11,12 @@ use laglab_node::{Entry, Mode, NodeId, PerNode, Time, derive_seed};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::address;
+use crate::address::GAME_PORT;
 use crate::machine::MACHINE;
 use crate::map::Map;
-use crate::network::{Amendment, Host, Layout, Network, Node, Payload, Place, Service, Watchlist};
+use crate::network::{
+    Addresses, Amendment, Host, Layout, Network, Node, Payload, Place, Service, Watchlist,
+};
 use crate::text::suggest;
 use crate::traffic::Stream;
 
@@ -83,11 +86,12 @@ pub enum Target {
 }
 
 impl Target {
-    pub fn name(&self, names: &[String]) -> String {
+    pub fn name(&self, layout: &Layout) -> String {
+        let names = &layout.names;
         match self {
             Self::Flow(service) => service.name(names),
             Self::Pair { from, to } => Service::name_of_pair(*from, *to, names),
-            Self::Link(place) => place.describe(names),
+            Self::Link(place) => place.describe(layout),
         }
     }
 }
@@ -214,6 +218,22 @@ pub struct LifeEvent {
     pub what: Life,
 }
 
+/// Finds where the game's members listen.
+#[derive(Clone, Copy)]
+pub struct Doors<'a> {
+    pub layout: &'a Layout,
+    pub addresses: &'a Addresses,
+}
+
+impl Doors<'_> {
+    pub fn of(self, member: NodeId, viewer: NodeId) -> SocketAddr {
+        let address = self
+            .addresses
+            .seen_from(self.layout, viewer.index(), member.index());
+        (address, GAME_PORT).into()
+    }
+}
+
 /// A member's number is its host's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Game {
@@ -229,16 +249,11 @@ impl Game {
     }
 
     /// The part of a host that starts again, and must now find its way back in.
-    pub fn part_after(&self, event: &LifeEvent) -> Option<Part> {
+    pub fn part_after(&self, event: &LifeEvent, doors: Doors) -> Option<Part> {
         let me = NodeId(event.host as u8);
         let part = self.parts.get(me)?;
-        let entry = Entry::Join(
-            part.members
-                .without(me)
-                .iter()
-                .map(|door| address::game(door.index()))
-                .collect(),
-        );
+        let others = part.members.without(me).iter();
+        let entry = Entry::Join(others.map(|door| doors.of(door, me)).collect());
         Some(Part {
             entry,
             seed: derive_seed(part.seed, "restart", event.at.as_nanos() as u64),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::network::{Cause, Ledger, Observed, PairFigures};
+use crate::network::{Cause, Ledger, Observed, PairFigures, RadioFigures};
 use crate::outcome::{Figures, NetworkTables, Outcome, PairRow};
 use crate::text::listed;
 use crate::trial::{Target, Trial, Watched};
@@ -14,6 +14,9 @@ impl Outcome {
     pub fn account(&mut self, trial: &Trial, ledger: Ledger, mut observed: Observed) {
         take_ledger(&mut self.figures, ledger);
         name_algorithms(trial, &mut observed);
+        if let Some(radio) = observed.radio {
+            take_radio(&mut self.figures, radio);
+        }
         for watched in &trial.watched {
             take_watched(&mut self.figures, watched, trial, &observed);
         }
@@ -25,10 +28,11 @@ impl Outcome {
         }
 
         // A link that only delays has nothing to say that its flows do not.
-        let telling = observed
-            .links
-            .iter()
-            .filter(|link| link.is_bottleneck || link.figures.utilisation_pct.is_some());
+        let telling = observed.links.iter().filter(|link| {
+            link.is_bottleneck
+                || link.figures.utilisation_pct.is_some()
+                || link.figures.radio.is_some()
+        });
         self.figures.links = telling.take(LINKS_ACROSS_TRIALS).cloned().collect();
         self.figures.flows = observed.services;
         self.figures.notes.extend(observed.notes);
@@ -63,6 +67,13 @@ fn take_ledger(figures: &mut Figures, ledger: Ledger) {
     figures.packets = ledger;
 }
 
+fn take_radio(figures: &mut Figures, radio: RadioFigures) {
+    figures.set("radio_airtime_pct", radio.airtime_pct);
+    figures.set("radio_attempts", radio.attempts as f64);
+    figures.set("radio_retries", radio.retries as f64);
+    figures.set("radio_collisions", radio.collisions as f64);
+}
+
 /// Built-in traffic has read its algorithm back, so it is known to be the one that was asked for.
 fn name_algorithms(trial: &Trial, observed: &mut Observed) {
     let mut by_flow = BTreeMap::new();
@@ -83,7 +94,7 @@ fn name_algorithms(trial: &Trial, observed: &mut Observed) {
 }
 
 fn take_watched(figures: &mut Figures, watched: &Watched, trial: &Trial, observed: &Observed) {
-    let name = watched.target.name(&trial.layout.names);
+    let name = watched.target.name(&trial.layout);
     let named = match watched.target {
         Target::Flow(_) => {
             let flow = observed.services.iter().find(|it| it.name == name);

@@ -10,6 +10,7 @@ use super::parse_span;
 use crate::analysis::compare::{self, Run};
 use crate::analysis::{Summary, Verdict, intervals};
 use crate::console::{say, warn};
+use crate::report::matrix;
 use crate::report::problems::{self, Problem};
 use crate::report::{self, comparison, network, tables, trend};
 use crate::scenario::Setting;
@@ -19,6 +20,7 @@ use crate::units::{Span, millis};
 const SHOWN_ROWS: usize = 60;
 const SHOWN_HOST_ROWS: usize = 24;
 const SHOWN_BESIDE_OWN: usize = 12;
+const SHOWN_MATRICES: usize = 2;
 const SHOWN_PROBLEMS: usize = 10;
 
 #[derive(Args)]
@@ -134,6 +136,21 @@ fn print_summary(folder: &Folder, summary: &Summary, options: report::Options) -
         say(by_host.cut(SHOWN_HOST_ROWS, "host-summary.csv").text())?;
     }
     print_network(summary)?;
+    if summary
+        .combinations
+        .iter()
+        .any(|it| it.has(network::OF_AIR[0]))
+    {
+        say(tables::labelled(summary, &network::OF_AIR)
+            .cut(SHOWN_ROWS, "summary.csv")
+            .text())?;
+    }
+    for matrix in matrix::all(&folder.manifest, summary)
+        .iter()
+        .take(SHOWN_MATRICES)
+    {
+        say(format!("{}\n{}", matrix.title, matrix.table().text()))?;
+    }
     if !summary.expectations.is_empty() {
         say(tables::expectations(summary)
             .cut(SHOWN_ROWS, "summary.json")

@@ -2,14 +2,17 @@
 
 use laglab_node::Time;
 
-use super::radio::Medium;
-use super::{Action, Amendment, Host, LinkId, Network, Node, Pairs, Patch, Payload};
+use super::{
+    Action, Amendment, Cause, Host, InterfaceId, Layout, LinkId, Network, Node, Owner, Pairs,
+    Patch, Payload,
+};
 
-/// The cuts in force, each as the hosts on its two sides, and the hosts that have crashed.
-pub struct Partitions {
+/// The partitions in force, the hosts that have crashed, and the interfaces that have lost their carrier.
+pub struct Outages {
     hosts: usize,
     cuts: Vec<Cut>,
     silent: Vec<bool>,
+    carriers: Vec<bool>,
 }
 
 #[derive(PartialEq)]
@@ -18,12 +21,13 @@ struct Cut {
     is_receiver: Vec<bool>,
 }
 
-impl Partitions {
-    pub fn new(hosts: usize) -> Self {
+impl Outages {
+    pub fn new(layout: &Layout) -> Self {
         Self {
-            hosts,
+            hosts: layout.hosts,
             cuts: Vec::new(),
-            silent: vec![false; hosts],
+            silent: vec![false; layout.hosts],
+            carriers: vec![true; layout.interfaces.len()],
         }
     }
 
@@ -42,8 +46,17 @@ impl Partitions {
         }
     }
 
-    pub fn is_silent(&self, node: Node) -> bool {
-        self.silent.get(node) == Some(&true)
+    pub fn has_carrier(&self, interface: InterfaceId) -> bool {
+        self.carriers[interface]
+    }
+
+    /// Why a host can neither send nor receive on an interface.
+    pub fn of(&self, host: Host, interface: InterfaceId) -> Option<Cause> {
+        if self.silent[host] {
+            Some(Cause::Crashed)
+        } else {
+            (!self.has_carrier(interface)).then_some(Cause::InterfaceDown)
+        }
     }
 
     pub fn cuts(&self, from: Host, to: Node) -> bool {
@@ -103,9 +116,17 @@ impl<P: Payload> Network<P> {
                 }
             }
             Action::Reroute { wire, is_usable } => self.paths.reroute(wire, is_usable),
-            Action::Partition(pairs) => self.partitions.add(&pairs),
-            Action::Heal => self.partitions.cuts.clear(),
-            Action::Silence { host, is_silent } => self.partitions.silent[host] = is_silent,
+            Action::Partition(pairs) => self.outages.add(&pairs),
+            Action::Heal => self.outages.cuts.clear(),
+            Action::Silence { host, is_silent } => self.outages.silent[host] = is_silent,
+            Action::Carrier { interface, is_up } => self.outages.carriers[interface] = is_up,
+            Action::Rebind(nat) => self.nats[nat].rebind(),
+            Action::Readdress { owner, number } => {
+                self.addresses.readdress(&self.layout, owner, number);
+                if let Owner::Nat(nat) = owner {
+                    self.nats[nat].forget();
+                }
+            }
         }
 
         // Only now, so that packets which the change has set free go no further until it is whole.
@@ -128,8 +149,8 @@ impl<P: Payload> Network<P> {
             self.follow_up(zero, id, turn);
         }
 
-        if self.medium.is_some() {
-            self.medium = Some(Medium::new(self.layout.hosts, self.seed, zero));
+        if let Some(medium) = &mut self.medium {
+            medium.start(&self.layout.names, self.seed, zero);
         }
         self.has_started = true;
     }

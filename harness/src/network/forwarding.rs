@@ -3,10 +3,10 @@
 use laglab_node::Time;
 
 use super::link::Turn;
-use super::observe::{FlowId, Site};
-use super::paths::{Progress, Step};
+use super::observe::{FlowEnds, FlowId, Site};
+use super::paths::Step;
 use super::{
-    Answer, Cause, Event, FULL_MTU, Hop, LinkId, NOBODY, Network, Node, Packet, Payload,
+    Answer, Cause, Event, FULL_MTU, Hop, LinkId, NOBODY, Network, Node, Owner, Packet, Payload,
     SERIAL_STEP,
 };
 
@@ -17,7 +17,10 @@ impl<P: Payload> Network<P> {
     pub(super) fn handle(&mut self, now: Time, event: Event<P>) {
         match event {
             Event::Enter(id, packet) => self.enter(now, id, packet),
-            Event::EnterAir(packet) => self.enter_air(now, packet),
+            Event::EnterAir(packet) => self.enter_air(now, &packet),
+            Event::Air => self.step_air(now),
+            Event::LeaveNats(packet) => self.leave_nats(now, packet),
+            Event::EnterNats(packet) => self.enter_nats(now, packet),
             Event::Sent(id) => self.finish_sending(now, id),
             Event::Resume(packet) => self.carry(now, packet),
         }
@@ -41,12 +44,23 @@ impl<P: Payload> Network<P> {
                     return self.schedule(now, packet.serial, Event::EnterAir(packet));
                 }
                 Step::Cross(Hop::Router(router)) if packet.datagram.header.ttl <= 1 => {
-                    self.answer(now, &packet, Answer::TimeExceeded, Some(router));
+                    self.answer(
+                        now,
+                        &packet,
+                        Answer::TimeExceeded,
+                        Some(Owner::Router(router)),
+                    );
                     return self.discard(now, &packet, Cause::TtlExpired);
                 }
                 Step::Cross(Hop::Router(_)) => {
                     packet.datagram.header.ttl -= 1;
                     continue;
+                }
+                Step::LeaveNats => {
+                    return self.in_turn(now, packet.serial, Event::LeaveNats(packet));
+                }
+                Step::EnterNats => {
+                    return self.in_turn(now, packet.serial, Event::EnterNats(packet));
                 }
                 Step::NoRoute(router) => return self.find_no_route(now, &packet, router),
                 Step::Arrived => return self.arrive(now, packet),
@@ -54,7 +68,7 @@ impl<P: Payload> Network<P> {
 
             let size = packet.datagram.size;
             let Some(exit) = self.links[id].pass_plainly(now, size.longest) else {
-                return self.enter_in_turn(now, id, packet);
+                return self.in_turn(now, packet.serial, Event::Enter(id, packet));
             };
             self.links.count(id, self.bounds, now, size);
             now = exit;
@@ -65,12 +79,13 @@ impl<P: Payload> Network<P> {
         self.events.add_ranked(due, rank, event);
     }
 
-    fn enter_in_turn(&mut self, now: Time, id: LinkId, packet: Packet<P>) {
+    /// For what keeps state, and so must meet packets in order of time.
+    fn in_turn(&mut self, now: Time, rank: u64, event: Event<P>) {
         let is_next = now <= self.clock && self.events.next_time().is_none_or(|next| next > now);
         if is_next {
-            self.enter(now, id, packet);
+            self.handle(now, event);
         } else {
-            self.schedule(now, packet.serial, Event::Enter(id, packet));
+            self.schedule(now, rank, event);
         }
     }
 
@@ -78,9 +93,14 @@ impl<P: Payload> Network<P> {
         let receiver = packet.receiver();
         if self.layout.is_router(receiver) {
             self.deliver(now, now, &packet);
-            self.answer(now, &packet, Answer::Reached, Some(receiver));
-        } else if self.partitions.is_silent(receiver) {
-            self.discard(now, &packet, Cause::Crashed);
+            self.answer(now, &packet, Answer::Reached, Some(Owner::Router(receiver)));
+        } else if let Some(cause) = self.outages.of(receiver, packet.receiving_interface()) {
+            self.discard(now, &packet, cause);
+        } else if self
+            .addresses
+            .is_former(packet.datagram.header.flow.destination)
+        {
+            self.discard(now, &packet, Cause::NoSuchHost);
         } else {
             self.arriving.add_ranked(now, packet.serial, packet);
         }
@@ -88,7 +108,7 @@ impl<P: Payload> Network<P> {
 
     fn find_no_route(&mut self, now: Time, packet: &Packet<P>, router: Option<Node>) {
         if router.is_some() {
-            self.answer(now, packet, Answer::Unreachable, router);
+            self.answer(now, packet, Answer::Unreachable, router.map(Owner::Router));
         }
 
         let cause = match packet.receiver() {
@@ -98,16 +118,28 @@ impl<P: Payload> Network<P> {
         self.discard(now, packet, cause);
     }
 
-    /// Tells a packet's sender what became of it. Without a router it is the gateway that speaks, at once.
-    fn answer(&mut self, now: Time, packet: &Packet<P>, answer: Answer, router: Option<Node>) {
-        if packet.is_broadcast || self.layout.is_router(packet.sender()) {
+    /// Tells a packet's sender what became of it. Without a speaker it is the gateway that does, at once.
+    pub(super) fn answer(
+        &mut self,
+        now: Time,
+        packet: &Packet<P>,
+        answer: Answer,
+        speaker: Option<Owner>,
+    ) {
+        if packet.broadcast.is_some() || self.layout.is_router(packet.sender()) {
             return;
         }
 
-        let number = router.map(|router| router - self.layout.hosts);
-        if let Some(datagram) = P::answer(packet, answer, number) {
-            let progress = Progress::of_answer(router, packet.sender());
-            let reply = self.new_packet(now, progress, datagram);
+        let address = speaker.map(|speaker| self.addresses.v4(speaker));
+        if let Some(datagram) = P::answer(packet, answer, address) {
+            let progress = packet.progress.of_answer(speaker);
+            let ends = FlowEnds {
+                from: progress.from(),
+                to: progress.to(),
+                from_port: 0,
+                to_port: 0,
+            };
+            let reply = self.new_packet(now, progress, ends, datagram);
             self.carry(now, reply);
         }
     }
@@ -118,7 +150,7 @@ impl<P: Payload> Network<P> {
         self.discard_at(now, Site::Path { from, to }, packet, cause);
     }
 
-    fn discard_on(&mut self, now: Time, id: LinkId, packet: &Packet<P>, cause: Cause) {
+    pub(super) fn discard_on(&mut self, now: Time, id: LinkId, packet: &Packet<P>, cause: Cause) {
         if now >= self.bounds.from {
             let dropped = self.links[id].usage.dropped.entry(cause).or_default();
             *dropped += u64::from(packet.datagram.size.packets);
@@ -129,7 +161,7 @@ impl<P: Payload> Network<P> {
         self.discard_at(now, Site::Link(id), packet, cause);
     }
 
-    fn discard_at(&mut self, now: Time, site: Site, packet: &Packet<P>, cause: Cause) {
+    pub(super) fn discard_at(&mut self, now: Time, site: Site, packet: &Packet<P>, cause: Cause) {
         let packets = packet.datagram.size.packets.into();
         self.memory -= packet.datagram.size.memory();
         self.ledger.drop(cause, packets);
@@ -141,7 +173,7 @@ impl<P: Payload> Network<P> {
     fn enter(&mut self, now: Time, id: LinkId, packet: Packet<P>) {
         let link = self.links[id].settings();
         // Nobody could tell a broadcast's sender to send less.
-        let mtu = match packet.is_broadcast {
+        let mtu = match packet.broadcast.is_some() {
             true => link.mtu.max(FULL_MTU),
             false => link.mtu,
         };
@@ -176,7 +208,7 @@ impl<P: Payload> Network<P> {
                 }
             } else {
                 if !std::mem::replace(&mut is_answered, true) {
-                    let router = segment.progress.last_router();
+                    let router = segment.progress.last_router().map(Owner::Router);
                     self.answer(now, &segment, Answer::TooBig { mtu }, router);
                 }
                 self.discard_on(now, id, &segment, Cause::TooBig);
@@ -263,32 +295,10 @@ impl<P: Payload> Network<P> {
         self.links.count(id, self.bounds, now, packet.datagram.size);
         self.carry(exit, packet);
     }
-
-    /// What the air does is booked to the pair's own link.
-    fn enter_air(&mut self, now: Time, packet: Packet<P>) {
-        for segment in segments_of(&packet) {
-            let (Some(medium), Some(radio), Some(id)) =
-                (&mut self.medium, &self.layout.radio, packet.own_link)
-            else {
-                unreachable!("the air lies only before a pair's own link, and needs a radio");
-            };
-
-            let (from, to) = (segment.sender(), segment.receiver());
-            match medium.pass(radio, now, from, to, segment.bytes()) {
-                Ok((turn, exit)) => {
-                    if self.has_started {
-                        self.links.meter(id, now).wait(self.bounds, now, turn - now);
-                    }
-                    self.carry(exit, segment);
-                }
-                Err(cause) => self.discard_on(now, id, &segment, cause),
-            }
-        }
-    }
 }
 
 /// The packets of a batch, or the packet itself if it is none.
-fn segments_of<P: Payload>(packet: &Packet<P>) -> impl Iterator<Item = Packet<P>> {
+pub(super) fn segments_of<P: Payload>(packet: &Packet<P>) -> impl Iterator<Item = Packet<P>> {
     let count = packet.datagram.size.packets;
     (0..count).map(move |index| {
         if count == 1 {

@@ -6,14 +6,35 @@ use std::time::Duration;
 use laglab_node::Point;
 use serde::{Deserialize, Serialize};
 
-use super::{Capacity, DEFAULT_TTL, FULL_MTU, Joined, Link, PairLinks, Patch, Paths, Radio, Trace};
+use super::{
+    Capacity, DEFAULT_TTL, FULL_MTU, Joined, Link, Nat, NatId, Owner, PairLinks, Patch, Paths,
+    Radio, Trace,
+};
 
 /// A host's place in the scenario's list.
 pub type Host = usize;
 /// A host, or a router. The routers follow the hosts.
 pub type Node = usize;
+/// A host's first interface has the host's own number. The further ones follow those of all hosts.
+pub type InterfaceId = usize;
 /// A link's place among the layout's shared ones. In a running network the pairs' own links follow them.
 pub type LinkId = u32;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Interface {
+    pub host: Host,
+    /// Only a host with one interface may leave it without.
+    pub name: Option<String>,
+    /// The innermost that it is behind.
+    pub nat: Option<NatId>,
+}
+
+impl Interface {
+    /// As its host's programs know it.
+    pub fn device(&self) -> &str {
+        self.name.as_deref().unwrap_or("eth0")
+    }
+}
 
 /// Every directed pair from one group of nodes to another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,10 +71,14 @@ pub enum Heading {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Place {
-    Uplink(Host),
+    Uplink(InterfaceId),
+    /// A host's queue for the air. It is none of the layout's shared links.
+    Radio(Host),
     Bottleneck {
         name: String,
         crossed_by: Pairs,
+        /// Interfaces of those hosts that go another way.
+        bypassed_by: Vec<InterfaceId>,
         heading: Heading,
     },
     /// A link with a router at one end or both. One from a router to itself joins that router's own hosts.
@@ -61,14 +86,16 @@ pub enum Place {
         from: Node,
         to: Node,
     },
-    Downlink(Host),
+    Downlink(InterfaceId),
 }
 
 impl Place {
-    pub fn describe(&self, names: &[String]) -> String {
+    pub fn describe(&self, layout: &Layout) -> String {
+        let names = &layout.names;
         match self {
-            Self::Uplink(host) => format!("{}'s uplink", names[*host]),
-            Self::Downlink(host) => format!("{}'s downlink", names[*host]),
+            Self::Uplink(id) => format!("{}'s uplink", layout.name_of(Owner::Interface(*id))),
+            Self::Downlink(id) => format!("{}'s downlink", layout.name_of(Owner::Interface(*id))),
+            Self::Radio(host) => format!("{}'s radio", names[*host]),
             Self::Wire { from, to } => format!("{} > {}", names[*from], names[*to]),
             Self::Bottleneck {
                 name,
@@ -115,6 +142,17 @@ pub enum Action {
         host: Host,
         is_silent: bool,
     },
+    Carrier {
+        interface: InterfaceId,
+        is_up: bool,
+    },
+    /// It forgets its mappings.
+    Rebind(NatId),
+    /// An interface or a NAT gets the addresses of this number.
+    Readdress {
+        owner: Owner,
+        number: usize,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -143,6 +181,11 @@ impl Amendment {
 }
 
 impl Action {
+    /// Whether real hosts must be changed along with the network.
+    pub fn shows_on_hosts(&self) -> bool {
+        matches!(self, Self::Carrier { .. } | Self::Readdress { .. })
+    }
+
     fn patch(&self) -> Option<Patch> {
         match self {
             Self::Patch(_, patch) | Self::PatchShared(_, patch) => Some(*patch),
@@ -157,6 +200,8 @@ pub struct Layout {
     pub names: Vec<String>,
     /// How many of them are hosts.
     pub hosts: usize,
+    pub interfaces: Vec<Interface>,
+    pub nats: Vec<Nat>,
     /// Each router's longitude and latitude, if a file places them all.
     pub router_places: Option<Vec<Point>>,
     pub pair_links: PairLinks,
@@ -193,6 +238,29 @@ impl Layout {
         self.changes.extend(to_come);
     }
 
+    pub fn interfaces_of(&self, host: Host) -> impl Iterator<Item = InterfaceId> {
+        let further = self.hosts..self.interfaces.len();
+        [host]
+            .into_iter()
+            .chain(further.filter(move |&id| self.interfaces[id].host == host))
+    }
+
+    /// As `phone.wifi`. An interface without a name goes by its host's.
+    pub fn name_of(&self, owner: Owner) -> String {
+        match owner {
+            Owner::Router(node) => self.names[node].clone(),
+            Owner::Nat(id) => self.nats[id].name.clone(),
+            Owner::Interface(id) => match &self.interfaces[id] {
+                Interface {
+                    host,
+                    name: Some(name),
+                    ..
+                } => format!("{}.{name}", self.names[*host]),
+                unnamed => self.names[unnamed.host].clone(),
+            },
+        }
+    }
+
     pub fn routers(&self) -> std::ops::Range<Node> {
         self.hosts..self.names.len()
     }
@@ -203,7 +271,9 @@ impl Layout {
 
     /// What hosts send with: Linux's usual TTL, unless a path could outlast that.
     pub fn ttl(&self) -> u8 {
-        if self.routers().len() < DEFAULT_TTL.into() {
+        let depths = (0..self.nats.len()).map(|id| 1 + self.nats_around(Owner::Nat(id)).count());
+        let nats_on_path = 2 * depths.max().unwrap_or(0);
+        if self.routers().len() + nats_on_path < DEFAULT_TTL.into() {
             DEFAULT_TTL
         } else {
             u8::MAX
@@ -262,7 +332,7 @@ impl Layout {
         traced.unwrap_or(link.delay)
     }
 
-    /// For each host's interface: the largest that any of its own links or wires ever has, and at least Ethernet's.
+    /// For each host's interfaces: the largest that any of its own links or wires ever has, and at least Ethernet's.
     pub fn host_mtus(&self) -> Vec<u32> {
         let default = self.pair_links.default.map_or(0, |link| link.mtu);
         let mut mtus = vec![default.max(FULL_MTU); self.hosts];

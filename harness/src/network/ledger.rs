@@ -19,8 +19,9 @@ pub enum Cause {
     LinkDown,
     NoRoute,
     TtlExpired,
-    /// The radio ran out of retries.
+    /// A frame's last attempt on the radio failed, by itself or for another frame.
     WeakSignal,
+    Collision,
     Partition,
     /// Its sender or its receiver had crashed.
     Crashed,
@@ -29,7 +30,16 @@ pub enum Cause {
     NoLink,
     NoSuchHost,
     TooBig,
-    /// A program had taken its host's interface down.
+    /// It was for an address behind a NAT that its sender is not behind.
+    PrivateAddress,
+    NoMapping,
+    Filtered,
+    NoHairpin,
+    NatFull,
+    /// A NAT translates only TCP, UDP and ICMP.
+    Untranslatable,
+    Firewall,
+    /// An event or a program had taken the interface down.
     InterfaceDown,
     /// The kernel's queue does not say whether it was full or chose to drop.
     Netem,
@@ -76,6 +86,14 @@ impl Cause {
             Self::TtlExpired => "TTL expired",
             Self::HugeBatch => "a program raised eth0's gso_max_segs",
             Self::WeakSignal => "weak signal",
+            Self::Collision => "collision",
+            Self::PrivateAddress => "private address",
+            Self::NoMapping => "no mapping",
+            Self::Filtered => "the NAT's filter",
+            Self::NoHairpin => "no hairpinning",
+            Self::NatFull => "full NAT",
+            Self::Untranslatable => "a protocol that NATs do not pass",
+            Self::Firewall => "firewall",
             Self::Partition => "partition",
             Self::Crashed => "host crashed",
             Self::Corrupted => "corrupted",

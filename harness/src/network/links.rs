@@ -11,7 +11,8 @@ use super::link::{LinkState, Seeds, Surroundings};
 use super::observe::{Bounds, LinkMeter, Supply, Watchlist};
 use super::queue::Signals;
 use super::{
-    Capacity, Cause, FULL_MTU, Heading, Host, Layout, LinkId, Node, Paths, Place, Size, Usage,
+    Capacity, Cause, FULL_MTU, Heading, Host, Layout, Link, LinkId, Node, Owner, Paths, Place,
+    Size, Usage,
 };
 
 /// Own links are numbered from here, so that a shared one can be added at any time.
@@ -23,7 +24,8 @@ pub struct Links<P> {
     shared: Vec<LinkState<P>>,
     own_states: Vec<LinkState<P>>,
     own: FxHashMap<(u32, u32), LinkId>,
-    /// The ends of the own links, in their order.
+    /// The ends of the own links, in their order. Each host's radio comes first, with the host at both ends. It only keeps
+    /// the figures, which are like any link's.
     own_ends: Vec<(Host, Host)>,
     /// What pairs without an own link were refused.
     refused: BTreeMap<(Host, Host), Usage>,
@@ -41,6 +43,8 @@ pub struct ClosedLink {
     /// A pair that was refused for lack of a link has none.
     pub id: Option<LinkId>,
     pub name: String,
+    /// The host whose radio it is.
+    pub station: Option<Host>,
     pub is_watched: bool,
     pub usage: Usage,
     pub meter: LinkMeter,
@@ -85,7 +89,29 @@ impl<P> Links<P> {
             has_started: false,
         };
         links.add_shared(layout, paths, seed);
+        if layout.radio.is_some() {
+            (0..layout.hosts).for_each(|host| links.add_radio(layout, host));
+        }
         links
+    }
+
+    fn add_radio(&mut self, layout: &Layout, host: Host) {
+        let surroundings = Surroundings {
+            seeds: self.seeds_between(host, host),
+            round_trip: Duration::ZERO,
+            hosts_mtu: FULL_MTU,
+        };
+        self.own_states.push(LinkState::new(
+            Link::transparent(),
+            surroundings,
+            layout,
+            self.origin,
+        ));
+        self.own_ends.push((host, host));
+    }
+
+    pub fn radio(&self, host: Host) -> LinkId {
+        FIRST_OWN + host as LinkId
     }
 
     /// Adds those of the layout's shared links that it lacks.
@@ -104,12 +130,14 @@ impl<P> Links<P> {
             .skip(self.shared.len())
         {
             let hosts = match &shared.place {
-                Place::Uplink(host) | Place::Downlink(host) => std::slice::from_ref(host),
+                Place::Uplink(id) | Place::Downlink(id) => {
+                    std::slice::from_ref(&layout.interfaces[*id].host)
+                }
                 Place::Bottleneck { crossed_by, .. } => &crossed_by.from,
-                Place::Wire { .. } => &[],
+                Place::Wire { .. } | Place::Radio(_) => &[],
             };
             let surroundings = Surroundings {
-                seeds: self.seeds_of(&shared.place, seed),
+                seeds: self.seeds_of(&shared.place, layout, seed),
                 round_trip,
                 hosts_mtu: hosts
                     .iter()
@@ -139,11 +167,16 @@ impl<P> Links<P> {
         }
     }
 
-    fn seeds_of(&self, place: &Place, seed: u64) -> Seeds {
+    fn seeds_of(&self, place: &Place, layout: &Layout, seed: u64) -> Seeds {
+        let of_access = |id| {
+            let name = layout.name_of(Owner::Interface(id));
+            derive_seed(derive_seed(seed, &name, 0), "access", 0)
+        };
         let (both_ways, is_backward) = match place {
             Place::Wire { from, to } => return self.seeds_between(*from, *to),
-            Place::Uplink(host) => (derive_seed(self.node_seeds[*host], "access", 0), false),
-            Place::Downlink(host) => (derive_seed(self.node_seeds[*host], "access", 0), true),
+            Place::Radio(host) => return self.seeds_between(*host, *host),
+            Place::Uplink(id) => (of_access(*id), false),
+            Place::Downlink(id) => (of_access(*id), true),
             Place::Bottleneck { name, heading, .. } => {
                 (derive_seed(seed, name, 1), *heading == Heading::Backward)
             }
@@ -170,10 +203,10 @@ impl<P> Links<P> {
 
     pub fn place(&self, id: LinkId, layout: &Layout) -> Place {
         match id.checked_sub(FIRST_OWN) {
-            Some(own) => {
-                let (from, to) = self.own_ends[own as usize];
-                Place::Wire { from, to }
-            }
+            Some(own) => match self.own_ends[own as usize] {
+                (from, to) if from == to => Place::Radio(from),
+                (from, to) => Place::Wire { from, to },
+            },
             None => layout.shared[id as usize].place.clone(),
         }
     }
@@ -292,12 +325,18 @@ impl<P> Links<P> {
             let place = self.place(id, layout);
             let is_watched = watchlist.links.contains(&place);
             let link = &mut self[id];
-            let is_used = link.usage != Usage::default() || link.held() > 0;
+            let is_used = link.usage != Usage::default()
+                || link.held() > 0
+                || matches!(place, Place::Radio(_));
 
             if is_used || is_watched {
                 closed.push(ClosedLink {
                     id: Some(id),
-                    name: place.describe(&layout.names),
+                    name: place.describe(layout),
+                    station: match place {
+                        Place::Radio(host) => Some(host),
+                        _ => None,
+                    },
                     is_watched,
                     usage: std::mem::take(&mut link.usage),
                     meter: link.meter.take().map(|meter| *meter).unwrap_or_default(),
@@ -309,7 +348,8 @@ impl<P> Links<P> {
         for ((from, to), usage) in self.refused {
             closed.push(ClosedLink {
                 id: None,
-                name: Place::Wire { from, to }.describe(&layout.names),
+                name: Place::Wire { from, to }.describe(layout),
+                station: None,
                 is_watched: false,
                 usage,
                 meter: LinkMeter::default(),

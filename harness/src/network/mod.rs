@@ -1,9 +1,12 @@
-//! The network, as a graph of links, queues and routers. It does no I/O and reads no clock, so that the emulator and
+//! The network, as a graph of links, queues, routers and NATs. It does no I/O and reads no clock, so that the emulator and
 //! the simulator share it.
 //!
 //! A driver offers packets with [`Network::send`], moves time on with [`Network::advance`], and takes what has
 //! arrived with [`Network::take_arrival`].
 
+mod addresses;
+mod admission;
+mod air;
 mod changes;
 mod forwarding;
 mod layout;
@@ -11,6 +14,7 @@ mod ledger;
 mod link;
 mod links;
 mod mobility;
+mod nat;
 mod observe;
 mod packet;
 mod pair_links;
@@ -23,15 +27,18 @@ mod survey;
 mod tests;
 mod timetable;
 mod trace;
+mod translation;
 mod window;
 
 use std::time::Duration;
 
-use laglab_node::Time;
+use laglab_node::{Time, derive_seed};
 
-use self::changes::Partitions;
+pub use self::addresses::{Addresses, Destination, Owner};
+use self::changes::Outages;
 pub use self::layout::{
-    Action, Amendment, Change, Heading, Host, Layout, LinkId, Node, Pairs, Place, Shared, Wire,
+    Action, Amendment, Change, Heading, Host, Interface, InterfaceId, Layout, LinkId, Node, Pairs,
+    Place, Shared, Wire,
 };
 pub use self::ledger::{Cause, Ledger, Usage};
 pub use self::link::{
@@ -39,22 +46,24 @@ pub use self::link::{
 };
 use self::links::Links;
 pub use self::mobility::Track;
-use self::observe::{Bounds, DropLog, FlowId, Flows};
+pub use self::nat::{Dependence, Forward, Nat, NatId, PortChoice, Ports};
+use self::observe::{Bounds, DropLog, Flows};
 pub use self::observe::{
     Course, FlowFigures, FlowRow, Incident, LinkFigures, LinkRow, Observed, PairFigures, Protocol,
-    Service, ServiceFigures, Watchlist, keep_ends, seconds_from, step_for,
+    RadioFigures, Service, ServiceFigures, Watchlist, keep_ends, seconds_from, step_for,
 };
 pub use self::packet::{
     Answer, Contents, DEFAULT_TTL, Datagram, Ecn, Flow, Header, Packet, Payload, Size, TcpSegment,
     UDP, UDP_OVER_IPV4,
 };
 pub use self::pair_links::PairLinks;
-use self::paths::Progress;
+use self::translation::Behind;
+
 pub use self::paths::{Hop, Joined, NOBODY, Paths};
 use self::queue::Signals;
 pub use self::queue::{Aqm, AqmKind, Limit};
 use self::radio::Medium;
-pub use self::radio::{Radio, Wall};
+pub use self::radio::{Radio, Standard, USUAL_RETRIES, Wall};
 pub use self::survey::{Condition, LinkView};
 pub use self::timetable::Timetable;
 pub use self::trace::{Table, Trace};
@@ -69,6 +78,10 @@ enum Event<P> {
     /// A packet comes to a link that may do more than delay it.
     Enter(LinkId, Packet<P>),
     EnterAir(Packet<P>),
+    /// The radio's next step is due.
+    Air,
+    LeaveNats(Packet<P>),
+    EnterNats(Packet<P>),
     /// A link has sent a packet's last bit.
     Sent(LinkId),
     /// A packet goes on, whose way could not be known until the changes before this moment had been made.
@@ -86,8 +99,14 @@ pub struct Network<P> {
     next_change: usize,
     paths: Paths,
     links: Links<P>,
-    partitions: Partitions,
-    medium: Option<Medium>,
+    outages: Outages,
+    addresses: Addresses,
+    nats: Vec<nat::Table>,
+    behind_nats: Vec<Behind>,
+    medium: Option<Medium<P>>,
+    air_due: Option<Time>,
+    /// The number of the last.
+    broadcasts: u32,
     events: Timetable<Event<P>>,
     arriving: Timetable<Packet<P>>,
     signals: Signals<P>,
@@ -119,13 +138,18 @@ impl<P: Payload> Network<P> {
             }
         }
 
+        let hosts = &layout.names[..layout.hosts];
         let medium = layout
             .radio
             .as_ref()
-            .map(|_| Medium::new(layout.hosts, seed, now));
+            .map(|it| Medium::new(it, hosts, seed, now));
+        let table = |nat: &Nat| nat::Table::new(derive_seed(seed, &nat.name, 2));
 
         Self {
-            partitions: Partitions::new(layout.hosts),
+            outages: Outages::new(&layout),
+            addresses: Addresses::new(&layout),
+            nats: layout.nats.iter().map(table).collect(),
+            behind_nats: Behind::all(&layout),
             layout,
             seed,
             ledger: Ledger::default(),
@@ -136,6 +160,8 @@ impl<P: Payload> Network<P> {
             paths,
             links,
             medium,
+            air_due: None,
+            broadcasts: 0,
             events: Timetable::default(),
             arriving: Timetable::default(),
             signals: Signals::default(),
@@ -153,6 +179,19 @@ impl<P: Payload> Network<P> {
 
     pub fn layout(&self) -> &Layout {
         &self.layout
+    }
+
+    /// As of the last [`Self::advance`].
+    pub fn addresses(&self) -> &Addresses {
+        &self.addresses
+    }
+
+    /// The interface that a host's kernel sends by when it is free to choose: the first that has a carrier.
+    pub fn preferred_interface(&self, host: Host) -> InterfaceId {
+        let mut interfaces = self.layout.interfaces_of(host);
+        interfaces
+            .find(|&id| self.outages.has_carrier(id))
+            .unwrap_or(host)
     }
 
     /// Sets time zero. Events, traces, movement and every link's draws count from it, whatever went before.
@@ -188,113 +227,11 @@ impl<P: Payload> Network<P> {
         }
     }
 
-    /// `to` is a host, a router or [`NOBODY`].
-    pub fn send(&mut self, now: Time, from: Host, to: Node, datagram: Datagram<P>) {
-        self.advance(now);
-        self.admit(now, from, to, datagram, false);
-    }
-
-    /// Sends a copy on each of the sender's own links. Routers pass on only what finds a neighbour's address, as
-    /// they would with proxy ARP.
-    pub fn broadcast(
-        &mut self,
-        now: Time,
-        from: Host,
-        datagram: &Datagram<P>,
-        crosses_routers: bool,
-    ) {
-        self.advance(now);
-
-        let mut is_heard = false;
-        for to in (0..self.layout.hosts).filter(|&to| to != from) {
-            let joined = self.joined(from, to);
-            if joined == Some(Joined::ByOwnLink) || (joined.is_some() && crosses_routers) {
-                self.admit(now, from, to, datagram.clone(), true);
-                is_heard = true;
-            }
-        }
-        if !is_heard {
-            self.ledger
-                .turn_away(Cause::NoLink, datagram.size.packets.into());
-        }
-    }
-
     /// What joins a pair now. An event can give a link to one that had none.
     pub fn joined(&mut self, from: Host, to: Node) -> Option<Joined> {
         match self.links.own(from, to) {
             Some(_) => Some(Joined::ByOwnLink),
             None => self.paths.joined(&self.layout, from, to),
-        }
-    }
-
-    fn admit(
-        &mut self,
-        now: Time,
-        from: Host,
-        to: Node,
-        datagram: Datagram<P>,
-        is_broadcast: bool,
-    ) {
-        // What a crashed host's kernel still says was never sent.
-        if self.partitions.is_silent(from) {
-            return self
-                .ledger
-                .turn_away(Cause::Crashed, datagram.size.packets.into());
-        }
-
-        let own_link = self.links.own(from, to).or_else(|| {
-            let has_own = self.paths.joined(&self.layout, from, to) == Some(Joined::ByOwnLink);
-            has_own.then(|| self.links.add_own(&self.layout, &mut self.paths, from, to))
-        });
-        let joined = own_link.map_or(Joined::ByRouters, |_| Joined::ByOwnLink);
-        let mut packet = self.new_packet(now, Progress::from_host(from, to, joined), datagram);
-        packet.own_link = own_link;
-        packet.is_broadcast = is_broadcast;
-
-        let refusal = if own_link.is_none() && self.paths.routing().default_edge(from).is_none() {
-            if to == NOBODY {
-                Cause::NoSuchHost
-            } else {
-                Cause::NoLink
-            }
-        } else if self.partitions.cuts(from, to) {
-            Cause::Partition
-        } else if self.memory > MEMORY_BOUND {
-            Cause::Memory
-        } else {
-            return self.carry(now, packet);
-        };
-
-        if now >= self.bounds.from {
-            let packets = packet.datagram.size.packets.into();
-            self.links.turn_away(from, to, refusal, packets);
-        }
-        self.discard(now, &packet, refusal);
-    }
-
-    /// Enters it in the ledger, and in its flow.
-    fn new_packet(&mut self, now: Time, progress: Progress, datagram: Datagram<P>) -> Packet<P> {
-        let serial = self.next_serial;
-        self.next_serial += u64::from(datagram.size.packets) * SERIAL_STEP;
-        self.ledger.offered += u64::from(datagram.size.packets);
-        self.memory += datagram.size.memory();
-
-        // The gateway's answers cross no link.
-        let ends = (progress.from(), progress.to());
-        let flow = match ends.0 == ends.1 {
-            true => FlowId::NONE,
-            false => self.flows.send(self.bounds, now, ends, &datagram),
-        };
-
-        Packet {
-            datagram,
-            flow,
-            corruption: None,
-            progress,
-            own_link: None,
-            is_broadcast: false,
-            entered: now,
-            serial,
         }
     }
 
@@ -360,7 +297,8 @@ impl<P: Payload> Network<P> {
 
     /// The longest that any packet has needed, or is by now sure to need.
     pub fn longest_transit(&self) -> Duration {
-        self.longest_transit
+        let on_air = self.medium.as_ref().map(Medium::longest_transit);
+        self.longest_transit.max(on_air.unwrap_or_default())
     }
 
     pub fn mean_transit(&self) -> Duration {
@@ -372,10 +310,12 @@ impl<P: Payload> Network<P> {
         self.end_at(self.clock);
 
         let moving = self.events.things().filter_map(|event| match event {
-            Event::Enter(_, packet) | Event::EnterAir(packet) | Event::Resume(packet) => {
-                Some(packet)
-            }
-            Event::Sent(_) => None,
+            Event::Enter(_, packet)
+            | Event::EnterAir(packet)
+            | Event::LeaveNats(packet)
+            | Event::EnterNats(packet)
+            | Event::Resume(packet) => Some(packet),
+            Event::Sent(_) | Event::Air => None,
         });
         let moving: u64 = moving
             .chain(self.arriving.things())
@@ -383,7 +323,7 @@ impl<P: Payload> Network<P> {
             .sum();
 
         let ledger = Ledger {
-            in_flight: moving + self.links.held(),
+            in_flight: moving + self.links.held() + self.medium.as_ref().map_or(0, Medium::held),
             ..std::mem::take(&mut self.ledger)
         };
         (ledger, self.observed())

@@ -1,12 +1,12 @@
 //! What the network knows of a packet, and what it may ask of the bytes behind it.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use laglab_node::Time;
 
 use super::observe::FlowId;
 use super::paths::Progress;
-use super::{LinkId, Node};
+use super::{InterfaceId, LinkId, Node};
 
 /// Linux's.
 pub const DEFAULT_TTL: u8 = 64;
@@ -28,7 +28,7 @@ pub enum Ecn {
     Congested = 3,
 }
 
-/// One direction of a conversation. Protocols without ports have zeros.
+/// One direction of a conversation. Protocols without ports have zeros, but a ping's identifier stands for its asker's port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Flow {
     pub source: IpAddr,
@@ -38,10 +38,43 @@ pub struct Flow {
     pub destination_port: u16,
 }
 
+impl Flow {
+    pub fn sender(&self) -> SocketAddr {
+        SocketAddr::new(self.source, self.source_port)
+    }
+
+    pub fn receiver(&self) -> SocketAddr {
+        SocketAddr::new(self.destination, self.destination_port)
+    }
+
+    pub fn with_sender(self, sender: SocketAddr) -> Self {
+        Self {
+            source: sender.ip(),
+            source_port: sender.port(),
+            ..self
+        }
+    }
+
+    pub fn with_receiver(self, receiver: SocketAddr) -> Self {
+        Self {
+            destination: receiver.ip(),
+            destination_port: receiver.port(),
+            ..self
+        }
+    }
+
+    pub fn reversed(self) -> Self {
+        self.with_sender(self.receiver())
+            .with_receiver(self.sender())
+    }
+}
+
 /// The fields that the network reads and changes. They are written back into the frame on its way out.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Header {
     pub flow: Flow,
+    /// A NAT has changed the flow.
+    pub is_translated: bool,
     pub ttl: u8,
     pub ecn: Ecn,
 }
@@ -57,6 +90,7 @@ impl Default for Header {
                 source_port: 0,
                 destination_port: 0,
             },
+            is_translated: false,
             ttl: u8::MAX,
             ecn: Ecn::NotCapable,
         }
@@ -101,9 +135,12 @@ pub struct Packet<P> {
     pub corruption: Option<u32>,
     pub(super) progress: Progress,
     pub(super) flow: FlowId,
+    /// Its sender's, before any NAT.
+    pub(super) own_port: u16,
     /// Its pair's own link, unless it is routed.
     pub(super) own_link: Option<LinkId>,
-    pub(super) is_broadcast: bool,
+    /// A number that all copies of one broadcast have.
+    pub(super) broadcast: Option<u32>,
     pub(super) entered: Time,
     /// Packets that are due together keep the order in which they were sent.
     pub(super) serial: u64,
@@ -116,6 +153,10 @@ impl<P> Packet<P> {
 
     pub fn receiver(&self) -> Node {
         self.progress.to()
+    }
+
+    pub fn receiving_interface(&self) -> InterfaceId {
+        self.progress.receiver()
     }
 
     pub fn bytes(&self) -> u32 {
@@ -190,14 +231,22 @@ pub trait Payload: Clone {
         None
     }
 
-    /// The ICMP message for its sender, if it is to have one. It comes from a router, or else from the hosts' gateway.
+    /// The ICMP message for its sender, if it is to have one. It comes from a router or a NAT, or else from the hosts' gateway.
     fn answer(
         _packet: &Packet<Self>,
         _answer: Answer,
-        _router: Option<usize>,
+        _speaker: Option<Ipv4Addr>,
     ) -> Option<Datagram<Self>> {
         None
     }
+
+    /// If it is an ICMP error, the flow of the packet that it is about.
+    fn quoted(_datagram: &Datagram<Self>) -> Option<Flow> {
+        None
+    }
+
+    /// Changes that.
+    fn requote(_error: &mut Datagram<Self>, _quoted: Flow) {}
 }
 
 impl Payload for () {}

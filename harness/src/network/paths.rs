@@ -1,7 +1,7 @@
 //! Which elements a packet crosses, and in what order.
 //!
-//! They are its sender's uplink, any bottlenecks, the air, the pair's own link or a path through routers, and its
-//! receiver's downlink. Nothing is kept for a pair, so memory does not grow with their number.
+//! They are its sender's uplink and NATs, any bottlenecks, the air, the pair's own link or a path through routers, and its
+//! receiver's NATs and downlink. Nothing is kept for a pair, so memory does not grow with their number.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::routing::Routing;
-use super::{Heading, Host, Layout, LinkId, Node, Place};
+use super::{Heading, Host, InterfaceId, Layout, LinkId, Node, Owner, Place};
 
 /// The receiver of a packet for an address that no node has.
 pub const NOBODY: Node = u32::MAX as Node;
@@ -32,6 +32,8 @@ pub enum Hop {
 
 pub enum Step {
     Cross(Hop),
+    LeaveNats,
+    EnterNats,
     Arrived,
     /// At this router, or else at the sender.
     NoRoute(Option<Node>),
@@ -41,6 +43,7 @@ pub enum Step {
 #[derive(Clone, Copy)]
 enum Leg {
     Uplink,
+    OutOfNats,
     /// Its place among the pair's.
     Bottleneck(u8),
     Air,
@@ -53,8 +56,18 @@ enum Leg {
         router: u32,
         is_first: bool,
     },
+    IntoNats,
     Downlink,
     Arrival,
+}
+
+/// The NATs on a packet's way.
+#[derive(Clone, Copy, Default)]
+pub struct Crossing {
+    /// How many of its sender's it leaves.
+    pub outward: u8,
+    /// The first that it enters.
+    pub inward: Option<u16>,
 }
 
 /// How far a packet has come.
@@ -62,6 +75,10 @@ enum Leg {
 pub struct Progress {
     from: u32,
     to: u32,
+    /// The interfaces of those two, where they are hosts.
+    sender: u16,
+    receiver: u16,
+    crossing: Crossing,
     joined: Joined,
     leg: Leg,
     /// The router that it has just left, unless it has left another link since.
@@ -69,26 +86,70 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// Between their first interfaces, and past any NATs.
     pub fn from_host(from: Host, to: Node, joined: Joined) -> Self {
         Self {
             from: from as u32,
             to: to as u32,
+            sender: from as u16,
+            receiver: to as u16,
+            crossing: Crossing::default(),
             joined,
             leg: Leg::Uplink,
             last_router: None,
         }
     }
 
-    /// For an answer from a router, or else from the gateway, which is right beside the host.
-    pub fn of_answer(router: Option<Node>, to: Host) -> Self {
-        let leg = router.map_or(Leg::Arrival, |router| Leg::OutOfRouter {
-            router: router as u32,
-            is_first: false,
-        });
+    pub fn between(self, sender: InterfaceId, receiver: InterfaceId) -> Self {
+        Self {
+            sender: sender as u16,
+            receiver: receiver as u16,
+            ..self
+        }
+    }
+
+    pub fn through(self, crossing: Crossing) -> Self {
+        Self { crossing, ..self }
+    }
+
+    /// The way back to its sender, from a router, from one of the sender's NATs, or else from the gateway, which is
+    /// right beside the host. An answer is to the packet as it was sent, so the NATs have nothing to do.
+    pub fn of_answer(self, speaker: Option<Owner>) -> Self {
+        let (from, leg) = match speaker {
+            Some(Owner::Router(router)) => {
+                let leg = Leg::OutOfRouter {
+                    router: router as u32,
+                    is_first: false,
+                };
+                (router, leg)
+            }
+            Some(_) => (self.from(), Leg::Downlink),
+            None => (self.from(), Leg::Arrival),
+        };
+        let back = Self::from_host(from, self.from(), Joined::ByRouters);
         Self {
             leg,
-            ..Self::from_host(router.unwrap_or(to), to, Joined::ByRouters)
+            receiver: self.sender,
+            ..back
         }
+    }
+
+    /// A NAT has found whom it is for.
+    pub fn redirect(&mut self, to: Host, interface: InterfaceId) {
+        self.to = to as u32;
+        self.receiver = interface as u16;
+    }
+
+    pub fn sender(self) -> InterfaceId {
+        self.sender.into()
+    }
+
+    pub fn receiver(self) -> InterfaceId {
+        self.receiver.into()
+    }
+
+    pub fn crossing(self) -> Crossing {
+        self.crossing
     }
 
     pub fn from(self) -> Node {
@@ -104,7 +165,7 @@ impl Progress {
     }
 }
 
-/// Hosts that are on the same sides of all bottlenecks are of one class.
+/// Interfaces that are on the same sides of all bottlenecks are of one class.
 type Class = u32;
 
 pub struct Paths {
@@ -129,14 +190,24 @@ struct Sides {
 
 impl Paths {
     pub fn new(layout: &Layout) -> Self {
-        let mut sides = vec![Sides::default(); layout.hosts];
+        let mut sides = vec![Sides::default(); layout.interfaces.len()];
         for (id, shared) in (0..).zip(&layout.shared) {
-            if let Place::Bottleneck { crossed_by, .. } = &shared.place {
-                for &host in &crossed_by.from {
-                    sides[host].sending.push(id);
+            if let Place::Bottleneck {
+                crossed_by,
+                bypassed_by,
+                ..
+            } = &shared.place
+            {
+                let crossing = |&host: &Host| {
+                    layout
+                        .interfaces_of(host)
+                        .filter(|it| !bypassed_by.contains(it))
+                };
+                for interface in crossed_by.from.iter().flat_map(crossing) {
+                    sides[interface].sending.push(id);
                 }
-                for &host in &crossed_by.to {
-                    sides[host].receiving.push(id);
+                for interface in crossed_by.to.iter().flat_map(crossing) {
+                    sides[interface].receiving.push(id);
                 }
             }
         }
@@ -154,8 +225,8 @@ impl Paths {
         let mut paths = Self {
             hosts: layout.hosts,
             has_air: layout.radio.is_some(),
-            uplinks: vec![None; layout.hosts],
-            downlinks: vec![None; layout.hosts],
+            uplinks: vec![None; layout.interfaces.len()],
+            downlinks: vec![None; layout.interfaces.len()],
             class_of,
             classes,
             chains: FxHashMap::default(),
@@ -170,9 +241,9 @@ impl Paths {
     pub fn add_access_links(&mut self, layout: &Layout) {
         for (id, shared) in (0..).zip(&layout.shared) {
             match shared.place {
-                Place::Uplink(host) => self.uplinks[host] = Some(id),
-                Place::Downlink(host) => self.downlinks[host] = Some(id),
-                Place::Bottleneck { .. } | Place::Wire { .. } => {}
+                Place::Uplink(interface) => self.uplinks[interface] = Some(id),
+                Place::Downlink(interface) => self.downlinks[interface] = Some(id),
+                _ => {}
             }
         }
     }
@@ -209,11 +280,22 @@ impl Paths {
         loop {
             let hop = match progress.leg {
                 Leg::Uplink => {
-                    progress.leg = Leg::Bottleneck(0);
-                    self.uplinks[from].map(Hop::Shared)
+                    progress.leg = Leg::OutOfNats;
+                    self.uplinks[progress.sender()].map(Hop::Shared)
+                }
+                Leg::OutOfNats => {
+                    progress.leg = if from == to {
+                        Leg::IntoNats
+                    } else {
+                        Leg::Bottleneck(0)
+                    };
+                    if progress.crossing.outward > 0 {
+                        return Step::LeaveNats;
+                    }
+                    None
                 }
                 Leg::Bottleneck(place) => {
-                    let link = self.bottleneck(layout, from, to, place);
+                    let link = self.bottleneck(layout, *progress, place);
                     progress.leg = link.map_or(Leg::Air, |_| Leg::Bottleneck(place + 1));
                     link.map(Hop::Shared)
                 }
@@ -222,7 +304,7 @@ impl Paths {
                     self.has_air.then_some(Hop::Air)
                 }
                 Leg::Middle if progress.joined == Joined::ByOwnLink => {
-                    progress.leg = Leg::Downlink;
+                    progress.leg = Leg::IntoNats;
                     Some(Hop::OwnLink)
                 }
                 Leg::Middle => return self.step_from_host(progress),
@@ -234,9 +316,16 @@ impl Paths {
                 Leg::OutOfRouter { router, is_first } => {
                     return self.step_from_router(progress, router, is_first);
                 }
+                Leg::IntoNats => {
+                    progress.leg = Leg::Downlink;
+                    if progress.crossing.inward.is_some() {
+                        return Step::EnterNats;
+                    }
+                    None
+                }
                 Leg::Downlink => {
                     progress.leg = Leg::Arrival;
-                    self.downlinks[to].map(Hop::Shared)
+                    self.downlinks[progress.receiver()].map(Hop::Shared)
                 }
                 Leg::Arrival => return Step::Arrived,
             };
@@ -282,7 +371,7 @@ impl Paths {
         }
 
         progress.leg = if is_last {
-            Leg::Downlink
+            Leg::IntoNats
         } else {
             Leg::IntoRouter {
                 router: edge.to as u32,
@@ -292,8 +381,15 @@ impl Paths {
         Step::Cross(Hop::Shared(edge.wire))
     }
 
-    fn bottleneck(&mut self, layout: &Layout, from: Host, to: Node, place: u8) -> Option<LinkId> {
-        let pair = (self.class_of[from], *self.class_of.get(to)?);
+    fn bottleneck(&mut self, layout: &Layout, progress: Progress, place: u8) -> Option<LinkId> {
+        if progress.to() >= self.hosts {
+            return None;
+        }
+
+        let pair = (
+            self.class_of[progress.sender()],
+            self.class_of[progress.receiver()],
+        );
         let sending = &self.classes[pair.0 as usize].sending;
         if sending.is_empty() {
             return None;
@@ -315,11 +411,19 @@ impl Paths {
         to: Node,
         joined: Joined,
     ) -> Option<SmallVec<[Hop; 8]>> {
-        let mut progress = Progress::from_host(from, to, joined);
+        self.walk_on(layout, Progress::from_host(from, to, joined))
+    }
+
+    pub(super) fn walk_on(
+        &mut self,
+        layout: &Layout,
+        mut progress: Progress,
+    ) -> Option<SmallVec<[Hop; 8]>> {
         let mut hops = SmallVec::new();
         loop {
             match self.step(layout, &mut progress) {
                 Step::Cross(hop) => hops.push(hop),
+                Step::LeaveNats | Step::EnterNats => {}
                 Step::Arrived => return Some(hops),
                 Step::NoRoute(_) => return None,
             }

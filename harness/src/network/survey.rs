@@ -46,6 +46,7 @@ impl<P: Payload> Network<P> {
             match self.paths.step(&self.layout, &mut progress) {
                 Step::Cross(Hop::Router(_)) | Step::Arrived => break,
                 Step::Cross(hop) => links.push(hop),
+                Step::LeaveNats | Step::EnterNats => {}
                 Step::NoRoute(_) => return SmallVec::new(),
             }
         }
@@ -53,8 +54,8 @@ impl<P: Payload> Network<P> {
     }
 
     pub fn is_partitioned(&self, from: Host, to: Node) -> bool {
-        let partitions = &self.partitions;
-        partitions.cuts(from, to) || partitions.is_silent(from) || partitions.is_silent(to)
+        let is_off = |node| node < self.layout.hosts && self.outages.of(node, node).is_some();
+        self.outages.cuts(from, to) || is_off(from) || is_off(to)
     }
 
     /// The neighbour to which a router passes a packet for `to`.

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::paths::Progress;
 use super::routing::Routing;
-use super::{Capacity, FULL_MTU, Hop, Host, Layout, Link, LinkId, Paths, Place};
+use super::{Capacity, FULL_MTU, Hop, Host, InterfaceId, Layout, Link, LinkId, Paths, Place};
 
 /// A path without any rate is taken to be this fast, in bits a second.
 const UNLIMITED_RATE: f64 = 1e9;
@@ -56,7 +57,7 @@ impl Layout {
             match shared.place {
                 Place::Bottleneck { .. } => bottlenecks_s += shared.link.delay.as_secs_f64(),
                 Place::Uplink(_) | Place::Downlink(_) => access.include(&shared.link, self),
-                Place::Wire { .. } => {}
+                Place::Wire { .. } | Place::Radio(_) => {}
             }
         }
 
@@ -89,7 +90,9 @@ impl Paths {
         let mut longest_of_all = Duration::ZERO;
         let mut crossed = Vec::new();
 
-        for (from, to) in layout.pairs().filter(|(from, to)| from < to) {
+        let interfaces = &layout.interfaces;
+        let pairs = (0..interfaces.len()).flat_map(|to| (0..to).map(move |from| (from, to)));
+        for (from, to) in pairs.filter(|&(from, to)| interfaces[from].host != interfaces[to].host) {
             let round_trip = self.round_trip(layout, from, to, &mut crossed);
             longest_of_all = longest_of_all.max(round_trip);
             for id in crossed.drain(..) {
@@ -103,8 +106,8 @@ impl Paths {
     pub(super) fn round_trip(
         &mut self,
         layout: &Layout,
-        from: Host,
-        to: Host,
+        from: InterfaceId,
+        to: InterfaceId,
         crossed: &mut Vec<LinkId>,
     ) -> Duration {
         let there = self.one_way(layout, from, to, crossed);
@@ -116,14 +119,19 @@ impl Paths {
     fn one_way(
         &mut self,
         layout: &Layout,
-        from: Host,
-        to: Host,
+        sender: InterfaceId,
+        receiver: InterfaceId,
         crossed: &mut Vec<LinkId>,
     ) -> Option<Duration> {
+        let (from, to) = (
+            layout.interfaces[sender].host,
+            layout.interfaces[receiver].host,
+        );
         let joined = self.joined(layout, from, to)?;
+        let progress = Progress::from_host(from, to, joined).between(sender, receiver);
         let mut delay = Duration::ZERO;
 
-        for hop in self.walk(layout, from, to, joined)? {
+        for hop in self.walk_on(layout, progress)? {
             match hop {
                 Hop::Shared(id) => {
                     crossed.push(id);

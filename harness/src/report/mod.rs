@@ -5,6 +5,7 @@ pub mod comparison;
 pub mod figures;
 
 pub mod map;
+pub mod matrix;
 pub mod network;
 pub mod page;
 pub mod papers;
@@ -205,6 +206,7 @@ fn overview(manifest: &Manifest, summary: &Summary, options: Options) -> Markup 
         p.quiet { (manifest.scenario["description"].as_str().unwrap_or_default()) }
         p.finding { (summary.finding) }
         @if !warnings.is_empty() { p.finding.warning { (warnings.join(" ")) } }
+        (matrix::html(&matrix::all(manifest, summary)))
         (tables::headline(summary).cut(MAX_ROWS, "summary.json").html())
         p.quiet {
             "Means over valid trials, ± the 95% interval."
@@ -218,6 +220,8 @@ fn overview(manifest: &Manifest, summary: &Summary, options: Options) -> Markup 
         }
         (titled("Flows", network::flows(summary), "flow-summary.csv"))
         (titled("Bottlenecks", network::bottlenecks(summary), "link-summary.csv"))
+        (titled("The air", tables::labelled(summary, &network::OF_AIR), "summary.csv"))
+        (titled("Stations", network::stations(summary), "link-summary.csv"))
         (titled("Host by host", tables::headline_by_host(manifest, summary), "host-summary.csv"))
         (titled("Expectations", tables::expectations(summary), "summary.json"))
     }

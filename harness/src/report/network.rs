@@ -25,24 +25,63 @@ const LINK_COLUMNS: [(&str, &str); 6] = [
     ("fairness", "fairness"),
 ];
 
+const STATION_COLUMNS: [(&str, &str); 6] = [
+    ("mbit", "Mbit/s"),
+    ("airtime_pct", "airtime %"),
+    ("attempts", "attempts"),
+    ("retries", "retries"),
+    ("collisions", "collisions"),
+    ("dropped", "dropped"),
+];
+pub const OF_AIR: [&str; 4] = [
+    "radio_airtime_pct",
+    "radio_attempts",
+    "radio_retries",
+    "radio_collisions",
+];
+
 /// Those that carry data.
 pub fn flows(summary: &Summary) -> Table {
-    across_trials(summary, "flow", |group| &group.flows, &FLOW_COLUMNS)
+    across_trials(
+        summary,
+        "flow",
+        |group| &group.flows,
+        |part| part.is_notable,
+        &FLOW_COLUMNS,
+    )
 }
 
 pub fn bottlenecks(summary: &Summary) -> Table {
-    across_trials(summary, "bottleneck", |group| &group.links, &LINK_COLUMNS)
+    across_trials(
+        summary,
+        "bottleneck",
+        |group| &group.links,
+        |part| part.is_notable,
+        &LINK_COLUMNS,
+    )
+}
+
+pub fn stations(summary: &Summary) -> Table {
+    let is_station = |part: &Part| part.metrics.contains_key("airtime_pct");
+    across_trials(
+        summary,
+        "station",
+        |group| &group.links,
+        is_station,
+        &STATION_COLUMNS,
+    )
 }
 
 fn across_trials(
     summary: &Summary,
     kind: &str,
     parts: fn(&Group) -> &[Part],
+    is_shown: fn(&Part) -> bool,
     columns: &[(&str, &str)],
 ) -> Table {
     let mut shown = Vec::new();
     for group in &summary.combinations {
-        let notable = parts(group).iter().filter(|part| part.is_notable);
+        let notable = parts(group).iter().filter(|part| is_shown(part));
         shown.extend(notable.map(|part| (group, part)));
     }
 

@@ -205,6 +205,8 @@ with_settings! {
     AccessSpec {
         /// Each of these hosts gets its own.
         pub host: Names,
+        /// Gives them an interface of this name, and the link is that one's (all that they have).
+        pub interface: Option<Name>,
         /// Only the uplink or the downlink (both).
         pub direction: Option<Direction>,
     }
@@ -226,13 +228,13 @@ with_settings! {
         pub from: Option<Names>,
         /// To these.
         pub to: Option<Names>,
-        /// Changes these hosts' access links.
+        /// Changes these hosts' or interfaces' access links.
         pub access: Option<Names>,
         /// Only the uplink or the downlink (both).
         pub direction: Option<Direction>,
         /// Changes this bottleneck.
         pub bottleneck: Option<Name>,
-        /// Fails the link between two nodes, or all links of one router.
+        /// Fails the link between two nodes or all links of one router, or takes an interface's carrier away.
         pub down: Option<Many<Names>>,
         /// Mends them.
         pub up: Option<Many<Names>>,
@@ -252,6 +254,10 @@ with_settings! {
         pub resume: Option<Names>,
         /// Starts their processes again, ending them first if need be.
         pub restart: Option<Names>,
+        /// These NATs forget their mappings, and give out other ports.
+        pub rebind: Option<Names>,
+        /// These NATs, hosts or interfaces get new addresses.
+        pub readdress: Option<Names>,
     }
 }
 

@@ -5,6 +5,7 @@ mod forms;
 mod game;
 mod hosts;
 mod link_spec;
+mod nat_spec;
 mod presets;
 mod programs;
 mod radio;
@@ -209,6 +210,12 @@ impl Scenario {
             }
         }
 
+        idle.extend(
+            trial
+                .traffic
+                .iter()
+                .filter_map(|it| traffic::note_on_nats(it, &trial.layout)),
+        );
         for stream in trial
             .traffic
             .iter()

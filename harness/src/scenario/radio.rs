@@ -8,18 +8,27 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::hosts::{Hosts, Names};
 use super::source::Fault;
 use crate::data::{Files, movement};
-use crate::network::{Radio, Track, Wall};
-use crate::units::{Decibels, Span};
+use crate::network::{Radio, Standard, Track, USUAL_RETRIES, Wall};
+use crate::units::{Decibels, Rate, Span, text_of, written_as};
 
 type Metres = [f64; 2];
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RadioSpec {
+    /// 11b or 11g (11b).
+    #[serde(default)]
+    standard: Standard,
+    /// For a host, or `"*"` for all others, a data rate that it keeps to (the fastest that its signal allows).
+    #[serde(default)]
+    rates: BTreeMap<String, Rate>,
+    /// How often a frame is sent again before it is given up (6), or `unlimited`.
+    retries: Option<Retries>,
     /// Where hosts start, as [x, y] in metres.
     #[serde(default)]
     positions: BTreeMap<String, Metres>,
@@ -68,6 +77,24 @@ struct WallSpec {
     to: Metres,
     /// What it takes from a signal that crosses it.
     loss: Decibels,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "Value")]
+struct Retries(Option<u32>);
+written_as!(Retries, { "type": ["integer", "string"], "examples": [6, "unlimited"] });
+
+impl TryFrom<Value> for Retries {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let text = text_of(&value).trim().to_lowercase();
+        match text.parse::<u8>() {
+            Ok(count) => Ok(Self(Some(count.into()))),
+            Err(_) if text == "unlimited" => Ok(Self(None)),
+            Err(_) => Err(format!("expected 0 to 255 or `unlimited`, not `{text}`")),
+        }
+    }
 }
 
 fn point([x, y]: Metres) -> Point {
@@ -184,6 +211,9 @@ impl RadioSpec {
             shadowing_time: self
                 .shadowing_time
                 .map_or(Duration::from_secs(2), |span| span.0),
+            standard: self.standard,
+            fixed_rates: self.fixed_rates(hosts)?,
+            retries: self.retries.map_or(Some(USUAL_RETRIES), |it| it.0),
         };
         if !(1.0..=10.0).contains(&radio.exponent)
             || radio.shadowing_time < Duration::from_millis(1)
@@ -194,5 +224,33 @@ impl RadioSpec {
             );
         }
         Ok(radio)
+    }
+
+    fn fixed_rates(&self, hosts: &Hosts) -> Result<Vec<Option<f64>>, Fault> {
+        let mut rates = vec![None; hosts.names.len()];
+        let mut of_others = None;
+
+        for (name, rate) in &self.rates {
+            let path = format!("radio.rates.{name}");
+            let known = rate.0.and_then(|bits| self.standard.rate_of(bits / 1e6));
+            let known = known.ok_or_else(|| {
+                let all = self
+                    .standard
+                    .rates()
+                    .iter()
+                    .map(|it| format!("{}Mbit", it.mbit));
+                let all = Vec::from_iter(all).join(", ");
+                Fault::new(
+                    &path,
+                    format!("{} has the rates {all}", self.standard.name()),
+                )
+            })?;
+
+            match name.as_str() {
+                "*" => of_others = Some(known.mbit),
+                name => rates[hosts.one(&path, name)?] = Some(known.mbit),
+            }
+        }
+        Ok(rates.into_iter().map(|own| own.or(of_others)).collect())
     }
 }

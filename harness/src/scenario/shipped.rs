@@ -25,7 +25,10 @@ shipped!(
     "bufferbloat",
     "cubic-bbr",
     "game-download",
-    "etcd"
+    "etcd",
+    "hole-punch",
+    "handover",
+    "crowded-wifi"
 );
 
 pub fn text_of(name: &str) -> Option<&'static str> {

@@ -12,7 +12,7 @@ use serde_yaml::Spanned;
 pub use crate::text::suggest;
 
 /// Maps whose keys are the user's own names, and so keep their case.
-const USERS_KEYS: [&str; 7] = [
+const USERS_KEYS: [&str; 8] = [
     "variants",
     "topology.attach",
     "vars",
@@ -20,9 +20,10 @@ const USERS_KEYS: [&str; 7] = [
     "expect",
     "radio.positions",
     "radio.waypoints",
+    "radio.rates",
 ];
 /// Keys whose values are our words, in any case.
-const KEYWORDS: [&str; 15] = [
+const KEYWORDS: [&str; 20] = [
     "modes",
     "profile",
     "jitter_shape",
@@ -38,6 +39,11 @@ const KEYWORDS: [&str; 15] = [
     "better",
     "kind",
     "over",
+    "type",
+    "mapping",
+    "filtering",
+    "ports",
+    "standard",
 ];
 
 /// What is wrong, and at which path.

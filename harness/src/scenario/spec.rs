@@ -13,6 +13,7 @@ use super::hosts::HostList;
 use super::link_spec::{
     AccessSpec, BottleneckSpec, EventSpec, LinkSpec, RouterList, Settings, TopologySpec,
 };
+use super::nat_spec::NatSpec;
 use super::programs::ProgramSpec;
 use super::radio::RadioSpec;
 use super::repeat::Repeat;
@@ -49,7 +50,10 @@ pub struct Spec {
     /// Named links that several pairs share.
     #[serde(default)]
     pub bottlenecks: Vec<BottleneckSpec>,
-    /// Puts every host on one 802.11b channel.
+    /// NATs and firewalls, with what is behind each.
+    #[serde(default)]
+    pub nats: Vec<NatSpec>,
+    /// Puts every host on one 802.11 channel.
     pub radio: Option<RadioSpec>,
     /// What changes during a trial.
     #[serde(default)]

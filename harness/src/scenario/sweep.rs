@@ -68,6 +68,7 @@ impl Source {
                     "links",
                     "access",
                     "bottlenecks",
+                    "nats",
                     "events",
                     "programs",
                     "traffic",
@@ -168,6 +169,7 @@ fn find_entry(
         joins(&between[0], &between[1]) && between[2].is_null()
             || joins(&between[1], &between[0]) && between[2].is_null()
             || joins(&entry["from"], &entry["to"])
+            || joins(&entry["host"], &entry["interface"])
             || ["name", "host"]
                 .iter()
                 .any(|&key| entry.get(key).is_some_and(|name| is(text_of(name))))

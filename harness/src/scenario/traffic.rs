@@ -10,6 +10,7 @@ use super::hosts::{Hosts, Names};
 use super::source::Fault;
 use super::tcp::algorithm_name;
 use crate::address::GAME_PORT;
+use crate::network::{Dependence, Layout, NatId, Owner};
 use crate::traffic::{Load, Pacing, Stream};
 use crate::units::{Bytes, Rate, Span};
 
@@ -94,6 +95,27 @@ pub fn resolve(
         }
     }
     Ok(streams)
+}
+
+/// Its sender begins it, so a NAT in front of its receiver lets it in only if told to.
+pub fn note_on_nats(stream: &Stream, layout: &Layout) -> Option<String> {
+    let service = stream.service();
+    let mut entered =
+        layout.nats_between(Owner::Interface(stream.to), Owner::Interface(stream.from));
+    let is_shut = |&id: &NatId| {
+        let nat = &layout.nats[id];
+        let is_open = !nat.translates() && nat.filtering == Dependence::None;
+        !is_open && nat.forward_of(service.protocol, service.port) != Some(stream.to)
+    };
+
+    Some(format!(
+        "the traffic {} comes to `{}` unasked; `forward: {{ port: {}/{}, to: {} }}` would let it in",
+        service.name(&layout.names),
+        layout.nats[entered.find(is_shut)?].name,
+        service.protocol,
+        service.port,
+        layout.names[stream.to]
+    ))
 }
 
 impl TrafficSpec {

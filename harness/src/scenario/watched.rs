@@ -88,7 +88,7 @@ impl Entry<'_> {
             key: key.to_owned(),
             column: match targets.len() {
                 1 => key.to_owned(),
-                _ => format!("{}.{metric}", target.name(&self.layout.names)),
+                _ => format!("{}.{metric}", target.name(self.layout)),
             },
             target: target.clone(),
             metric: metric.clone(),
@@ -149,7 +149,7 @@ impl Entry<'_> {
         let shared = self.layout.shared.iter();
         let name_of = |shared: &Shared| match &shared.place {
             Place::Bottleneck { name, .. } => name.clone(),
-            place => place.describe(&self.layout.names),
+            place => place.describe(self.layout),
         };
         let mut known: Vec<_> = shared.map(name_of).collect();
         known.dedup();
@@ -211,10 +211,17 @@ impl Entry<'_> {
         let (layout, name) = (self.layout, squeezed(name));
         let is_called = |place: &&Place| {
             matches!(place, Place::Bottleneck { name: own, .. } if squeezed(own) == name)
-                || squeezed(&place.describe(&layout.names)) == name
+                || squeezed(&place.describe(layout)) == name
         };
         let shared = layout.shared.iter().map(|shared| &shared.place);
         let mut places: Vec<_> = shared.filter(is_called).cloned().collect();
+        if layout.radio.is_some() {
+            places.extend(
+                (0..layout.hosts)
+                    .map(Place::Radio)
+                    .filter(|it| is_called(&it)),
+            );
+        }
 
         if let Some(&Ends { from, to, .. }) = ends
             && layout.has_own_link(from, to)

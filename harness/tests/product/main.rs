@@ -12,6 +12,7 @@ mod lab;
 mod links;
 mod live;
 mod manual;
+mod nats;
 mod programs;
 mod properties;
 mod provenance;

@@ -44,6 +44,9 @@ fn every_scenario_key_and_metric_is_documented() {
         "flows",
         "variants",
         "events",
+        "nats",
+        "interfaces",
+        "wifi",
     ]
     .map(page)
     .concat();

@@ -59,7 +59,9 @@ impl Launcher<'_> {
     ) -> Result<Pid> {
         put_on_host(&mut command, self.environment(host, out, metrics)?);
         sys::randomise_children(true);
-        let child = self.hosts.as_program(host, || Ok(command.spawn()?))?;
+        let child = self
+            .hosts
+            .as_program(&self.job.trial.layout, host, || Ok(command.spawn()?))?;
         Ok(Pid::from_raw(child.id() as i32))
     }
 
@@ -76,9 +78,9 @@ impl Launcher<'_> {
 
         Ok(Entrance {
             environment: self.environment(host, &out, &metrics)?,
-            namespaces: self
-                .hosts
-                .as_program(host, || NAMESPACES.into_iter().map(open).collect())?,
+            namespaces: self.hosts.as_program(&self.job.trial.layout, host, || {
+                NAMESPACES.into_iter().map(open).collect()
+            })?,
         })
     }
 

@@ -11,6 +11,7 @@ pub mod mounts;
 pub mod node;
 mod nodes;
 mod programs;
+mod resolver;
 pub mod sandbox;
 mod streams;
 pub mod supervisor;

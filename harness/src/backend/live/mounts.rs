@@ -1,7 +1,5 @@
 //! The files that a sandbox has to itself: `/proc`, the resolver's, and a scratch folder.
 
-use std::collections::BTreeSet;
-use std::fmt::Write;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -9,8 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use nix::mount::{MsFlags, mount};
 
+use super::resolver;
 use super::sandbox::blocked;
-use crate::address;
+
 use crate::network::Layout;
 
 pub const NONE: Option<&str> = None;
@@ -25,7 +24,7 @@ const RESOLVER_DAEMONS: [&str; 3] = ["/run/nscd", "/run/systemd/resolve", "/run/
 const RESOLV_CONF: &str = "nameserver 127.0.0.1\n";
 
 /// A path in the scratch folder, which is in memory and ends with the sandbox.
-fn scratch(name: &str) -> PathBuf {
+pub(super) fn scratch(name: &str) -> PathBuf {
     Path::new(SCRATCH).join(name)
 }
 
@@ -65,12 +64,13 @@ fn mount_new(kind: &str, target: &Path, options: Option<&str>) -> Result<()> {
         .map_err(|errno| blocked(&format!("mount {kind} on {}", target.display()), errno))
 }
 
-/// Shows `content` in place of one of the machine's files.
-fn replace_file(path: &str, content: &str) -> Result<()> {
-    let own = scratch(&address::slug(path));
-    fs::write(&own, content)?;
-    fs::set_permissions(&own, Permissions::from_mode(0o644))?;
-    mount(Some(&own), path, NONE, MsFlags::MS_BIND, NONE)
+/// Shows `content`, kept in `own`, in place of one of the machine's files.
+pub(super) fn replace_file(path: &str, own: &Path, content: impl FnOnce() -> String) -> Result<()> {
+    if !own.exists() {
+        fs::write(own, content())?;
+        fs::set_permissions(own, Permissions::from_mode(0o644))?;
+    }
+    mount(Some(own), path, NONE, MsFlags::MS_BIND, NONE)
         .with_context(|| format!("cannot mount over {path}; the file must exist"))
 }
 
@@ -87,7 +87,7 @@ pub fn mount_all(layout: &Layout) -> Result<()> {
     fs::create_dir(terminals())?;
     mount_new("devpts", &terminals(), Some("mode=666,ptmxmode=666"))?;
 
-    replace_file("/etc/hosts", &hosts_file(layout))?;
+    resolver::mount_public_view(layout)?;
     for folder in RESOLVER_DAEMONS.map(Path::new) {
         if folder.is_dir() {
             mount_new("tmpfs", folder, NONE)?;
@@ -95,34 +95,9 @@ pub fn mount_all(layout: &Layout) -> Result<()> {
     }
     // Without the file, as when it was a link into one of those folders, resolvers ask 127.0.0.1 anyway.
     if Path::new("/etc/resolv.conf").exists() {
-        replace_file("/etc/resolv.conf", RESOLV_CONF)?;
+        replace_file("/etc/resolv.conf", &scratch("resolv.conf"), || {
+            RESOLV_CONF.into()
+        })?;
     }
     Ok(())
-}
-
-fn hosts_file(layout: &Layout) -> String {
-    let mut table = String::from("127.0.0.1 localhost\n::1 localhost\n");
-    for (node, slug) in address::slugs(&layout.names).iter().enumerate() {
-        let number = address::of_node(node, layout.hosts);
-        let names = spellings(slug);
-        let _ = writeln!(table, "{} {names}", address::v4(number));
-        let _ = writeln!(table, "{} {names}", address::v6(number));
-    }
-    table
-}
-
-/// A name, and the forms in which programs look it up. Most turn one with accents into Punycode first (RFC 5891).
-fn spellings(slug: &str) -> String {
-    if slug.is_ascii() {
-        return slug.to_owned();
-    }
-
-    let mut others = BTreeSet::from([slug.to_lowercase()]);
-    others.extend(idna::domain_to_ascii(slug));
-    // Python still follows the older RFC 3490, which spells two letters otherwise.
-    others.extend(idna::domain_to_ascii(
-        &slug.replace('ß', "ss").replace('ς', "σ"),
-    ));
-    others.remove(slug);
-    format!("{slug} {}", Vec::from_iter(others).join(" "))
 }

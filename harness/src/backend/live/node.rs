@@ -55,6 +55,8 @@ pub struct End {
     pub lateness: LatenessRecord,
     pub socket_drops: u64,
     pub refused: u64,
+    /// Those for which the host had no route, as no interface was up.
+    pub unrouted: u64,
 }
 
 pub fn main() -> Result<i32> {
@@ -100,6 +102,7 @@ pub fn main() -> Result<i32> {
         lateness: node.lateness.finish(),
         socket_drops: socket_drops()?,
         refused: node.refused,
+        unrouted: node.unrouted,
     };
     // A successor may want the port as soon as this report is read.
     drop(node.socket);
@@ -126,6 +129,7 @@ struct Node {
     dies_at: Option<Time>,
     lateness: LatenessMeter,
     refused: u64,
+    unrouted: u64,
 }
 
 impl Node {
@@ -144,6 +148,7 @@ impl Node {
             dies_at: None,
             lateness: LatenessMeter::default(),
             refused: 0,
+            unrouted: 0,
         })
     }
 
@@ -162,7 +167,11 @@ impl Node {
     fn transmit(&mut self) {
         while let Some(transmit) = self.player.poll_transmit() {
             let sent = self.socket.send_to(&transmit.datagram, transmit.to);
-            self.refused += u64::from(sent.is_err());
+            match sent.map_err(|error| error.kind()) {
+                Ok(_) => {}
+                Err(std::io::ErrorKind::NetworkUnreachable) => self.unrouted += 1,
+                Err(_) => self.refused += 1,
+            }
         }
     }
 

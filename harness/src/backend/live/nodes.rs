@@ -52,6 +52,7 @@ pub struct Nodes<'a> {
     lateness: LatenessRecord,
     socket_drops: u64,
     refused: u64,
+    unrouted: u64,
     failure: Option<(usize, String)>,
 }
 
@@ -66,6 +67,7 @@ impl<'a> Nodes<'a> {
             lateness: LatenessRecord::default(),
             socket_drops: 0,
             refused: 0,
+            unrouted: 0,
             failure: None,
         }
     }
@@ -182,6 +184,7 @@ impl<'a> Nodes<'a> {
             self.lateness.merge(end.lateness);
             self.socket_drops += end.socket_drops;
             self.refused += end.refused;
+            self.unrouted += end.unrouted;
         }
         self.take(Batch {
             host,
@@ -255,6 +258,7 @@ impl<'a> Nodes<'a> {
         }
         ledger.take_back(Cause::SocketFull, self.socket_drops);
         ledger.turn_away(Cause::Kernel, self.refused);
+        ledger.turn_away(Cause::InterfaceDown, self.unrouted);
         if whole {
             self.meter.finish(outcome);
         }

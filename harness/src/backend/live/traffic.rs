@@ -13,10 +13,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use laglab_node::Time;
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{MsgFlags, recv};
-use socket2::{Domain, SockFilter, Socket, Type};
+use socket2::{Domain, SockAddr, SockFilter, Socket, Type};
 
 use super::Hosts;
-use crate::address;
+
 use crate::machine::sysctl;
 use crate::outcome::Figures;
 use crate::sys;
@@ -55,6 +55,7 @@ impl<'a> Traffic<'a> {
         let mut threads = Vec::new();
         let mut udp_sinks = Vec::new();
         let mut listening = BTreeSet::new();
+        let addresses = hosts.resolver.addresses();
 
         for stream in &trial.traffic {
             let is_new = listening.insert((stream.to, stream.port, stream.algorithm().is_some()));
@@ -66,8 +67,10 @@ impl<'a> Traffic<'a> {
                 udp_sinks.push(hosts.with_sockets(stream.to, || udp_sink(stream.port))?);
             }
 
+            let receiver = addresses.seen_from(&trial.layout, stream.from, stream.to);
             let sender = Sender {
                 stream: stream.clone(),
+                receiver: SocketAddr::from((receiver, stream.port)).into(),
                 name: stream.service().name(&trial.hosts),
                 cues: cues.clone(),
             };
@@ -229,6 +232,7 @@ fn choose(socket: &Socket, algorithm: &str) -> Result<()> {
 
 struct Sender {
     stream: Stream,
+    receiver: SockAddr,
     name: String,
     cues: Arc<Cues>,
 }
@@ -254,13 +258,9 @@ impl Sender {
         }
     }
 
-    fn receiver(&self) -> socket2::SockAddr {
-        SocketAddr::from((address::v4(self.stream.to), self.stream.port)).into()
-    }
-
     fn send_udp(&self, zero: Time, pacing: Pacing) -> Result<Option<String>> {
         let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
-        let (payload, receiver) = (vec![0; pacing.size], self.receiver());
+        let payload = vec![0; pacing.size];
         let mut lag = Duration::ZERO;
         let mut due = Duration::ZERO;
 
@@ -271,8 +271,8 @@ impl Sender {
                 break;
             }
             lag = sys::now() - (zero + due);
-            // A program may have taken the interface down.
-            let _ = socket.send_to(&payload, &receiver);
+            // The interface may be down.
+            let _ = socket.send_to(&payload, &self.receiver);
         }
 
         let allowed = MOST_LAG.max((due - self.stream.at).mul_f64(MOST_LAG_SHARE));
@@ -319,7 +319,7 @@ impl Sender {
         let socket = tcp_socket(algorithm)?;
         let is_begun = |error: io::Error| error.raw_os_error() == Some(libc::EINPROGRESS);
         let has_begun = socket
-            .connect(&self.receiver())
+            .connect(&self.receiver)
             .map_or_else(is_begun, |()| true);
         Ok(has_begun.then_some(Connection {
             socket,

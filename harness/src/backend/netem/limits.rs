@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::stages::has_delay_table;
 use super::timeline::{self, LinkKey};
-use crate::network::{AqmKind, FULL_MTU, JitterShape, Layout, Limit, LinkView, Patch};
+use crate::network::{Action, AqmKind, FULL_MTU, JitterShape, Layout, Limit, LinkView, Patch};
 use crate::trial::Trial;
 
 const MAX_HOSTS: usize = 64;
@@ -30,6 +30,7 @@ pub fn refusal(trial: &Trial) -> Option<&'static str> {
 
 fn of_layout(layout: &Layout) -> Option<&'static str> {
     let any = |test: fn(Patch) -> bool| layout.settings().any(test);
+    let has_change = |test: fn(&Action) -> bool| layout.changes.iter().any(|it| test(&it.action));
     let has_other_mtu = any(|it| it.mtu.is_some_and(|mtu| mtu < FULL_MTU))
         || layout.host_mtus().iter().any(|&mtu| mtu > FULL_MTU);
 
@@ -41,6 +42,19 @@ fn of_layout(layout: &Layout) -> Option<&'static str> {
             "a link from a router to itself",
         ),
         (layout.radio.is_some(), "`radio`"),
+        (!layout.nats.is_empty(), "`nats`"),
+        (
+            layout.interfaces.iter().any(|it| it.name.is_some()),
+            "`interface`",
+        ),
+        (
+            has_change(|it| matches!(it, Action::Carrier { .. })),
+            "`down` and `up` of a host's interface",
+        ),
+        (
+            has_change(|it| matches!(it, Action::Readdress { .. })),
+            "`readdress`",
+        ),
         (!layout.traces.is_empty(), "`trace`"),
         (any(|it| it.spells.flatten().is_some()), "`spells`"),
         (any(|it| it.police.flatten().is_some()), "`police`"),

@@ -117,7 +117,7 @@ pub fn read(
 
 fn name_of(link: LinkKey, layout: &Layout) -> String {
     match link {
-        LinkKey::Shared(id) => layout.shared[id as usize].place.describe(&layout.names),
-        LinkKey::Own { from, to } => Place::Wire { from, to }.describe(&layout.names),
+        LinkKey::Shared(id) => layout.shared[id as usize].place.describe(layout),
+        LinkKey::Own { from, to } => Place::Wire { from, to }.describe(layout),
     }
 }

@@ -104,7 +104,7 @@ impl Switching<'_> {
             LinkKey::Shared(id) => match self.layout.shared[id as usize].place {
                 Place::Wire { to, .. } => to,
                 Place::Downlink(host) => return Some(redirect(&hub_interface_name(host))),
-                Place::Uplink(_) | Place::Bottleneck { .. } => return None,
+                Place::Uplink(_) | Place::Radio(_) | Place::Bottleneck { .. } => return None,
             },
         };
 

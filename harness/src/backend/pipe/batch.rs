@@ -49,12 +49,17 @@ impl Cut {
         [&self.headers, &frame[self.body]].concat()
     }
 
-    pub fn insert_tag(&mut self, frame: Frame, tag: VlanTag) {
+    /// Its headers, which reach at least to the IP header.
+    pub fn headers_mut(&mut self, frame: Frame) -> &mut Headers {
         if self.headers.is_empty() {
             self.headers.extend_from_slice(&frame.0[..IP]);
             self.body.start = IP;
         }
-        self.headers.insert_from_slice(IP - 2, &tag);
+        &mut self.headers
+    }
+
+    pub fn insert_tag(&mut self, frame: Frame, tag: VlanTag) {
+        self.headers_mut(frame).insert_from_slice(IP - 2, &tag);
 
         for field in [HEADERS_LENGTH, CHECKSUM_START] {
             if let offset @ 1.. = Frame(&self.headers).offload_field(field) {

@@ -4,13 +4,15 @@ use std::rc::Rc;
 
 use laglab_node::Time;
 
-use super::batch::Batch;
+use super::batch::{Batch, Cut};
 use super::frame::{self, Frame, Purpose};
 use super::piece::Piece;
-use crate::network::{Header, Host, Packet};
+use crate::address::GATEWAY_MAC;
+use crate::network::{Addresses, Header, Host, InterfaceId, Packet};
 
 pub struct Departure {
     pub to: Host,
+    pub interface: InterfaceId,
     pub piece: Piece,
     pub header: Header,
     pub due: Time,
@@ -18,7 +20,7 @@ pub struct Departure {
 
 impl Departure {
     pub fn new(due: Time, packet: Packet<Piece>) -> Self {
-        let to = packet.receiver();
+        let (to, interface) = (packet.receiver(), packet.receiving_interface());
         let header = packet.datagram.header;
         let mut piece = packet.datagram.payload;
 
@@ -35,10 +37,21 @@ impl Departure {
         }
         Self {
             to,
+            interface,
             piece,
             header,
             due,
         }
+    }
+
+    /// A frame that was sent to a NAT's address learns only now whose MAC address it needs.
+    pub fn cut(&self, addresses: &Addresses) -> Cut {
+        let mut cut = self.piece.cut(&self.header);
+        let written = Frame(&self.piece.frame);
+        if written.destination_mac() == GATEWAY_MAC {
+            frame::set_destination_mac(cut.headers_mut(written), addresses.mac(self.interface));
+        }
+        cut
     }
 
     pub fn packets(&self) -> u64 {
@@ -51,7 +64,8 @@ impl Departure {
         let (own, theirs) = (&self.piece.segments, &next.piece.segments);
         let follows = own.end == theirs.start
             && Rc::ptr_eq(&self.piece.frame, &next.piece.frame)
-            && self.to == next.to
+            && self.interface == next.interface
+            && self.header.flow == next.header.flow
             && self.header.ttl == next.header.ttl
             && self.header.ecn == next.header.ecn;
         let fits = || {

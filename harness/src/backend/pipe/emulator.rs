@@ -200,14 +200,15 @@ impl Emulator {
         }
 
         self.cuts.clear();
-        let cuts = self.departures.iter().map(|it| it.piece.cut(&it.header));
+        let addresses = self.intake.network.addresses();
+        let cuts = self.departures.iter().map(|it| it.cut(addresses));
         self.cuts.extend(cuts);
         let frames = self
             .departures
             .iter()
             .zip(&self.cuts)
             .map(|(it, cut)| Outgoing {
-                interface: hub_interface(it.to),
+                interface: hub_interface(it.interface),
                 ether_type: it.piece.ether_type(),
                 pieces: [&cut.headers, &it.piece.frame[cut.body.clone()]],
             });
@@ -227,7 +228,7 @@ impl Emulator {
                     .add(departure.due, left_at, departure.packets());
             }
             // The host may answer before the batch has gone, so the capture takes the time at which it began.
-            let frame = || departure.piece.on_wire(&departure.header);
+            let frame = || departure.cut(addresses).joined(&departure.piece.frame);
             self.intake.record(departure.to, now, frame);
         }
         is_all

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::frame::{Fragment, Frame};
-use crate::network::{Flow, Host};
+use crate::network::{Flow, InterfaceId};
 
 /// A kernel sends a datagram's fragments together and in order, so few are ever unfinished.
 const MOST_UNFINISHED: usize = 1024;
@@ -11,11 +11,11 @@ const MOST_UNFINISHED: usize = 1024;
 #[derive(Default)]
 pub struct Fragments {
     /// By sender and identification, the flow of the first fragment.
-    unfinished: FxHashMap<(Host, u32), Flow>,
+    unfinished: FxHashMap<(InterfaceId, u32), Flow>,
 }
 
 impl Fragments {
-    pub fn complete(&mut self, from: Host, frame: Frame, flow: &mut Flow) {
+    pub fn complete(&mut self, from: InterfaceId, frame: Frame, flow: &mut Flow) {
         let Some(Fragment {
             id,
             is_first,

@@ -3,8 +3,9 @@
 use std::net::IpAddr;
 
 use etherparse::checksum::Sum16BitWords;
-use etherparse::{EtherType, IpNumber};
+use etherparse::{EtherType, IpNumber, icmpv4, icmpv6};
 
+use super::translate;
 use crate::address::Mac;
 use crate::network::{Ecn, Flow, Header, Protocol};
 use crate::sys::VNET_HEADER;
@@ -33,6 +34,35 @@ pub struct Transport<'a> {
     /// From its header on. They are empty for any fragment but the first.
     pub bytes: &'a [u8],
     pub fragment: Option<Fragment>,
+}
+
+impl Transport<'_> {
+    /// The types are in RFC 792 and 4443.
+    pub fn is_icmp_error(&self) -> bool {
+        matches!(
+            (self.protocol, self.bytes),
+            (IpNumber::ICMP, [3..=5 | 11 | 12, ..]) | (IpNumber::IPV6_ICMP, [..128, ..])
+        )
+    }
+
+    /// The source's, and the destination's.
+    fn ports(&self) -> [u16; 2] {
+        let Some(&[a, b, c, d, e, f]) = self.bytes.first_chunk() else {
+            return [0; 2];
+        };
+        let identifier = u16::from_be_bytes([e, f]);
+
+        match (self.protocol, a) {
+            (IpNumber::ICMP, icmpv4::TYPE_ECHO_REQUEST)
+            | (IpNumber::IPV6_ICMP, icmpv6::TYPE_ECHO_REQUEST) => [identifier, 0],
+            (IpNumber::ICMP, icmpv4::TYPE_ECHO_REPLY)
+            | (IpNumber::IPV6_ICMP, icmpv6::TYPE_ECHO_REPLY) => [0, identifier],
+            (other, _) if Protocol::of(other.0).has_ports() => {
+                [[a, b], [c, d]].map(u16::from_be_bytes)
+            }
+            _ => [0; 2],
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -77,6 +107,12 @@ impl<'a> Frame<'a> {
     pub fn destination_mac(self) -> Mac {
         *self.0[VNET_HEADER..]
             .first_chunk()
+            .expect("a frame has an Ethernet header")
+    }
+
+    pub fn source_mac(self) -> Mac {
+        *self.0[..IP - 2]
+            .last_chunk()
             .expect("a frame has an Ethernet header")
     }
 
@@ -165,18 +201,17 @@ impl<'a> Frame<'a> {
         };
         let (source, destination) = if self.is_v6() { (8, 24) } else { (12, 16) };
 
-        let has_ports = Protocol::of(transport.protocol.0).has_ports();
-        let ports = transport.bytes.first_chunk::<4>().filter(|_| has_ports);
-        let [a, b, c, d] = ports.copied().unwrap_or_default();
+        let [source_port, destination_port] = transport.ports();
 
         Header {
             flow: Flow {
                 source: address(source).expect("the header is whole"),
                 destination: address(destination).expect("the header is whole"),
                 protocol: transport.protocol.0,
-                source_port: u16::from_be_bytes([a, b]),
-                destination_port: u16::from_be_bytes([c, d]),
+                source_port,
+                destination_port,
             },
+            is_translated: false,
             ttl: self.0[self.ttl_at()],
             ecn: self.ecn(),
         }
@@ -200,9 +235,16 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// How much of it the network may change.
+    pub fn changeable_length(self) -> usize {
+        self.0
+            .len()
+            .min(IP + self.ip_header_size() + translate::TRANSPORT_REACH)
+    }
+
     /// Whether the network has changed none of the fields of this IP packet.
     pub fn agrees_with(self, header: &Header) -> bool {
-        self.0[self.ttl_at()] == header.ttl && self.ecn() == header.ecn
+        !header.is_translated && self.0[self.ttl_at()] == header.ttl && self.ecn() == header.ecn
     }
 }
 
@@ -241,12 +283,15 @@ pub fn set_destination_mac(frame: &mut [u8], mac: Mac) {
     frame[VNET_HEADER..][..mac.len()].copy_from_slice(&mac);
 }
 
-/// Writes what the network has changed into the start of a frame, which must reach to the end of its IP header.
+/// Writes what the network has changed into the start of a frame, which must be [`Frame::changeable_length`] long.
 pub fn rewrite(start: &mut [u8], header: &Header) {
     let frame = Frame(start);
     let (ttl_at, shift) = (frame.ttl_at(), frame.ecn_shift());
     let v4_header = (!frame.is_v6()).then(|| IP..IP + frame.ip_header_size());
 
+    if header.is_translated {
+        translate::write_flow(start, &header.flow);
+    }
     start[ttl_at] = header.ttl;
     start[IP + 1] = start[IP + 1] & !(3 << shift) | (header.ecn as u8) << shift;
     if let Some(v4_header) = v4_header {

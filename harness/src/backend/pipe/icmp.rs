@@ -1,12 +1,12 @@
 //! What routers say to the senders of packets: RFC 792, 1191 and 1812 for IPv4, and 4443 for IPv6.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use etherparse::{IcmpEchoHeader, Icmpv4Type, Icmpv6Type, IpNumber, PacketBuilder, icmpv4, icmpv6};
 
 use super::frame::{Frame, IP};
-use crate::address::{self, GATEWAY, GATEWAY_MAC, GATEWAY_V6};
-use crate::network::{Answer, Host};
+use crate::address::{self, GATEWAY_MAC, GATEWAY_V6};
+use crate::network::Answer;
 use crate::sys::VNET_HEADER;
 
 /// An error quotes as much as keeps it within 576 bytes, or for IPv6 within 1,280.
@@ -16,30 +16,20 @@ const QUOTED_V6: usize = 1232;
 const TTL: u8 = u8::MAX;
 const ICMP_HEADER: usize = 8;
 
-pub struct Envelope {
-    /// Its place among the routers. Without one the gateway speaks.
-    pub router: Option<usize>,
-    /// The host that the packet came from, and the packet's source address, which is another's if the host forwarded it.
-    pub host: Host,
-    pub to: IpAddr,
-}
-
 #[derive(Clone, Copy)]
 enum Message {
     Error(Answer),
     EchoReply(IcmpEchoHeader),
 }
 
-/// The frame that answers this one, if it is to have any.
-pub fn answer(frame: Frame, answer: Answer, envelope: Envelope) -> Option<Vec<u8>> {
+/// The frame that answers this one, if it is to have any. Without a speaker it comes from the gateway.
+pub fn answer(frame: Frame, answer: Answer, speaker: Option<Ipv4Addr>) -> Option<Vec<u8>> {
     let transport = frame.transport()?;
+    let to = frame.parse().1.flow.source;
     let is_later_fragment = transport.fragment.is_some_and(|it| !it.is_first);
     // Only the sender can make an IPv6 fragment smaller, so it must hear of each that is too big.
     let must_answer = frame.is_v6() && matches!(answer, Answer::TooBig { .. });
-    if (is_later_fragment && !must_answer)
-        || envelope.to.is_unspecified()
-        || envelope.to.is_multicast()
-    {
+    if (is_later_fragment && !must_answer) || to.is_unspecified() || to.is_multicast() {
         return None;
     }
 
@@ -58,24 +48,21 @@ pub fn answer(frame: Frame, answer: Answer, envelope: Envelope) -> Option<Vec<u8
                 .then_some((Message::EchoReply(echo), body))?
         }
         // Errors are never answered, and a router has no use for any other ICMP of its own.
-        (IpNumber::ICMP, [3..=5 | 11 | 12, ..]) | (IpNumber::IPV6_ICMP, [..128, ..]) => {
-            return None;
-        }
+        _ if transport.is_icmp_error() => return None,
         (IpNumber::ICMP | IpNumber::IPV6_ICMP, _) if answer == Answer::Reached => return None,
         _ => (Message::Error(answer), quoted),
     };
 
-    let speaker = envelope.router.map(address::of_router);
-    let ethernet = PacketBuilder::ethernet2(GATEWAY_MAC, address::mac(envelope.host));
+    let ethernet = PacketBuilder::ethernet2(GATEWAY_MAC, frame.source_mac());
     let mut reply = vec![0; VNET_HEADER];
-    let written = match envelope.to {
+    let written = match to {
         IpAddr::V4(to) => {
-            let from = speaker.map_or(GATEWAY, address::v4);
+            let from = speaker.unwrap_or(address::gateway_beside(to));
             let ip = ethernet.ipv4(from.octets(), to.octets(), TTL);
             ip.icmpv4(v4_type(message)).write(&mut reply, body)
         }
         IpAddr::V6(to) => {
-            let from = speaker.map_or(GATEWAY_V6, address::v6);
+            let from = speaker.map_or(GATEWAY_V6, address::v6_beside);
             let ip = ethernet.ipv6(from.octets(), to.octets(), TTL);
             ip.icmpv6(v6_type(message)).write(&mut reply, body)
         }

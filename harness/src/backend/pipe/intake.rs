@@ -10,8 +10,8 @@ use super::capture::Capture;
 use super::fragments::Fragments;
 use super::frame::{self, Frame, Purpose};
 use super::piece::Piece;
-use crate::address::{self, BROADCAST_MAC, Destination, GATEWAY_MAC, Mac};
-use crate::network::{Datagram, Host, NOBODY, Network};
+use crate::address::{self, BROADCAST_MAC, GATEWAY_MAC, Mac};
+use crate::network::{Datagram, Destination, Host, InterfaceId, Network, Owner};
 use crate::sys::VlanTag;
 
 pub struct Intake {
@@ -25,7 +25,7 @@ pub struct Intake {
 
 /// A frame for an address that nobody has.
 struct Stray {
-    from: Host,
+    from: InterfaceId,
     to: String,
 }
 
@@ -48,7 +48,13 @@ impl Intake {
         }
     }
 
-    pub fn admit(&mut self, now: Time, from: Host, written: Frame, vlan_tag: Option<VlanTag>) {
+    pub fn admit(
+        &mut self,
+        now: Time,
+        from: InterfaceId,
+        written: Frame,
+        vlan_tag: Option<VlanTag>,
+    ) {
         let bytes = batch::without_jumbo_header(written).map_or_else(|| written.0.into(), Rc::from);
         let mut datagram = Piece::whole(bytes, vlan_tag);
         if datagram.payload.purpose == Purpose::Membership {
@@ -60,6 +66,7 @@ impl Intake {
             Frame(&datagram.payload.frame),
             &mut datagram.header.flow,
         );
+        self.network.advance(now);
         let destination = self.address(from, &mut datagram);
         let Some(batch) = Batch::of(Frame(&datagram.payload.frame)) else {
             return self.offer(now, from, destination, datagram);
@@ -85,18 +92,25 @@ impl Intake {
     ///
     /// What a host sends to the gateway goes by its IP address. Any other frame goes by its MAC address, which is how
     /// a program's own route through another host is followed.
-    fn address(&mut self, from: Host, datagram: &mut Datagram<Piece>) -> Destination {
-        let layout = self.network.layout();
+    fn address(&mut self, from: InterfaceId, datagram: &mut Datagram<Piece>) -> Destination {
+        let (layout, addresses) = (self.network.layout(), self.network.addresses());
         let mac = Frame(&datagram.payload.frame).destination_mac();
         let ip = datagram.header.flow.destination;
         let goes_by_ip = mac == GATEWAY_MAC && datagram.payload.purpose == Purpose::Routed;
 
         let destination = match goes_by_ip {
-            true => address::destination(ip, layout),
-            false => address::destination_of_mac(mac, layout.hosts),
+            true => addresses.destination(ip),
+            false => addresses.destination_of_mac(mac),
         };
+        let is_anothers =
+            |to: InterfaceId| layout.interfaces[to].host != layout.interfaces[from].host;
         let accepted = match destination {
-            Destination::Node(to) if to != from => address::mac(to),
+            Destination::Routed(Owner::Interface(to)) | Destination::Neighbour(to)
+                if is_anothers(to) =>
+            {
+                addresses.mac(to)
+            }
+            Destination::Routed(Owner::Router(_) | Owner::Nat(_)) => GATEWAY_MAC,
             Destination::Everyone if goes_by_ip => BROADCAST_MAC,
             Destination::Everyone => mac,
             _ => {
@@ -110,30 +124,29 @@ impl Intake {
         destination
     }
 
-    fn note_stray(&mut self, from: Host, ip: Option<IpAddr>, mac: Mac) {
+    fn note_stray(&mut self, from: InterfaceId, ip: Option<IpAddr>, mac: Mac) {
         self.first_stray.get_or_insert_with(|| Stray {
             from,
             to: ip.map_or_else(|| address::show_mac(mac), |ip| ip.to_string()),
         });
     }
 
-    fn offer(&mut self, now: Time, from: Host, to: Destination, datagram: Datagram<Piece>) {
-        self.record(from, now, || datagram.payload.on_wire(&datagram.header));
+    fn offer(&mut self, now: Time, from: InterfaceId, to: Destination, datagram: Datagram<Piece>) {
+        let host = self.network.layout().interfaces[from].host;
+        self.record(host, now, || datagram.payload.on_wire(&datagram.header));
 
-        match to {
-            Destination::Node(to) => self.network.send(now, from, to, datagram),
-            Destination::Nobody => self.network.send(now, from, NOBODY, datagram),
-            Destination::Everyone => {
-                let crosses_routers = datagram.payload.purpose == Purpose::FindingNeighbours;
-                self.network
-                    .broadcast(now, from, &datagram, crosses_routers);
-            }
+        if to == Destination::Everyone {
+            let crosses_routers = datagram.payload.purpose == Purpose::FindingNeighbours;
+            self.network
+                .broadcast(now, from, &datagram, crosses_routers);
+        } else {
+            self.network.send_to(now, from, to, datagram);
         }
     }
 
     pub fn note_on_strays(&self) -> Option<String> {
         let Stray { from, to } = self.first_stray.as_ref()?;
-        let sender = &self.network.layout().names[*from];
+        let sender = self.network.layout().name_of(Owner::Interface(*from));
         Some(format!(
             "{sender} sent packets to {to}, an address that no host has; they were dropped"
         ))

@@ -11,6 +11,7 @@ mod intake;
 mod pacer;
 mod piece;
 mod priority;
+mod translate;
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};

@@ -1,5 +1,6 @@
 //! What the network carries for the emulator: a frame, or some segments of a batch.
 
+use std::net::Ipv4Addr;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -7,8 +8,8 @@ use etherparse::IpNumber;
 
 use super::batch::{Batch, Cut, Headers};
 use super::frame::{self, DONT_FRAGMENT, Frame, IP, MORE_FRAGMENTS, Purpose, put, seal_v4_header};
-use super::icmp;
-use crate::network::{Answer, Contents, Datagram, Header, Packet, Payload, Size, TcpSegment};
+use super::{icmp, translate};
+use crate::network::{Answer, Contents, Datagram, Flow, Header, Packet, Payload, Size, TcpSegment};
 use crate::sys::VlanTag;
 
 /// UDP's header and ICMP's are both this long.
@@ -81,7 +82,7 @@ impl Piece {
             }
             _ => {
                 let copied = if is_changed {
-                    IP + frame.ip_header_size()
+                    frame.changeable_length()
                 } else {
                     0
                 };
@@ -105,6 +106,16 @@ impl Piece {
     /// The same without any VLAN tag, so that its IP header is in the usual place.
     pub fn assembled(&self, header: &Header) -> Vec<u8> {
         self.cut_untagged(header).joined(&self.frame)
+    }
+
+    /// The same with the addresses that its sender wrote, and a finished checksum.
+    fn untranslated(&self, header: &Header) -> Vec<u8> {
+        let mut bytes = self.assembled(&Header {
+            is_translated: false,
+            ..*header
+        });
+        frame::complete_checksum(&mut bytes);
+        bytes
     }
 }
 
@@ -169,8 +180,7 @@ impl Payload for Piece {
             return None;
         }
 
-        let mut bytes = whole.payload.assembled(&whole.header);
-        frame::complete_checksum(&mut bytes);
+        let bytes = whole.payload.untranslated(&whole.header);
         let ip_header = written.ip_header_size();
         let (headers, body) = bytes.split_at(IP + ip_header);
         let room = (mtu as usize - ip_header) / 8 * 8;
@@ -201,7 +211,7 @@ impl Payload for Piece {
     fn answer(
         packet: &Packet<Self>,
         answer: Answer,
-        router: Option<usize>,
+        speaker: Option<Ipv4Addr>,
     ) -> Option<Datagram<Self>> {
         let datagram = &packet.datagram;
         if datagram.payload.purpose != Purpose::Routed {
@@ -214,15 +224,21 @@ impl Payload for Piece {
             segments: first..first + 1,
             ..datagram.payload.clone()
         };
-        let mut bytes = piece.assembled(&datagram.header);
-        frame::complete_checksum(&mut bytes);
+        let bytes = piece.untranslated(&datagram.header);
 
-        let envelope = icmp::Envelope {
-            router,
-            host: packet.sender(),
-            to: datagram.header.flow.source,
-        };
-        let reply = icmp::answer(Frame(&bytes), answer, envelope)?;
+        let reply = icmp::answer(Frame(&bytes), answer, speaker)?;
         Some(Self::whole(reply.into(), datagram.payload.vlan_tag))
+    }
+
+    fn quoted(datagram: &Datagram<Self>) -> Option<Flow> {
+        let quoted = translate::quoted_frame(Frame(&datagram.payload.frame))?;
+        let (purpose, header) = Frame(&quoted).parse();
+        (purpose == Purpose::Routed).then_some(header.flow)
+    }
+
+    fn requote(error: &mut Datagram<Self>, quoted: Flow) {
+        if let Some(frame) = translate::requoted(Frame(&error.payload.frame), &quoted) {
+            error.payload.frame = frame.into();
+        }
     }
 }

@@ -13,9 +13,9 @@ use laglab_node::player::Record;
 use self::players::Players;
 use self::traffic::Traffic;
 use super::{JOIN_LIMIT, MAX_TRAFFIC_DRAIN, blank_outcome, give_up_draining, not_joined};
-use crate::address::{self, Destination, HEADERS};
+use crate::address::HEADERS;
 use crate::meter::MAX_DRAIN;
-use crate::network::{Datagram, Ecn, FULL_MTU, Flow, Header, Host, NOBODY, Network, Size, UDP};
+use crate::network::{Datagram, Ecn, FULL_MTU, Flow, Header, Host, Network, Owner, Size, UDP};
 use crate::outcome::Outcome;
 use crate::trial::{LifeEvent, Trial};
 
@@ -190,8 +190,11 @@ struct UdpDatagram {
 
 /// As a host's kernel would.
 fn send(network: &mut SimNetwork, now: Time, udp: UdpDatagram) {
+    network.advance(now);
+    let interface = network.preferred_interface(udp.from);
+
     let flow = Flow {
-        source: address::v4(udp.from).into(),
+        source: network.addresses().v4(Owner::Interface(interface)).into(),
         destination: udp.to.ip(),
         protocol: UDP,
         source_port: udp.from_port,
@@ -200,6 +203,7 @@ fn send(network: &mut SimNetwork, now: Time, udp: UdpDatagram) {
     let datagram = Datagram {
         header: Header {
             flow,
+            is_translated: false,
             ttl: network.layout().ttl(),
             ecn: Ecn::NotCapable,
         },
@@ -207,9 +211,5 @@ fn send(network: &mut SimNetwork, now: Time, udp: UdpDatagram) {
         payload: udp.payload,
     };
 
-    match address::destination(udp.to.ip(), network.layout()) {
-        Destination::Node(to) => network.send(now, udp.from, to, datagram),
-        Destination::Everyone => network.broadcast(now, udp.from, &datagram, false),
-        Destination::Nobody => network.send(now, udp.from, NOBODY, datagram),
-    }
+    network.send(now, interface, datagram);
 }

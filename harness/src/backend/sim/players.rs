@@ -5,11 +5,11 @@ use laglab_node::player::{Player, Record};
 use laglab_node::{Machine, NodeId, NodeSet, Time};
 
 use super::{SimNetwork, UdpDatagram, send};
-use crate::address::{self, GAME_PORT};
+use crate::address::GAME_PORT;
 use crate::meter::Meter;
 use crate::network::{Host, Packet, Timetable};
 use crate::outcome::Outcome;
-use crate::trial::{Game, Life, LifeEvent, Trial};
+use crate::trial::{Doors, Game, Life, LifeEvent, Trial};
 
 pub struct Players<'a, W> {
     game: &'a Game,
@@ -73,7 +73,11 @@ impl<'a, W: FnMut(Host, &Record)> Players<'a, W> {
             Life::Kill | Life::Crash => self.kill(now, host, network),
             Life::Restart => {
                 self.kill(now, host, network);
-                if let Some(part) = self.game.part_after(event) {
+                let doors = Doors {
+                    layout: network.layout(),
+                    addresses: network.addresses(),
+                };
+                if let Some(part) = self.game.part_after(event, doors) {
                     self.players[host] = Some(Player::new(part, now)?);
                     // The host is back on the network before its player speaks.
                     network.advance(now);
@@ -94,7 +98,7 @@ impl<'a, W: FnMut(Host, &Record)> Players<'a, W> {
         // The receiver's kernel would drop a corrupted packet for its checksum.
         let datagram = &packet.datagram;
         if packet.corruption.is_none() && datagram.header.flow.destination_port == GAME_PORT {
-            let from = address::game(packet.sender());
+            let from = datagram.header.flow.sender();
             self.with_player(now, packet.receiver(), network, |player| {
                 player.handle_datagram(now, from, &datagram.payload);
             });

@@ -3,8 +3,8 @@
 use laglab_node::Time;
 
 use super::{SimNetwork, UdpDatagram, send};
-use crate::address;
-use crate::network::Timetable;
+
+use crate::network::{Addresses, Timetable};
 use crate::traffic::{Load, Pacing};
 use crate::trial::Trial;
 
@@ -13,6 +13,8 @@ const FIRST_PORT: u16 = 32_768;
 
 pub struct Traffic<'a> {
     trial: &'a Trial,
+    /// Those at the start. Like any program, a sender does not learn of a new one.
+    addresses: Addresses,
     zero: Time,
     due: Timetable<Next>,
 }
@@ -29,6 +31,7 @@ impl<'a> Traffic<'a> {
     pub fn new(trial: &'a Trial) -> Self {
         Self {
             trial,
+            addresses: Addresses::new(&trial.layout),
             zero: Time::ZERO,
             due: Timetable::default(),
         }
@@ -66,10 +69,13 @@ impl<'a> Traffic<'a> {
         };
 
         let stream = &self.trial.traffic[next.stream];
+        let receiver = self
+            .addresses
+            .seen_from(&self.trial.layout, stream.from, stream.to);
         let datagram = UdpDatagram {
             from: stream.from,
             from_port: FIRST_PORT + next.stream as u16,
-            to: (address::v4(stream.to), stream.port).into(),
+            to: (receiver, stream.port).into(),
             length: next.pacing.size,
             payload: Vec::new(),
         };

@@ -31,7 +31,7 @@ pub fn table(trial: &Trial, network: &mut Network<()>) -> Table {
         .filter(|(_, it)| !matches!(it.place, Place::Wire { .. }));
     for (id, shared) in shared.by_ref().take(SHOWN) {
         let settings = describe(&network.shared_link(id), NO_MTU, trial);
-        rows.push(vec![shared.place.describe(&layout.names), settings]);
+        rows.push(vec![shared.place.describe(layout), settings]);
     }
     left_out += shared.count();
 

@@ -2,6 +2,7 @@
 
 mod delays;
 mod links;
+mod nats;
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -13,11 +14,11 @@ use laglab_node::Time;
 use serde_json::Value;
 
 use super::CampaignArgs;
-use crate::address;
+
 use crate::campaign::{Budget, Plan};
 use crate::console::say;
 use crate::map::Map;
-use crate::network::{Layout, Network, Node, Trace};
+use crate::network::{Addresses, InterfaceId, Layout, Network, Node, Owner, Trace};
 use crate::report::chart::{Figure, INK};
 use crate::report::table::Table;
 use crate::report::{map, topology};
@@ -49,6 +50,10 @@ impl Check {
         say(nodes(layout, 0..layout.hosts, "host"))?;
         if !layout.routers().is_empty() {
             say(nodes(layout, layout.routers(), "router"))?;
+        }
+
+        if !layout.nats.is_empty() {
+            say(nats::table(layout).cut(SHOWN, "the scenario").text())?;
         }
 
         // The links are shown as they are written, and the delays as they are once events at 0s have been made.
@@ -106,17 +111,28 @@ impl Check {
     }
 }
 
-/// Each with the name that resolves, if that is another, and its address.
+/// Each with the name that resolves, if that is another, and its addresses.
 fn nodes(layout: &Layout, nodes: Range<Node>, kind: &str) -> String {
-    let slugs = address::slugs(&layout.names);
+    let (slugs, addresses) = (layout.slugs(), Addresses::new(layout));
+    let of_interface = |id: InterfaceId| {
+        let name = layout.interfaces[id]
+            .name
+            .iter()
+            .map(|name| format!("{name} "));
+        format!(
+            "{}{}",
+            String::from_iter(name),
+            addresses.v4(Owner::Interface(id))
+        )
+    };
     let describe = |node: Node| {
         let (name, slug) = (&layout.names[node], &slugs[node]);
-        let address = address::v4(address::of_node(node, layout.hosts));
-        if slug == name {
-            format!("{name} ({address})")
-        } else {
-            format!("{name} ({slug}, {address})")
+        let mut parts = Vec::from_iter((slug != name).then(|| slug.clone()));
+        match layout.is_router(node) {
+            true => parts.push(addresses.v4(Owner::Router(node)).to_string()),
+            false => parts.extend(layout.interfaces_of(node).map(of_interface)),
         }
+        format!("{name} ({})", parts.join(", "))
     };
 
     let mut shown: Vec<_> = nodes.clone().take(SHOWN).map(describe).collect();

@@ -16,6 +16,7 @@ use self::screen::{Input, Screen};
 use super::shell::{network_of, visit};
 use crate::backend::{Backend, Job};
 use crate::campaign::Request;
+use crate::network::Addresses;
 use crate::trial::Program;
 use crate::{address, sys};
 
@@ -90,6 +91,7 @@ impl Play {
                 .value
                 .pointer("/game/profile")
                 .is_some_and(|profile| profile == "wireless");
+        let addresses = Addresses::new(&trial.layout);
         let names = address::slugs(&trial.hosts).join(",");
         let command = |host: usize| {
             format!(
@@ -105,7 +107,12 @@ impl Play {
             .max()
             .unwrap_or(0);
         for host in 1..trial.hosts.len() {
-            let command = format!("{} --bot --join {}", command(host), address::game(0));
+            let command = format!(
+                "{} --bot --join {}:{}",
+                command(host),
+                addresses.seen_from(&trial.layout, host, 0),
+                address::GAME_PORT
+            );
             trial.programs.push(Program {
                 entry,
                 host,

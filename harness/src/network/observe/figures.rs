@@ -21,8 +21,19 @@ pub struct Observed {
     pub links: Vec<LinkRow>,
     pub courses: Vec<Course>,
     pub incidents: Vec<Incident>,
+    pub radio: Option<RadioFigures>,
     /// What was left out.
     pub notes: Vec<String>,
+}
+
+/// Of one station, or of the whole channel.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct RadioFigures {
+    /// The share of the time for which it, or any, was sending.
+    pub airtime_pct: f64,
+    pub attempts: u64,
+    pub retries: u64,
+    pub collisions: u64,
 }
 
 /// Of the packets that were sent from `measure_from` on.
@@ -125,6 +136,7 @@ pub struct LinkFigures {
     pub dropped: BTreeMap<Cause, u64>,
     pub marked: u64,
     pub fairness: Option<f64>,
+    pub radio: Option<RadioFigures>,
 }
 
 impl LinkFigures {
@@ -140,8 +152,9 @@ impl LinkFigures {
     }
 
     /// By their metrics' names, in the order of `links.csv`.
-    pub fn named(&self) -> [(&'static str, Option<f64>); 12] {
+    pub fn named(&self) -> [(&'static str, Option<f64>); 16] {
         let dropped: u64 = self.dropped.values().sum();
+        let count = |count: fn(RadioFigures) -> u64| self.radio.map(|it| count(it) as f64);
         [
             ("utilisation_pct", self.utilisation_pct),
             ("queue_delay_p50_ms", self.queue_delay_p50_ms),
@@ -155,6 +168,10 @@ impl LinkFigures {
             ("queue_delay_mean_ms", self.queue_delay_mean_ms),
             ("queue_delay_max_ms", self.queue_delay_max_ms),
             ("packets", Some(self.packets as f64)),
+            ("airtime_pct", self.radio.map(|it| it.airtime_pct)),
+            ("attempts", count(|it| it.attempts)),
+            ("retries", count(|it| it.retries)),
+            ("collisions", count(|it| it.collisions)),
         ]
     }
 }

@@ -20,11 +20,20 @@ pub const MOST_KEPT: usize = 65_536;
 const MOST_FOLLOWED: usize = 1024;
 
 /// A packet's place in the table, if it is measured.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct FlowId(u32);
 
 impl FlowId {
     pub const NONE: Self = Self(u32::MAX);
+}
+
+/// The ports are those that the two hosts' own programs see, whatever NATs make of them.
+#[derive(Clone, Copy)]
+pub struct FlowEnds {
+    pub from: Node,
+    pub to: Node,
+    pub from_port: u16,
+    pub to_port: u16,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,6 +46,18 @@ pub struct FlowKey {
 }
 
 impl FlowKey {
+    fn of<P>(ends: FlowEnds, datagram: &Datagram<P>) -> Self {
+        let protocol = Protocol::of(datagram.header.flow.protocol);
+        let port = |port| if protocol.has_ports() { port } else { 0 };
+        Self {
+            from: ends.from as u32,
+            to: ends.to as u32,
+            protocol,
+            from_port: port(ends.from_port),
+            to_port: port(ends.to_port),
+        }
+    }
+
     fn reversed(self) -> Self {
         Self {
             from: self.to,
@@ -142,21 +163,14 @@ impl Flows {
         &mut self,
         bounds: Bounds,
         now: Time,
-        (from, to): (Node, Node),
+        ends: FlowEnds,
         datagram: &Datagram<P>,
     ) -> FlowId {
         if now < bounds.zero {
             return FlowId::NONE;
         }
 
-        let flow = &datagram.header.flow;
-        let key = FlowKey {
-            from: from as u32,
-            to: to as u32,
-            protocol: Protocol::of(flow.protocol),
-            from_port: flow.source_port,
-            to_port: flow.destination_port,
-        };
+        let key = FlowKey::of(ends, datagram);
         let Some(id) = self.ids.get(&key).copied().or_else(|| self.add(key)) else {
             self.left_out += u64::from(datagram.size.packets);
             return FlowId::NONE;
@@ -178,6 +192,24 @@ impl Flows {
             }
         }
         id
+    }
+
+    /// Moves a packet to another flow, if a NAT has found it to be for another host or port than it seemed.
+    pub fn rebook<P: Payload>(
+        &mut self,
+        bounds: Bounds,
+        ends: FlowEnds,
+        packet: &Packet<P>,
+    ) -> FlowId {
+        let right = self.ids.get(&FlowKey::of(ends, &packet.datagram));
+        if packet.flow == FlowId::NONE || right == Some(&packet.flow) {
+            return packet.flow;
+        }
+
+        if let Some(entry) = self.measuring(bounds, packet) {
+            entry.tally.withdraw(packet.datagram.size);
+        }
+        self.send(bounds, packet.entered, ends, &packet.datagram)
     }
 
     /// Makes flows that fell silent last for as long as they were meant to. Call it once, at the end.

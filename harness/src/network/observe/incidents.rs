@@ -1,4 +1,4 @@
-//! Drops and bad spells, for a trial's timeline.
+//! Drops, bad spells and NATs' new mappings, for a trial's timeline.
 
 use std::time::Duration;
 
@@ -6,13 +6,14 @@ use laglab_node::Time;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::network::{Cause, LinkId, Node};
+use crate::network::{Cause, LinkId, NatId, Node};
 use crate::units::counted;
 
 /// Drops at one place for one cause make one line, while they are this close together and for this long at most.
 const RUN_GAP: Duration = Duration::from_millis(100);
 const LONGEST_RUN: Duration = Duration::from_secs(1);
 const MOST_RUNS: usize = 4000;
+const MOST_REMARKS: usize = 2000;
 
 /// One line of a trial's timeline.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +38,7 @@ pub fn keep_ends<T>(list: &mut Vec<T>, most: usize) -> usize {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Site {
     Link(LinkId),
+    Nat(NatId),
     /// Somewhere else on its way.
     Path {
         from: Node,
@@ -58,6 +60,13 @@ pub struct DropLog {
     open: FxHashMap<(Site, Cause), Run>,
     closed: Vec<Run>,
     left_out: usize,
+    remarks: Vec<Remark>,
+}
+
+struct Remark {
+    at: Time,
+    site: Site,
+    what: String,
 }
 
 impl DropLog {
@@ -79,6 +88,15 @@ impl DropLog {
         if self.closed.len() >= 2 * MOST_RUNS {
             self.thin_out();
         }
+    }
+
+    pub fn add_remark(&mut self, at: Time, site: Site, what: impl FnOnce() -> String) {
+        let what = match self.remarks.len() {
+            ..MOST_REMARKS => what(),
+            MOST_REMARKS => "further mappings are left out from here".into(),
+            _ => return,
+        };
+        self.remarks.push(Remark { at, site, what });
     }
 
     fn thin_out(&mut self) {
@@ -111,6 +129,11 @@ impl DropLog {
                 what: format!("{} lines on drops are left out from here", self.left_out),
             });
         }
+        incidents.extend(self.remarks.into_iter().map(|remark| Incident {
+            at_s: seconds_from(zero, remark.at),
+            subject: name(remark.site),
+            what: remark.what,
+        }));
         incidents
     }
 }

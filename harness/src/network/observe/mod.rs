@@ -15,9 +15,10 @@ use std::time::Duration;
 use laglab_node::Time;
 
 pub use self::figures::{
-    Course, FlowFigures, FlowRow, LinkFigures, LinkRow, Observed, PairFigures, ServiceFigures,
+    Course, FlowFigures, FlowRow, LinkFigures, LinkRow, Observed, PairFigures, RadioFigures,
+    ServiceFigures,
 };
-pub(super) use self::flows::{FlowId, Flows};
+pub(super) use self::flows::{FlowEnds, FlowId, Flows};
 pub(super) use self::incidents::{DropLog, Site};
 pub use self::incidents::{Incident, keep_ends, seconds_from};
 pub(super) use self::link_meter::{LinkMeter, Supply};
@@ -62,6 +63,10 @@ impl Bounds {
 
     pub fn is_measured(self, time: Time) -> bool {
         self.from <= time && time <= self.until
+    }
+
+    pub fn measured_part(self, span: Range<Time>) -> Duration {
+        span.end.min(self.until) - span.start.max(self.from)
     }
 
     /// Its place in a series, if it has one.

@@ -11,13 +11,13 @@ use crate::network::{NOBODY, Node};
 const EPHEMERAL_PORTS: RangeInclusive<u16> = 32_768..=60_999;
 
 /// An IP protocol's number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Protocol(u8);
 
 impl Protocol {
     pub const TCP: Self = Self(6);
     pub const UDP: Self = Self(17);
-    const ICMP: Self = Self(1);
+    pub const ICMP: Self = Self(1);
     const ICMP_V6: u8 = 58;
 
     const NAMES: [(Self, &str); 9] = [

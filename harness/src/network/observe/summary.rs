@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::flows::{Entry, FlowStep, MOST_KEPT};
 use super::services::node_name;
@@ -9,9 +10,10 @@ use super::steps::Steps;
 use super::tally::Tally;
 use super::{
     Bounds, Course, FlowFigures, FlowRow, Flows, Incident, LinkFigures, LinkMeter, LinkRow,
-    Observed, PairFigures, Service, ServiceFigures, Site, Watchlist, seconds_from,
+    Observed, PairFigures, RadioFigures, Service, ServiceFigures, Site, Watchlist, seconds_from,
 };
 use crate::network::links::ClosedLink;
+use crate::network::radio::{AirUsage, Medium};
 use crate::network::{LinkId, Network};
 
 /// Series are kept for so many services, bottlenecks and other links, besides those that are watched.
@@ -33,7 +35,8 @@ impl<P> Network<P> {
         }
 
         let name_of = |site| match site {
-            Site::Link(id) => self.links.place(id, &self.layout).describe(names),
+            Site::Link(id) => self.links.place(id, &self.layout).describe(&self.layout),
+            Site::Nat(id) => self.layout.nats[id].name.clone(),
             Site::Path { from, to } => Service::name_of_pair(from, to, names),
         };
         observed.incidents = self.drops.finish(bounds.zero, name_of);
@@ -44,11 +47,13 @@ impl<P> Network<P> {
         let entries = &self.flows.entries;
         let figures_of = |entry: &Entry| entry.tally.figures(entry.gaps, bounds.zero);
         let mut figures: Vec<_> = entries.iter().map(figures_of).collect();
-        let mut links: Vec<_> = links.into_iter().map(|it| measure(it, bounds)).collect();
-        share_out(entries, &mut figures, &mut links);
+        let medium = self.medium.as_ref();
+        let mut links = Vec::from_iter(links.into_iter().map(|it| measure(it, medium, bounds)));
+        observed.radio = medium.map(|medium| of_channel(medium, bounds));
+        let fullest = share_out(entries, &mut figures, &mut links);
 
         add_links(links, &self.watchlist, bounds, &mut observed);
-        add_flows(self.flows, figures, names, bounds, &mut observed);
+        add_flows(self.flows, figures, &fullest, names, bounds, &mut observed);
         observed
     }
 }
@@ -85,7 +90,28 @@ struct MeasuredLink {
     meter: LinkMeter,
 }
 
-fn measure(link: ClosedLink, bounds: Bounds) -> MeasuredLink {
+fn of_station(usage: AirUsage, bounds: Bounds) -> RadioFigures {
+    let measured = (bounds.until - bounds.from).max(Duration::from_nanos(1));
+    RadioFigures {
+        airtime_pct: 100.0 * usage.airtime.div_duration_f64(measured),
+        attempts: usage.attempts,
+        retries: usage.retries,
+        collisions: usage.collisions,
+    }
+}
+
+fn of_channel<P>(medium: &Medium<P>, bounds: Bounds) -> RadioFigures {
+    let sum = |count: fn(&AirUsage) -> u64| medium.usage.iter().map(count).sum();
+    let usage = AirUsage {
+        airtime: medium.busy,
+        attempts: sum(|it| it.attempts),
+        retries: sum(|it| it.retries),
+        collisions: sum(|it| it.collisions),
+    };
+    of_station(usage, bounds)
+}
+
+fn measure<P>(link: ClosedLink, medium: Option<&Medium<P>>, bounds: Bounds) -> MeasuredLink {
     let meter = link.meter;
     let waits = &meter.waits_ms;
     let figures = LinkFigures {
@@ -96,6 +122,10 @@ fn measure(link: ClosedLink, bounds: Bounds) -> MeasuredLink {
         queue_delay_p95_ms: waits.quantile(0.95),
         queue_delay_p99_ms: waits.quantile(0.99),
         queue_delay_max_ms: waits.quantile(1.0),
+        radio: link
+            .station
+            .zip(medium)
+            .map(|(host, medium)| of_station(medium.usage[host], bounds)),
         ..LinkFigures::of(link.usage, bounds.until - bounds.from)
     };
 
@@ -111,8 +141,13 @@ fn measure(link: ClosedLink, bounds: Bounds) -> MeasuredLink {
     }
 }
 
-/// Gives each link its fairness, and each flow its share of the fullest link that it crossed.
-fn share_out(entries: &[Entry], figures: &mut [FlowFigures], links: &mut [MeasuredLink]) {
+/// Gives each link its fairness, and each flow its share of the fullest link that it crossed. It returns that link's
+/// rank for each flow, which is higher for a fuller one.
+fn share_out(
+    entries: &[Entry],
+    figures: &mut [FlowFigures],
+    links: &mut [MeasuredLink],
+) -> Vec<usize> {
     let mut crossing = BTreeMap::<LinkId, Vec<usize>>::new();
     for (place, entry) in entries.iter().enumerate() {
         for &link in &entry.crossed {
@@ -124,7 +159,8 @@ fn share_out(entries: &[Entry], figures: &mut [FlowFigures], links: &mut [Measur
     let fullness = |link: &MeasuredLink| link.row.figures.utilisation_pct.unwrap_or(0.0);
     links.sort_by(|a, b| fullness(a).total_cmp(&fullness(b)));
 
-    for link in links {
+    let mut fullest = vec![0; entries.len()];
+    for (rank, link) in links.iter_mut().enumerate() {
         let Some(places) = link.id.and_then(|id| crossing.get(&id)) else {
             continue;
         };
@@ -138,6 +174,7 @@ fn share_out(entries: &[Entry], figures: &mut [FlowFigures], links: &mut [Measur
             let (entry, flow) = (&entries[place], &mut figures[place]);
             let share = flow.bytes as f64 / total as f64;
             flow.share_pct = Some(100.0 * share);
+            fullest[place] = rank;
             if entry.key.is_some() && (entry.tally.is_bulk() || share >= COMPETING_SHARE) {
                 competing.push(place);
             }
@@ -145,6 +182,7 @@ fn share_out(entries: &[Entry], figures: &mut [FlowFigures], links: &mut [Measur
         let competing: Vec<_> = competing.iter().map(|&place| &figures[place]).collect();
         link.row.figures.fairness = jain(&rates_at_busiest(&competing));
     }
+    fullest
 }
 
 /// Flows compete only while they overlap. These are the rates of the most that were going in the middle of any one.
@@ -217,6 +255,7 @@ fn add_links(
 fn add_flows(
     mut flows: Flows,
     figures: Vec<FlowFigures>,
+    fullest: &[usize],
     names: &[String],
     bounds: Bounds,
     observed: &mut Observed,
@@ -225,13 +264,13 @@ fn add_flows(
 
     let mut of_services = vec![Sum::default(); flows.services.len()];
     let mut of_pairs = vec![Sum::default(); flows.pairs.len()];
-    for (entry, figures) in flows.entries.iter().zip(figures) {
+    for ((entry, figures), &link) in flows.entries.iter().zip(figures).zip(fullest) {
         if entry.tally.is_empty() {
             continue;
         }
-        of_pairs[entry.pair].add(&entry.tally, &figures);
+        of_pairs[entry.pair].add(&entry.tally, &figures, link);
         if let Some(place) = entry.service {
-            of_services[place].add(&entry.tally, &figures);
+            of_services[place].add(&entry.tally, &figures, link);
         }
         observed.flows.push(row(entry, figures, &flows, names));
     }
@@ -275,13 +314,19 @@ fn add_flows(
 #[derive(Clone, Default)]
 struct Sum {
     tally: Tally,
+    /// Of the fullest link that any of them crossed, which has this rank.
     share_pct: Option<f64>,
+    link: usize,
 }
 
 impl Sum {
-    fn add(&mut self, tally: &Tally, figures: &FlowFigures) {
+    fn add(&mut self, tally: &Tally, figures: &FlowFigures, link: usize) {
         self.tally.merge(tally);
-        if let Some(share) = figures.share_pct {
+        if link > self.link {
+            self.link = link;
+            self.share_pct = None;
+        }
+        if let Some(share) = figures.share_pct.filter(|_| link == self.link) {
             *self.share_pct.get_or_insert(0.0) += share;
         }
     }

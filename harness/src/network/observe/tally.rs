@@ -113,6 +113,11 @@ impl Tally {
         }
     }
 
+    pub fn withdraw(&mut self, size: Size) {
+        self.sent -= u64::from(size.packets);
+        self.sent_bytes = self.sent_bytes.saturating_sub(size.bytes.into());
+    }
+
     /// It was meant to be flowing then, whether or not it sent anything.
     pub fn last_through(&mut self, time: Time) {
         if !self.payload.sending.is_empty() {

@@ -1,5 +1,6 @@
 //! A network from a scenario's keys, and packets to send through it.
 
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,8 +19,8 @@ const LONG_AFTER: Duration = Duration::from_secs(1_000_000);
 pub struct Probe {
     /// Each segment of a batch has the next.
     pub number: usize,
-    /// What it says of the packet with its number, and which router says it.
-    pub answer: Option<(Answer, Option<usize>)>,
+    /// What it says of the packet with its number, and who says it.
+    pub answer: Option<(Answer, Option<Ipv4Addr>)>,
 }
 
 impl Payload for Probe {
@@ -37,13 +38,13 @@ impl Payload for Probe {
     fn answer(
         packet: &Packet<Self>,
         answer: Answer,
-        router: Option<usize>,
+        speaker: Option<Ipv4Addr>,
     ) -> Option<Datagram<Self>> {
         Some(Datagram {
             header: Header::default(),
             size: Size::single(56),
             payload: Self {
-                answer: Some((answer, router)),
+                answer: Some((answer, speaker)),
                 ..packet.datagram.payload
             },
         })
@@ -57,6 +58,7 @@ pub struct Stream {
     pub to: Node,
     pub bytes: u32,
     pub batch: u32,
+    pub protocol: u8,
     pub port: u16,
     pub to_port: u16,
     pub ttl: u8,
@@ -70,6 +72,7 @@ pub fn stream(bytes: u32) -> Stream {
         to: 1,
         bytes,
         batch: 1,
+        protocol: UDP,
         port: 0,
         to_port: 0,
         ttl: DEFAULT_TTL,
@@ -150,13 +153,34 @@ impl Bench {
         self.network.amend(self.now, event.amendment);
     }
 
+    /// To the receiver's own address.
     pub fn send(&mut self, stream: Stream) {
+        self.network.advance(self.now);
+        let address = match stream.to {
+            NOBODY => Ipv4Addr::new(192, 0, 2, 1),
+            node if self.network.layout().is_router(node) => {
+                self.network.addresses().v4(Owner::Router(node))
+            }
+            host => self.network.addresses().v4(Owner::Interface(host)),
+        };
+        self.send_to(address.into(), stream);
+    }
+
+    /// `stream.from` is an interface.
+    pub fn send_to(&mut self, address: IpAddr, stream: Stream) {
+        self.network.advance(self.now);
+        let (addresses, sender) = (self.network.addresses(), Owner::Interface(stream.from));
         let mut header = Header {
             ttl: stream.ttl,
             ecn: stream.ecn,
             ..Header::default()
         };
-        header.flow.protocol = UDP;
+        header.flow.source = match address {
+            IpAddr::V4(_) => addresses.v4(sender).into(),
+            IpAddr::V6(_) => addresses.v6(sender).into(),
+        };
+        header.flow.destination = address;
+        header.flow.protocol = stream.protocol;
         header.flow.source_port = stream.port;
         header.flow.destination_port = stream.to_port;
 
@@ -173,8 +197,7 @@ impl Bench {
             },
         };
         self.sent += stream.batch as usize;
-        self.network
-            .send(self.now, stream.from, stream.to, datagram);
+        self.network.send(self.now, stream.from, datagram);
     }
 
     pub fn wait(&mut self, span: Duration) {

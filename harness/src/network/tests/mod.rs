@@ -2,7 +2,10 @@
 
 mod bench;
 mod flows;
+mod interfaces;
 mod links;
+mod nats;
 mod properties;
 mod queues;
+mod radio;
 mod routers;

@@ -138,6 +138,7 @@ impl Generator {
     fn traffic(&mut self) -> Option<Stream> {
         let from = self.rng.random_range(0..HOSTS);
         let stream = Stream {
+            protocol: crate::network::UDP,
             from,
             to: (from + self.rng.random_range(1..HOSTS)) % HOSTS,
             bytes: self.pick(&[40, 600, FULL_MTU]),

@@ -6,6 +6,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use super::bench::{Bench, MS, Stream, stream};
+use crate::address;
 use crate::network::{Answer, Cause, Datagram, Header, NOBODY, Size};
 
 /// From a to b it is 14 ms through r1 and r2, and 32 ms round by r3.
@@ -23,7 +24,8 @@ fn answer_to(keys: &str, stream: Stream) -> (Answer, Option<usize>, f64) {
     };
     let (answer, router) = arrival.probe.answer.unwrap();
     assert_eq!(arrival.to, stream.from);
-    (answer, router, arrival.at_ms)
+    let place = router.map(|it| address::number_in(it) - address::of_node(0, 0));
+    (answer, place, arrival.at_ms)
 }
 
 #[test]

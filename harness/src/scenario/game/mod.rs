@@ -19,7 +19,9 @@ use super::forms::Many;
 use super::hosts::{Hosts, Name, Names};
 use super::source::Fault;
 use crate::address;
+use crate::network::{Addresses, Owner};
 use crate::network::{Host, Layout};
+use crate::trial::Doors;
 use crate::trial::Game;
 use crate::units::{Rate, Span};
 
@@ -269,12 +271,13 @@ impl GameSpec {
             .as_ref()
             .map(|names| hosts.group("game.power", names))
             .transpose()?;
+        let addresses = &Addresses::new(layout);
         let doors = |me| {
             [first]
                 .into_iter()
                 .chain(members.without(first))
                 .filter(move |&door| door != me)
-                .map(|door| address::game(door.index()))
+                .map(move |door| Doors { layout, addresses }.of(door, me))
         };
         let part = |me: NodeId| {
             let mut config = Config {
@@ -289,7 +292,7 @@ impl GameSpec {
             }
             let entry = match self.join {
                 Some(Joining::Pure) => Entry::Search(vec![SocketAddr::from((
-                    address::BROADCAST,
+                    address::broadcast_beside(addresses.v4(Owner::Interface(me.index()))),
                     address::GAME_PORT,
                 ))]),
                 _ if me == first => Entry::Host,

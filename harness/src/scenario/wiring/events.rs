@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::nodes::{Among, Ends};
-use super::shared::directions;
+use super::shared::{Line, directions};
 use super::{Way, Wiring};
 use crate::network::{Action, Change, Host, Joined, Link, LinkId, Node, Pairs, Patch, Paths};
-use crate::scenario::hosts::Names;
+use crate::scenario::hosts::{Name, Names};
 use crate::scenario::link_spec::EventSpec;
 use crate::scenario::source::Fault;
 use crate::scenario::spec::Spec;
@@ -139,6 +139,8 @@ impl Wiring {
             event.pause.is_some(),
             event.resume.is_some(),
             event.restart.is_some(),
+            event.rebind.is_some(),
+            event.readdress.is_some(),
         ];
         let has_settings =
             self.patch(path, &event.settings(), Way::Both, None)? != Patch::default();
@@ -146,7 +148,7 @@ impl Wiring {
             || (event.one_way.is_some() && event.partition.is_none());
 
         let message = if changes.iter().chain(&acts).filter(|&&given| given).count() != 1 {
-            "an event has exactly one of between, from and to, access, bottleneck, down, up, partition, heal: true, kill, crash, restart, pause and resume"
+            "an event has exactly one of between, from and to, access, bottleneck, down, up, partition, heal: true, kill, crash, restart, pause, resume, rebind and readdress"
         } else if has_settings && !changes.contains(&true) {
             "link settings need an event of their own"
         } else if !has_settings && changes.contains(&true) {
@@ -178,6 +180,11 @@ impl Wiring {
             self.fail_links(&at("down"), &ends.0, true, paths)
         } else if let Some(ends) = &event.up {
             self.fail_links(&at("up"), &ends.0, false, paths)
+        } else if let Some(nats) = &event.rebind {
+            let rebind = |name: &Name| self.nat(&at("rebind"), &name.0).map(Action::Rebind);
+            nats.0.iter().map(rebind).collect()
+        } else if let Some(names) = &event.readdress {
+            self.readdress(&at("readdress"), names)
         } else if let Some(groups) = &event.partition {
             let way = if event.one_way == Some(true) {
                 Way::One
@@ -217,10 +224,12 @@ impl Wiring {
         event: &EventSpec,
     ) -> Result<Vec<Action>, Fault> {
         let (directions, way) = directions(event.direction);
+        let interfaces = self.interfaces(&format!("{path}.access"), hosts)?;
         let mut actions = Vec::new();
         for direction in directions {
-            let lines = self.lines(&format!("{path}.access"), hosts, direction)?;
-            let ids = lines.into_iter().map(|line| self.line_id(line)).collect();
+            let ids = Line::all(&interfaces, direction)
+                .map(|line| self.line_id(line))
+                .collect();
             let patch = self.patch(path, &event.settings(), way, Some(direction))?;
             actions.push(Action::PatchShared(ids, patch));
         }
@@ -283,6 +292,10 @@ impl Wiring {
         is_down: bool,
         paths: &mut Paths,
     ) -> Result<Vec<Action>, Fault> {
+        if let Some(actions) = self.change_carriers(path, groups, !is_down)? {
+            return Ok(actions);
+        }
+
         let patch = Patch {
             is_down: Some(is_down),
             ..Patch::default()
@@ -291,7 +304,8 @@ impl Wiring {
         if let [alone] = groups {
             let routers = self.nodes.group(path, alone, Among::Nodes)?;
             if routers.iter().any(|&node| node < self.layout.hosts) {
-                let message = "name both ends of a link, as in `[a, r1]`, or one router; `partition` cuts a host off";
+                let message =
+                    "name both ends of a link, as in `[a, r1]`, or only routers, or only hosts";
                 return Fault::at(path, message);
             }
             let wires = self.layout.wires();

@@ -109,7 +109,7 @@ fn unmet_needs(layout: &Layout) -> Vec<String> {
 
     for (id, shared) in (0..).zip(&layout.shared) {
         check(
-            shared.place.describe(&layout.names),
+            shared.place.describe(layout),
             shared.link,
             &|action| match action {
                 Action::PatchShared(changed, patch) if changed.contains(&id) => Some(*patch),

@@ -1,8 +1,10 @@
-//! Turns a scenario's routers, links, shared capacity and events into a [`Layout`].
+//! Turns a scenario's routers, links, shared capacity, NATs and events into a [`Layout`].
 
 mod events;
 pub mod idle;
+mod interfaces;
 pub mod live;
+mod nats;
 mod nodes;
 mod settings;
 mod shared;
@@ -19,9 +21,10 @@ use super::hosts::{Hosts, check_name};
 use super::link_spec::LinkSpec;
 use super::source::Fault;
 use super::spec::Spec;
+use crate::address::NEW_ADDRESSES;
 use crate::data::Files;
 use crate::data::topology::{MAX_EDGES, MAX_ROUTERS};
-use crate::network::{Host, Layout, Link, LinkId, Node, Pairs, Patch, Paths, Place, Shared};
+use crate::network::{Host, Layout, Link, LinkId, NatId, Node, Pairs, Patch, Paths, Place, Shared};
 use crate::trial::LifeEvent;
 
 const REROUTE_AFTER: Duration = Duration::from_secs(1);
@@ -35,6 +38,9 @@ pub struct Wiring {
     wires: BTreeMap<(Node, Node), LinkId>,
     lines: BTreeMap<Line, LinkId>,
     bottlenecks: BTreeMap<String, Vec<LinkId>>,
+    nats_by_name: BTreeMap<String, NatId>,
+    /// The numbers that `readdress` has not given out.
+    new_addresses: Range<usize>,
 
     pub layout: Layout,
     pub lives: Vec<LifeEvent>,
@@ -59,6 +65,8 @@ impl Wiring {
             wires: BTreeMap::new(),
             lines: BTreeMap::new(),
             bottlenecks: BTreeMap::new(),
+            nats_by_name: BTreeMap::new(),
+            new_addresses: NEW_ADDRESSES,
             layout: Layout::default(),
             lives: Vec::new(),
             trace_names: Vec::new(),
@@ -76,6 +84,8 @@ impl Wiring {
         let topology = topology.transpose()?;
         wiring.add_routers(spec)?;
         wiring.layout.names = wiring.nodes.names.clone();
+        wiring.add_interfaces(&spec.access)?;
+        wiring.add_nats(&spec.nats)?;
 
         let mut listed = BTreeSet::new();
         for (index, entry) in spec.links.iter().enumerate() {
@@ -264,6 +274,17 @@ fn check_combination(spec: &Spec) -> Result<(), Fault> {
         return Fault::at(
             "radio",
             "on the air every host reaches the others directly, so there can be no routers",
+        );
+    }
+    if let Some(index) = spec
+        .access
+        .iter()
+        .position(|it| it.interface.is_some())
+        .filter(|_| spec.radio.is_some())
+    {
+        return Fault::at(
+            format!("access[{index}].interface"),
+            "with `radio`, each host has one interface, which is on the air; remove one of the two keys",
         );
     }
     if spec.topology.is_some() && spec.hosts.is_none() {

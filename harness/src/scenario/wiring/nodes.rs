@@ -53,6 +53,15 @@ impl Nodes {
         self.by_name.get(&name.to_lowercase()).copied()
     }
 
+    /// The parts of a name such as `phone.wifi`, unless a node has that very name.
+    pub fn host_and_interface<'a>(&self, name: &'a str) -> Option<(Host, &'a str)> {
+        let (host, interface) = name
+            .rsplit_once('.')
+            .filter(|_| self.find(name).is_none())?;
+        let host = self.find(host).filter(|&node| node < self.hosts)?;
+        Some((host, interface))
+    }
+
     /// No other node may have its name.
     pub fn add_router(&mut self, name: String) -> Node {
         self.by_name.insert(name.to_lowercase(), self.names.len());
@@ -71,6 +80,10 @@ impl Nodes {
             Some(_) => Fault::at(
                 path,
                 format!("`{name}` is a router, and this takes only hosts"),
+            ),
+            None if self.host_and_interface(name).is_some() => Fault::at(
+                path,
+                format!("`{name}` stands for an interface, and this takes only whole hosts"),
             ),
             None => {
                 let advice = suggest(name, known.iter().map(String::as_str));

@@ -4,25 +4,32 @@ use std::collections::BTreeSet;
 
 use super::nodes::{Among, Ends};
 use super::{Way, Wiring};
-use crate::network::{Heading, Host, Link, LinkId, Pairs, Place};
-use crate::scenario::hosts::Names;
+use crate::network::{Heading, Host, InterfaceId, Link, LinkId, Pairs, Place};
+
 use crate::scenario::link_spec::{AccessSpec, BottleneckSpec, Direction};
 use crate::scenario::source::{Fault, suggest};
 
 const MAX_BOTTLENECKS: usize = 100;
 
-/// One direction of a host's own line.
+/// One direction of an interface's own line.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Line {
-    host: Host,
+    interface: InterfaceId,
     pub direction: Direction,
 }
 
 impl Line {
+    pub fn all(interfaces: &[InterfaceId], direction: Direction) -> impl Iterator<Item = Self> {
+        interfaces.iter().map(move |&interface| Self {
+            interface,
+            direction,
+        })
+    }
+
     fn place(self) -> Place {
         match self.direction {
-            Direction::Up => Place::Uplink(self.host),
-            Direction::Down => Place::Downlink(self.host),
+            Direction::Up => Place::Uplink(self.interface),
+            Direction::Down => Place::Downlink(self.interface),
         }
     }
 }
@@ -37,15 +44,28 @@ pub fn directions(given: Option<Direction>) -> (Vec<Direction>, Way) {
 
 impl Wiring {
     pub(super) fn add_access(&mut self, path: &str, entry: &AccessSpec) -> Result<(), Fault> {
+        let hosts_path = format!("{path}.host");
+        let interfaces = match &entry.interface {
+            None => self.interfaces(&hosts_path, &entry.host)?,
+            Some(name) => {
+                let hosts = self
+                    .nodes
+                    .group(&hosts_path, &entry.host, Among::Hosts)?
+                    .into_iter();
+                hosts
+                    .map(|host| self.interface_of(path, host, &name.0))
+                    .collect::<Result<_, _>>()?
+            }
+        };
+
         let (directions, way) = directions(entry.direction);
         for direction in directions {
-            let lines = self.lines(&format!("{path}.host"), &entry.host, direction)?;
             let patch = self.patch(path, &entry.settings(), way, Some(direction))?;
             let link = self.checked(path, Link::transparent().patched(&patch))?;
 
-            for line in lines {
+            for line in Line::all(&interfaces, direction) {
                 if self.lines.contains_key(&line) {
-                    let place = line.place().describe(&self.nodes.names);
+                    let place = line.place().describe(&self.layout);
                     return Fault::at(
                         path,
                         format!("{place} is given twice; merge the two entries"),
@@ -58,20 +78,7 @@ impl Wiring {
         Ok(())
     }
 
-    pub(super) fn lines(
-        &self,
-        path: &str,
-        hosts: &Names,
-        direction: Direction,
-    ) -> Result<Vec<Line>, Fault> {
-        let hosts = self.nodes.group(path, hosts, Among::Hosts)?;
-        Ok(hosts
-            .into_iter()
-            .map(|host| Line { host, direction })
-            .collect())
-    }
-
-    /// A host that has no such link gets one that does nothing.
+    /// An interface that has no such link gets one that does nothing.
     pub(super) fn line_id(&mut self, line: Line) -> LinkId {
         if let Some(&id) = self.lines.get(&line) {
             return id;
@@ -108,10 +115,26 @@ impl Wiring {
             return Fault::at(path, message);
         }
 
+        let mut bypassed_by = Vec::new();
+        let mut hosts_of =
+            |key: &str, names| self.hosts_of(&format!("{path}.{key}"), names, &mut bypassed_by);
+        let between = entry
+            .between
+            .iter()
+            .flatten()
+            .map(|group| hosts_of("between", group));
+        let between: Vec<_> = between.collect::<Result<_, _>>()?;
+        let from = entry
+            .from
+            .as_ref()
+            .map(|it| hosts_of("from", it))
+            .transpose()?;
+        let to = entry.to.as_ref().map(|it| hosts_of("to", it)).transpose()?;
+
         let ends = Ends {
-            between: entry.between.as_deref(),
-            from: entry.from.as_ref(),
-            to: entry.to.as_ref(),
+            between: entry.between.is_some().then_some(&between),
+            from: from.as_ref(),
+            to: to.as_ref(),
         };
         let selection = self.nodes.select(path, ends, Among::Hosts)?;
         let patch = self.patch(path, &entry.settings(), selection.way, None)?;
@@ -129,6 +152,7 @@ impl Wiring {
             let place = Place::Bottleneck {
                 name: name.clone(),
                 crossed_by,
+                bypassed_by: bypassed_by.clone(),
                 heading,
             };
             ids.push(self.add_shared(place, link));

@@ -1,7 +1,8 @@
 //! Notices a program taking its host's interface down, and gives the host its routes again when it comes back up.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use netlink_packet_core::NetlinkPayload;
@@ -10,39 +11,48 @@ use netlink_packet_route::link::{LinkAttribute, LinkFlags, LinkMessage};
 use netlink_sys::{Socket, SocketAddr};
 use nix::sched::{CloneFlags, setns};
 
-use super::{Namespace, hub_side_of, netlink};
+use super::{Namespace, hub_interface, netlink};
 use crate::network::Host;
 
-pub struct CarrierWatch {
-    has_been_down: Arc<[AtomicBool]>,
-}
+/// The hub's end of a veth loses its carrier with the host's, so one socket in the hub hears of all hosts.
+pub fn watch(namespaces: Arc<[Namespace]>) -> Result<()> {
+    let mut socket = Socket::new(netlink_sys::protocols::NETLINK_ROUTE)?;
+    socket.bind(&SocketAddr::new(0, libc::RTMGRP_LINK as u32))?;
 
-impl CarrierWatch {
-    /// The hub's end of a veth loses its carrier with the host's, so one socket in the hub hears of all hosts.
-    pub fn start(namespaces: Arc<[Namespace]>) -> Result<Self> {
-        let mut socket = Socket::new(netlink_sys::protocols::NETLINK_ROUTE)?;
-        socket.bind(&SocketAddr::new(0, libc::RTMGRP_LINK as u32))?;
-
-        let has_been_down: Arc<[_]> = namespaces.iter().map(|_| false.into()).collect();
-        let mut listener = Listener {
-            times_up: vec![1; namespaces.len()],
-            has_been_down: has_been_down.clone(),
-            namespaces,
-        };
-        std::thread::Builder::new().spawn(move || listener.listen(&socket))?;
-        Ok(Self { has_been_down })
+    let mut carriers = HashMap::new();
+    for (host, namespace) in namespaces.iter().enumerate() {
+        for (rank, interface) in namespace.interfaces.iter().enumerate() {
+            carriers.insert(
+                hub_interface(interface.id),
+                Carrier {
+                    host,
+                    rank,
+                    times_up: 1,
+                },
+            );
+        }
     }
 
-    pub fn has_been_down(&self, host: Host) -> bool {
-        self.has_been_down[host].load(Ordering::Relaxed)
-    }
+    let mut listener = Listener {
+        namespaces,
+        carriers,
+    };
+    std::thread::Builder::new().spawn(move || listener.listen(&socket))?;
+    Ok(())
 }
 
 struct Listener {
     namespaces: Arc<[Namespace]>,
-    has_been_down: Arc<[AtomicBool]>,
-    /// How often each carrier is known to have come up. The kernel merges notices of quick changes, but counts them all.
-    times_up: Vec<u32>,
+    /// By the index of the hub's end.
+    carriers: HashMap<u32, Carrier>,
+}
+
+struct Carrier {
+    host: Host,
+    /// Its interface's place among the host's.
+    rank: usize,
+    /// How often it is known to have come up. The kernel merges notices of quick changes, but counts them all.
+    times_up: u32,
 }
 
 impl Listener {
@@ -59,27 +69,27 @@ impl Listener {
     }
 
     fn on_link(&mut self, link: &LinkMessage) {
-        let host = hub_side_of(link.header.index).filter(|&host| host < self.namespaces.len());
+        let carrier = self.carriers.get_mut(&link.header.index);
         let times_up = link.attributes.iter().find_map(|it| match it {
             LinkAttribute::CarrierUpCount(count) => Some(*count),
             _ => None,
         });
-        let Some((host, times_up)) = host.zip(times_up) else {
+        let Some((carrier, times_up)) = carrier.zip(times_up) else {
             return;
         };
+        let namespace = &self.namespaces[carrier.host];
 
         let is_up = link.header.flags.contains(LinkFlags::LowerUp);
-        let is_back = is_up && times_up > self.times_up[host];
+        let is_back = is_up && times_up > carrier.times_up;
         if is_back || !is_up {
-            self.has_been_down[host].store(true, Ordering::Relaxed);
+            namespace.has_been_down.store(true, Ordering::Relaxed);
         }
 
         if is_back {
-            self.times_up[host] = times_up;
-            let namespace = &self.namespaces[host];
+            carrier.times_up = times_up;
             if setns(&namespace.file, CloneFlags::CLONE_NEWNET).is_ok() {
                 // Should this fail, the kernel's own route to the subnet still reaches every host.
-                let _ = namespace.interface.restore();
+                let _ = namespace.interfaces[carrier.rank].restore();
             }
         }
     }

@@ -1,41 +1,46 @@
-//! A host's `eth0`, with its addresses and routes.
+//! A host's interfaces, with their addresses and routes.
 
 use std::fs::{self, File};
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use anyhow::{Context, Result};
+use netlink_packet_route::route::RouteMessage;
 
-use super::netlink::{self, Netlink, Request, VethEnd};
-use crate::address::{self, GATEWAY, GATEWAY_MAC, GATEWAY_V6};
+use super::netlink::{self, Netlink, Request, RoutePlace, VethEnd};
+use crate::address::{self, GATEWAY_MAC, GATEWAY_V6, Mac};
 use crate::backend::live::sandbox::blocked;
 use crate::machine::sysctl;
-use crate::network::Host;
+use crate::network::InterfaceId;
 use crate::sys;
 
 pub const LOOPBACK: u32 = 1;
 /// Past the tunnel devices that some kernels put in every namespace.
 pub const ETH0: u32 = 100;
 const FIRST_HUB_INTERFACE: u32 = 101;
+/// With several interfaces, each has a routing table of its own, and a default route of its own rank in the main one.
+const FIRST_TABLE: u32 = 1000;
+const FIRST_PRIORITY: u32 = 100;
 const IPV6_SETTINGS: &str = "/proc/sys/net/ipv6/conf";
 
 pub static HAS_IPV6: LazyLock<bool> = LazyLock::new(|| Path::new(IPV6_SETTINGS).exists());
 
-pub fn hub_interface(host: Host) -> u32 {
-    FIRST_HUB_INTERFACE + host as u32
+pub fn hub_interface(id: InterfaceId) -> u32 {
+    FIRST_HUB_INTERFACE + id as u32
 }
 
-pub fn hub_interface_name(host: Host) -> String {
-    format!("host{host}")
+pub fn hub_interface_name(id: InterfaceId) -> String {
+    format!("host{id}")
 }
 
-/// The host at the other end of one of the hub's interfaces.
-pub fn hub_side_of(interface: u32) -> Option<Host> {
-    interface
+/// What is at the other end of one of the hub's interfaces.
+pub fn hub_side_of(index: u32) -> Option<InterfaceId> {
+    index
         .checked_sub(FIRST_HUB_INTERFACE)
-        .map(|host| host as Host)
+        .map(|id| id as InterfaceId)
 }
 
 /// Keeps the hub's own ends of the veths from sending anything.
@@ -44,22 +49,26 @@ pub fn silence_hub() -> Result<()> {
 }
 
 /// Readies the host that this thread is on for users' programs.
-pub fn configure() -> Result<()> {
+pub fn configure(interfaces: &[Interface]) -> Result<()> {
     // It keeps its IPv6 address when its interface goes down, as it keeps the other.
     set_ipv6("all/keep_addr_on_down", "1")?;
 
     // A new namespace takes the machine's own IPv4 settings, and Docker for one turns forwarding on there.
     set_ipv4("ip_forward", "0")?;
-    stay_on_path()?;
 
-    sys::turn_off_offloads("eth0", is_beyond_rings).context("cannot set a host's offloads")
+    for interface in interfaces {
+        stay_on_path(&interface.name)?;
+        sys::turn_off_offloads(&interface.name, is_beyond_rings)
+            .context("cannot set a host's offloads")?;
+    }
+    Ok(())
 }
 
 /// A node that forwards sends on the interface that it heard on, and must not tell the sender to go round it.
-pub fn stay_on_path() -> Result<()> {
+pub fn stay_on_path(device: &str) -> Result<()> {
     set_ipv4("conf/all/send_redirects", "0")?;
-    set_ipv4("conf/eth0/send_redirects", "0")?;
-    set_ipv6("eth0/accept_redirects", "0")
+    set_ipv4(&format!("conf/{device}/send_redirects"), "0")?;
+    set_ipv6(&format!("{device}/accept_redirects"), "0")
 }
 
 /// A packet ring can describe a batch of TCP or UDP, but not one inside a tunnel, nor SCTP's checksum. Without these
@@ -85,7 +94,15 @@ pub fn set_ipv6(name: &str, value: &str) -> Result<()> {
 }
 
 pub struct Interface {
-    pub host: Host,
+    pub id: InterfaceId,
+    pub name: String,
+    /// Its place among its host's, if that has several.
+    pub rank: Option<u32>,
+    pub mac: Mac,
+    /// The bits of its IPv4 address, from which the other follows. An event may change it.
+    pub v4: AtomicU32,
+    /// Only events change it.
+    pub has_carrier: AtomicBool,
     pub mtu: u32,
     pub ttl: u8,
     /// The most segments that it hands the network as one batch.
@@ -106,16 +123,16 @@ impl Interface {
         }
 
         let hub_end = VethEnd::in_hub(
-            hub_interface(self.host),
-            hub_interface_name(self.host),
+            hub_interface(self.id),
+            hub_interface_name(self.id),
             self.mtu,
         );
         let own_end = VethEnd {
-            index: ETH0,
-            name: "eth0".into(),
+            index: self.index(),
+            name: self.name.clone(),
             mtu: self.mtu,
             namespace: Some(namespace.as_raw_fd()),
-            mac: Some(address::mac(self.host)),
+            mac: Some(self.mac),
             batch_segments: Some(self.batch_segments),
             has_arp: self.for_programs,
         };
@@ -126,10 +143,10 @@ impl Interface {
         // The hub's end is up already, so this end has its carrier at once and its first packet is not lost.
         let mut requests = Vec::new();
         if *HAS_IPV6 {
-            requests.push(netlink::no_link_local(ETH0));
+            requests.push(netlink::no_link_local(self.index()));
         }
-        requests.extend([netlink::up(LOOPBACK), netlink::up(ETH0)]);
-        requests.extend(self.families().map(|it| netlink::address(ETH0, it.own)));
+        requests.extend([netlink::up(LOOPBACK), netlink::up(self.index())]);
+        requests.extend(self.addressing());
         on_host
             .ask(requests)
             .context("cannot give a host its addresses")?;
@@ -139,7 +156,65 @@ impl Interface {
             .with_context(|| self.routing_failure())
     }
 
-    /// Puts back what the kernel forgets when the interface goes down. This thread must be on the host.
+    fn index(&self) -> u32 {
+        ETH0 + self.rank.unwrap_or(0)
+    }
+
+    fn table(&self) -> Option<u32> {
+        self.rank.map(|rank| FIRST_TABLE + rank)
+    }
+
+    fn addressing(&self) -> Vec<Request> {
+        let mut requests = Vec::new();
+        for Family { own, .. } in self.families() {
+            requests.push(netlink::address(self.index(), own));
+            requests.extend(
+                self.table()
+                    .map(|it| Request::NewRule(netlink::source_rule(own, it))),
+            );
+        }
+        requests
+    }
+
+    /// A host with several stops choosing one that has lost its carrier, as a network manager would see to. Sockets
+    /// that have its address go on sending into the void. This thread must be on the host.
+    pub fn follow_carrier(&self, has_carrier: bool) -> Result<()> {
+        self.has_carrier.store(has_carrier, Ordering::Relaxed);
+        if has_carrier {
+            return self.restore();
+        }
+
+        let on_host = Netlink::open()?;
+        for Family { gateway, .. } in self.families() {
+            if let Some(place) = self.place_in_main_table() {
+                // A program may have removed it.
+                let _ = on_host.ask(vec![Request::DelRoute(
+                    self.default_route(gateway, Some(place)),
+                )]);
+            }
+        }
+        Ok(())
+    }
+
+    /// This thread must be on the host.
+    pub fn readdress(&self, v4: Ipv4Addr) -> Result<()> {
+        let on_host = Netlink::open()?;
+        for Family { own, .. } in self.families() {
+            // A program may have removed them.
+            let _ = on_host.ask(vec![netlink::remove_address(self.index(), own)]);
+            if let Some(table) = self.table() {
+                let _ = on_host.ask(vec![Request::DelRule(netlink::source_rule(own, table))]);
+            }
+        }
+
+        self.v4.store(v4.to_bits(), Ordering::Relaxed);
+        on_host
+            .ask(self.addressing())
+            .context("cannot give a host its new addresses")?;
+        self.restore()
+    }
+
+    /// Puts back what the kernel forgets when the interface goes down or loses its address. This thread must be on the host.
     pub fn restore(&self) -> Result<()> {
         let on_host = Netlink::open()?;
         for request in self.routing() {
@@ -154,26 +229,58 @@ impl Interface {
     /// The kernel adds a direct route to the subnet whenever the interface comes up. That carries the first packets
     /// after `ip link set eth0 up`, until [`Self::restore`] has run.
     fn routing(&self) -> Vec<Request> {
-        let algorithm = self.route_congestion_control.as_deref();
+        let index = self.index();
         let mut requests = Vec::new();
-        for family in self.families() {
-            requests.extend([
-                netlink::permanent_neighbour(ETH0, family.gateway, GATEWAY_MAC),
-                netlink::default_route(ETH0, family.gateway, self.ttl, algorithm),
-                netlink::remove_subnet_route(ETH0, family.gateway),
-            ]);
+        for Family { gateway, .. } in self.families() {
+            requests.push(netlink::permanent_neighbour(index, gateway, GATEWAY_MAC));
+            requests.extend(self.default_routes(gateway));
+            requests.push(netlink::remove_subnet_route(index, gateway));
         }
 
-        if self.for_programs {
-            requests.push(netlink::show_subnet_on_link(ETH0));
-            if *HAS_IPV6 {
-                requests.push(netlink::address(
-                    ETH0,
-                    address::link_local(self.host).into(),
-                ));
-            }
+        if self.for_programs && index == ETH0 {
+            requests.push(netlink::show_subnet_on_link(index, self.v4().into()));
+        }
+        if self.for_programs && *HAS_IPV6 {
+            requests.push(netlink::address(
+                index,
+                address::link_local(self.mac).into(),
+            ));
         }
         requests
+    }
+
+    /// What has this interface's address leaves by it or not at all, since no other network would carry it.
+    fn default_routes(&self, gateway: IpAddr) -> Vec<Request> {
+        let route = |place| Request::NewRoute(self.default_route(gateway, place));
+        let Some(table) = self.table() else {
+            return vec![route(None)];
+        };
+
+        let in_own_table = |priority| RoutePlace { table, priority };
+        let mut routes = vec![
+            route(Some(in_own_table(FIRST_PRIORITY))),
+            netlink::unreachable_route(gateway, in_own_table(FIRST_PRIORITY + 1)),
+        ];
+        if self.has_carrier.load(Ordering::Relaxed) {
+            routes.push(route(self.place_in_main_table()));
+        }
+        routes
+    }
+
+    fn place_in_main_table(&self) -> Option<RoutePlace> {
+        Some(RoutePlace {
+            table: RoutePlace::MAIN_TABLE,
+            priority: FIRST_PRIORITY + self.rank?,
+        })
+    }
+
+    fn default_route(&self, gateway: IpAddr, place: Option<RoutePlace>) -> RouteMessage {
+        let algorithm = self.route_congestion_control.as_deref();
+        netlink::default_route(self.index(), gateway, place, self.ttl, algorithm)
+    }
+
+    fn v4(&self) -> Ipv4Addr {
+        Ipv4Addr::from_bits(self.v4.load(Ordering::Relaxed))
     }
 
     fn routing_failure(&self) -> String {
@@ -188,18 +295,18 @@ impl Interface {
 
     fn families(&self) -> impl Iterator<Item = Family> {
         let v4 = Family {
-            own: address::v4(self.host).into(),
-            gateway: GATEWAY.into(),
+            own: self.v4().into(),
+            gateway: address::gateway_beside(self.v4()).into(),
         };
         let v6 = Family {
-            own: address::v6(self.host).into(),
+            own: address::v6_beside(self.v4()).into(),
             gateway: GATEWAY_V6.into(),
         };
         [v4].into_iter().chain(HAS_IPV6.then_some(v6))
     }
 }
 
-/// IPv4 or IPv6, as one host has it.
+/// IPv4 or IPv6, as one interface has it.
 struct Family {
     own: IpAddr,
     gateway: IpAddr,

@@ -1,4 +1,4 @@
-//! Each host is a network namespace with one veth, whose other end lies in the hub: the sandbox's own namespace.
+//! Each host is a network namespace with a veth for each interface, whose other end lies in the hub: the sandbox's own namespace.
 
 mod carrier;
 mod interface;
@@ -19,15 +19,15 @@ use anyhow::Result;
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::unistd::{Pid, sethostname};
 
-use self::carrier::CarrierWatch;
 use self::interface::Interface;
 pub use self::interface::{hub_interface, hub_interface_name, hub_side_of};
 use self::netlink::Netlink;
 pub use self::router::Router;
 pub use self::sockets::{Connection, Counters};
+use super::resolver::Resolver;
 use super::sandbox::blocked;
 use crate::address;
-use crate::network::Host;
+use crate::network::{Addresses, Host, InterfaceId, Layout, Owner};
 use crate::trial::{Tcp, Trial};
 
 const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
@@ -35,7 +35,9 @@ const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
 /// One host's network namespace.
 struct Namespace {
     file: File,
-    interface: Interface,
+    interfaces: Vec<Interface>,
+    /// A program or an event has taken one of them down at some time.
+    has_been_down: AtomicBool,
     tcp: Tcp,
     /// The kernel is slower to find a sysctl the more namespaces have used it, so most wait for the host's first program.
     is_configured: AtomicBool,
@@ -46,8 +48,7 @@ pub struct Hosts {
     hub_inode: u64,
     namespaces: Arc<[Namespace]>,
     by_inode: HashMap<u64, Host>,
-    /// Only users' programs take interfaces down.
-    carrier_watch: Option<CarrierWatch>,
+    pub resolver: Resolver,
     tcp_buffer: u64,
     pub slugs: Vec<String>,
 }
@@ -59,28 +60,41 @@ impl Hosts {
         let in_hub = Netlink::open()?;
         interface::silence_hub()?;
 
+        let layout = &trial.layout;
+        let (addresses, ttl) = (Addresses::new(layout), layout.ttl());
         let mut namespaces = Vec::new();
         let mut by_inode = HashMap::new();
-        for (host, mtu) in trial.layout.host_mtus().into_iter().enumerate() {
+        for (host, mtu) in layout.host_mtus().into_iter().enumerate() {
             unshare(CloneFlags::CLONE_NEWNET)
                 .map_err(|errno| blocked("create a host's namespace", errno))?;
             let file = File::open(OWN_NAMESPACE)
                 .map_err(|error| blocked("open a host's namespace", error))?;
 
-            let interface = Interface {
-                host,
+            let ids: Vec<_> = layout.interfaces_of(host).collect();
+            let route_congestion_control = tcp::refused_congestion_control(&trial.tcp[host]);
+            let interface = |(rank, &id): (u32, &InterfaceId)| Interface {
+                id,
+                name: layout.interfaces[id].device().to_owned(),
+                rank: (ids.len() > 1).then_some(rank),
+                mac: addresses.mac(id),
+                v4: addresses.v4(Owner::Interface(id)).to_bits().into(),
+                has_carrier: true.into(),
                 mtu,
-                ttl: trial.layout.ttl(),
+                ttl,
                 batch_segments: batch_segments(mtu),
                 for_programs: !trial.is_game_only(),
-                route_congestion_control: tcp::refused_congestion_control(&trial.tcp[host]),
+                route_congestion_control: route_congestion_control.clone(),
             };
-            interface.create(&in_hub, &file)?;
+            let interfaces: Vec<_> = (0..).zip(&ids).map(interface).collect();
+            for interface in &interfaces {
+                interface.create(&in_hub, &file)?;
+            }
 
             by_inode.insert(file.metadata()?.ino(), host);
             namespaces.push(Namespace {
                 file,
-                interface,
+                interfaces,
+                has_been_down: false.into(),
                 tcp: trial.tcp[host].clone(),
                 is_configured: false.into(),
             });
@@ -88,17 +102,16 @@ impl Hosts {
         setns(&hub, CloneFlags::CLONE_NEWNET)?;
 
         let namespaces: Arc<[Namespace]> = namespaces.into();
-        let carrier_watch = if trial.is_game_only() {
-            None
-        } else {
-            Some(CarrierWatch::start(namespaces.clone())?)
-        };
+        // The game never takes an interface down.
+        if !trial.is_game_only() {
+            carrier::watch(namespaces.clone())?;
+        }
         Ok(Self {
             hub_inode: hub.metadata()?.ino(),
             hub,
             namespaces,
             by_inode,
-            carrier_watch,
+            resolver: Resolver::new(addresses),
             tcp_buffer: trial.tcp_buffer(),
             slugs: address::slugs(&trial.hosts),
         })
@@ -124,26 +137,65 @@ impl Hosts {
             let namespace = &self.namespaces[host];
             if !namespace.is_configured.swap(true, Ordering::Relaxed) {
                 tcp::configure(&namespace.tcp, self.tcp_buffer)?;
-                interface::configure()?;
+                interface::configure(&namespace.interfaces)?;
             }
             act()
         })
     }
 
-    /// Does something in all the namespaces of a user's command, which also give it the host's name and its view of `/sys`.
-    pub fn as_program<T>(&self, host: Host, act: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// Does something in all the namespaces of a user's command, which also give it the host's name, and its view of `/sys` and of the others' names.
+    pub fn as_program<T>(
+        &self,
+        layout: &Layout,
+        host: Host,
+        act: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         self.with_sockets(host, || {
             unshare(CloneFlags::CLONE_NEWUTS)?;
             sethostname(&self.slugs[host])?;
-            sysfs::with_own_interfaces(act)
+            sysfs::with_own_interfaces(|| {
+                self.resolver.mount_view_of(layout, host)?;
+                act()
+            })
         })
     }
 
-    /// Whether a program has taken the host's interface down at any time.
+    /// Whether any of the host's interfaces has been down at any time.
     pub fn has_been_down(&self, host: Host) -> bool {
-        self.carrier_watch
-            .as_ref()
-            .is_some_and(|watch| watch.has_been_down(host))
+        self.namespaces[host].has_been_down.load(Ordering::Relaxed)
+    }
+
+    /// The hub's end goes down, which is to the host as if a cable were pulled.
+    pub fn set_carrier(&self, layout: &Layout, id: InterfaceId, is_up: bool) -> Result<()> {
+        let host = layout.interfaces[id].host;
+        self.namespaces[host]
+            .has_been_down
+            .store(true, Ordering::Relaxed);
+
+        let set = if is_up { netlink::up } else { netlink::down };
+        Netlink::open()?.ask(vec![set(hub_interface(id))])?;
+        self.on_interface(host, id, |interface| interface.follow_carrier(is_up))
+    }
+
+    pub fn readdress(&self, layout: &Layout, owner: Owner, number: usize) -> Result<()> {
+        let v4 = self.resolver.readdress(layout, owner, number)?;
+        match owner {
+            Owner::Interface(id) => {
+                self.on_interface(layout.interfaces[id].host, id, |it| it.readdress(v4))
+            }
+            Owner::Nat(_) | Owner::Router(_) => Ok(()),
+        }
+    }
+
+    fn on_interface(
+        &self,
+        host: Host,
+        id: InterfaceId,
+        act: impl FnOnce(&Interface) -> Result<()>,
+    ) -> Result<()> {
+        let mut interfaces = self.namespaces[host].interfaces.iter();
+        let interface = interfaces.find(|it| it.id == id).expect("it is the host's");
+        self.on(host, || act(interface))
     }
 
     /// The host that a living process is on, unless it has made a network namespace of its own.

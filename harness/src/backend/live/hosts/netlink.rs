@@ -22,9 +22,10 @@ use netlink_packet_route::route::{
     RouteAttribute, RouteFlags, RouteHeader, RouteMessage, RouteMetric, RouteProtocol, RouteScope,
     RouteType,
 };
+use netlink_packet_route::rule::{RuleAction, RuleAttribute, RuleMessage};
 use netlink_sys::Socket;
 
-use crate::address::{BROADCAST, Mac, NETWORK, NETWORK_V6, PREFIX, PREFIX_V6};
+use crate::address::{Mac, NETWORK_V6, PREFIX, PREFIX_V6, broadcast_beside, subnet_of};
 use crate::network::DEFAULT_TTL;
 
 /// The kernel puts no more than this in one datagram of a dump.
@@ -82,7 +83,10 @@ impl Netlink {
         let mut bytes = Vec::new();
         for (place, request) in requests.into_iter().enumerate() {
             let creating = match request {
-                Request::SetLink(_) | Request::DelRoute(_) => 0,
+                Request::SetLink(_)
+                | Request::DelRoute(_)
+                | Request::DelAddress(_)
+                | Request::DelRule(_) => 0,
                 _ => NLM_F_CREATE | if_present,
             };
             let acknowledged = if place == last { NLM_F_ACK } else { 0 };
@@ -179,6 +183,12 @@ pub fn up(index: u32) -> Request {
     Request::SetLink(link(index, LinkFlags::Up, Vec::new()))
 }
 
+pub fn down(index: u32) -> Request {
+    let mut link = link(index, LinkFlags::empty(), Vec::new());
+    link.header.change_mask = LinkFlags::Up;
+    Request::SetLink(link)
+}
+
 pub fn no_link_local(index: u32) -> Request {
     let none = AfSpecUnspec::Inet6(vec![AfSpecInet6::AddrGenMode(In6AddrGenMode::None)]);
     let attributes = vec![LinkAttribute::AfSpecUnspec(vec![none])];
@@ -186,6 +196,14 @@ pub fn no_link_local(index: u32) -> Request {
 }
 
 pub fn address(index: u32, address: IpAddr) -> Request {
+    Request::NewAddress(address_message(index, address))
+}
+
+pub fn remove_address(index: u32, address: IpAddr) -> Request {
+    Request::DelAddress(address_message(index, address))
+}
+
+fn address_message(index: u32, address: IpAddr) -> AddressMessage {
     let mut message = AddressMessage::default();
     message.header.family = family(address);
     message.header.index = index;
@@ -196,9 +214,9 @@ pub fn address(index: u32, address: IpAddr) -> Request {
     ];
 
     match address {
-        IpAddr::V4(_) => message
+        IpAddr::V4(v4) => message
             .attributes
-            .push(AddressAttribute::Broadcast(BROADCAST)),
+            .push(AddressAttribute::Broadcast(broadcast_beside(v4))),
         IpAddr::V6(v6) => {
             // Looking for another host with the address would be a broadcast, and would hold up the first packets.
             message
@@ -215,7 +233,7 @@ pub fn address(index: u32, address: IpAddr) -> Request {
             }
         }
     }
-    Request::NewAddress(message)
+    message
 }
 
 /// Linux's limit on neighbours does not count permanent ones.
@@ -246,17 +264,39 @@ fn route(index: u32, gateway: IpAddr, protocol: RouteProtocol) -> RouteMessage {
     route
 }
 
+/// Where a route is kept, and its rank there. The lowest is taken.
+#[derive(Clone, Copy)]
+pub struct RoutePlace {
+    pub table: u32,
+    pub priority: u32,
+}
+
+impl RoutePlace {
+    pub const MAIN_TABLE: u32 = RouteHeader::RT_TABLE_MAIN as u32;
+
+    fn attributes(self) -> [RouteAttribute; 2] {
+        [
+            RouteAttribute::Table(self.table),
+            RouteAttribute::Priority(self.priority),
+        ]
+    }
+}
+
 pub fn default_route(
     index: u32,
     gateway: IpAddr,
+    place: Option<RoutePlace>,
     ttl: u8,
     congestion_control: Option<&str>,
-) -> Request {
+) -> RouteMessage {
     let mut route = route(index, gateway, RouteProtocol::Static);
     route.header.flags = RouteFlags::Onlink;
     route
         .attributes
         .push(RouteAttribute::Gateway(gateway.into()));
+    route
+        .attributes
+        .extend(place.into_iter().flat_map(RoutePlace::attributes));
 
     let mut metrics =
         Vec::from_iter(congestion_control.map(|name| RouteMetric::CcAlgo(name.into())));
@@ -266,13 +306,39 @@ pub fn default_route(
     if !metrics.is_empty() {
         route.attributes.push(RouteAttribute::Metrics(metrics));
     }
+    route
+}
+
+/// A default route that leads nowhere, in the family of `like`.
+pub fn unreachable_route(like: IpAddr, place: RoutePlace) -> Request {
+    let mut route = route(0, like, RouteProtocol::Static);
+    route.header.kind = RouteType::Unreachable;
+    route.attributes = place.attributes().into();
     Request::NewRoute(route)
+}
+
+/// Packets from this address take their routes from this table, whose number is also the rule's priority.
+pub fn source_rule(source: IpAddr, table: u32) -> RuleMessage {
+    let mut rule = RuleMessage::default();
+    rule.header.family = family(source);
+    rule.header.src_len = whole_length(source);
+    rule.header.action = RuleAction::ToTable;
+    rule.attributes = vec![
+        RuleAttribute::Source(source),
+        RuleAttribute::Table(table),
+        RuleAttribute::Priority(table),
+    ];
+    rule
+}
+
+fn whole_length(address: IpAddr) -> u8 {
+    if address.is_ipv4() { 32 } else { 128 }
 }
 
 /// The route to one address: through a neighbour, or else nowhere.
 pub fn route_to(index: u32, destination: IpAddr, through: Option<IpAddr>) -> Request {
     let mut route = route(index, destination, RouteProtocol::Static);
-    route.header.destination_prefix_length = if destination.is_ipv4() { 32 } else { 128 };
+    route.header.destination_prefix_length = whole_length(destination);
 
     match through {
         Some(neighbour) => {
@@ -294,7 +360,7 @@ pub fn route_to(index: u32, destination: IpAddr, through: Option<IpAddr>) -> Req
 
 fn subnet_route(index: u32, inside: IpAddr) -> RouteMessage {
     let subnet: IpAddr = match inside {
-        IpAddr::V4(_) => NETWORK.into(),
+        IpAddr::V4(v4) => subnet_of(v4).into(),
         IpAddr::V6(_) => NETWORK_V6.into(),
     };
 
@@ -315,8 +381,8 @@ pub fn remove_subnet_route(index: u32, inside: IpAddr) -> Request {
 
 /// Linux takes a route `via` an address only if another shows that address to be on the link. This one does, from the
 /// table that is looked at last, so no packet takes it.
-pub fn show_subnet_on_link(index: u32) -> Request {
-    let mut route = subnet_route(index, NETWORK.into());
+pub fn show_subnet_on_link(index: u32, inside: IpAddr) -> Request {
+    let mut route = subnet_route(index, inside);
     route.header.table = libc::RT_TABLE_DEFAULT;
     route.header.scope = RouteScope::Link;
     Request::NewRoute(route)

@@ -49,7 +49,7 @@ impl Router {
 
         interface::set_ipv4("ip_forward", "1")?;
         interface::set_ipv6("all/forwarding", "1")?;
-        interface::stay_on_path()?;
+        interface::stay_on_path("eth0")?;
         // It answers every packet, as the emulator's routers do, whichever way it has come.
         interface::set_ipv4("icmp_ratemask", "0")?;
         interface::set_ipv6("../icmp/ratelimit", "0")?;

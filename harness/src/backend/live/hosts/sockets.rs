@@ -11,7 +11,7 @@ use netlink_packet_sock_diag::inet::{
 use netlink_packet_sock_diag::{SOCK_DESTROY, SockDiagMessage};
 use netlink_sys::Socket;
 
-use super::{Hosts, netlink};
+use super::{Hosts, Interface, netlink};
 use crate::network::Host;
 
 /// `TCP_LISTEN`, as `/proc/net/tcp` writes it.
@@ -68,11 +68,19 @@ impl Hosts {
     /// Packets that the kernel dropped between a host and the hub.
     pub fn dropped_sending(&self, host: Host) -> Result<u64> {
         let table = self.table(host, "dev")?;
-        let row = table
-            .lines()
-            .find_map(|line| line.trim().strip_prefix("eth0:"));
-        let drops = row.and_then(|row| row.split_whitespace().nth(SENT_DROPS_COLUMN));
-        Ok(drops.and_then(|drops| drops.parse().ok()).unwrap_or(0))
+        let drops_of = |interface: &Interface| {
+            let mut rows = table.lines().filter_map(|line| line.trim().split_once(':'));
+            let (_, row) = rows.find(|(name, _)| *name == interface.name)?;
+            row.split_whitespace()
+                .nth(SENT_DROPS_COLUMN)?
+                .parse::<u64>()
+                .ok()
+        };
+        Ok(self.namespaces[host]
+            .interfaces
+            .iter()
+            .filter_map(drops_of)
+            .sum())
     }
 
     pub fn counters(&self, host: Host) -> Result<Counters> {

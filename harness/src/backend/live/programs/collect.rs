@@ -18,6 +18,7 @@ use crate::backend::live::streams::{
 use crate::measure::lines::{Entry, Patterns, Syntax};
 use crate::measure::{Recorder, Sample, Subject, When};
 use crate::network::Host;
+use crate::network::{Addresses, Owner};
 use crate::outcome::Outcome;
 use crate::sys;
 use crate::text::{clipped, without_styling};
@@ -76,8 +77,12 @@ impl<'a> Collector<'a> {
         let mut hosts_by_name = HashMap::new();
         for (host, slug) in address::slugs(&trial.hosts).iter().enumerate() {
             hosts_by_name.insert(slug.to_lowercase(), host);
-            hosts_by_name.insert(address::v4(host).to_string(), host);
-            hosts_by_name.insert(address::v6(host).to_string(), host);
+        }
+        let addresses = Addresses::new(&trial.layout);
+        for (id, interface) in trial.layout.interfaces.iter().enumerate() {
+            let own = Owner::Interface(id);
+            hosts_by_name.insert(addresses.v4(own).to_string(), interface.host);
+            hosts_by_name.insert(addresses.v6(own).to_string(), interface.host);
         }
         hosts_by_name.extend(trial.hosts.iter().map(|name| name.to_lowercase()).zip(0..));
 

@@ -140,7 +140,7 @@ impl Supervisor<'_> {
     }
 }
 
-/// Packets that the kernel would not pass are a fault, unless a program had taken the interface down.
+/// Packets that the kernel would not pass are a fault, unless an interface had been taken down.
 fn book_kernel_drops(carried: &mut Carried, hosts: &Hosts, trial: &Trial) -> Result<()> {
     for host in 0..trial.hosts.len() {
         let cause = if hosts.has_been_down(host) {

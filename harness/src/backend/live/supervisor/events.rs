@@ -1,4 +1,4 @@
-//! The events that act on processes, and those that are asked for live.
+//! The events that act on processes and on the hosts' kernels, and those that are asked for live.
 
 use std::time::Duration;
 
@@ -11,16 +11,41 @@ use super::Supervisor;
 use crate::backend::live::control::{Ask, Call, Entrance};
 use crate::backend::live::node::Cue;
 use crate::backend::live::sandbox;
-use crate::network::Host;
+use crate::network::{Action, Change, Host};
 use crate::scenario::LiveWiring;
 use crate::sys;
-use crate::trial::{Event, Life, LifeEvent};
+use crate::trial::{Doors, Event, Life, LifeEvent};
 
 /// A signal is sent again until no process has escaped it, a millisecond a round.
 const SIGNAL_ROUNDS: usize = 200;
 const MAX_LIVE_EVENTS: usize = 100_000;
 
 impl Supervisor<'_> {
+    /// Returns when the next is due. The network makes its part of each by itself.
+    pub(super) fn change_interfaces(&mut self, now: Time) -> Result<Option<Time>> {
+        let Some(zero) = self.zero else {
+            return Ok(None);
+        };
+
+        let (hosts, layout) = (&self.launcher.hosts, &self.trial.layout);
+        while let Some(change) = self
+            .interface_changes
+            .pop_front_if(|it| zero + it.at <= now)
+        {
+            match change.action {
+                Action::Carrier { interface, is_up } => {
+                    hosts.set_carrier(layout, interface, is_up)?
+                }
+                Action::Readdress { owner, number } => hosts.readdress(layout, owner, number)?,
+                _ => {}
+            }
+        }
+        Ok(self
+            .interface_changes
+            .front()
+            .map(|change| zero + change.at))
+    }
+
     /// Returns when the next is due.
     pub(super) fn make_life_events(&mut self, now: Time) -> Result<Option<Time>> {
         let Some(zero) = self.zero else {
@@ -61,7 +86,11 @@ impl Supervisor<'_> {
         let is_free = |event: &mut LifeEvent| !nodes.is_running_on(Some(event.host));
         let free: Vec<_> = self.reviving.extract_if(.., is_free).collect();
         for event in free {
-            if let Some(part) = game.part_after(&event) {
+            let doors = Doors {
+                layout: &self.trial.layout,
+                addresses: &self.launcher.hosts.resolver.addresses(),
+            };
+            if let Some(part) = game.part_after(&event, doors) {
                 nodes.spawn(&self.launcher, event.host, &part, now)?;
             }
         }
@@ -199,12 +228,23 @@ impl Supervisor<'_> {
         for &life in event.lives.iter().rev() {
             self.lives.insert(place, life);
         }
+        let place = self.interface_changes.partition_point(|it| it.at <= at);
+        for action in event
+            .amendment
+            .actions
+            .into_iter()
+            .rev()
+            .filter(Action::shows_on_hosts)
+        {
+            self.interface_changes.insert(place, Change { at, action });
+        }
         self.live_events.push(Event {
             at,
             label: event.label,
             is_live: true,
         });
 
+        self.change_interfaces(sys::now())?;
         self.make_life_events(sys::now())?;
         Ok(at)
     }

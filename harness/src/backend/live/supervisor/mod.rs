@@ -28,7 +28,7 @@ use crate::backend::{
     self, JOIN_LIMIT, Job, MAX_TRAFFIC_DRAIN, blank_outcome, give_up_draining, not_joined,
 };
 use crate::meter::MAX_DRAIN;
-use crate::network::Host;
+use crate::network::{Change, Host};
 use crate::outcome::Outcome;
 use crate::scenario::LiveWiring;
 use crate::sys;
@@ -65,6 +65,8 @@ pub struct Supervisor<'a> {
 
     /// The events on processes that are still to come.
     lives: VecDeque<LifeEvent>,
+    /// So are these changes, which the hosts' kernels have a part in.
+    interface_changes: VecDeque<Change>,
     /// Restarts that wait for the old node to let go of its port.
     reviving: Vec<LifeEvent>,
     began: Time,
@@ -102,6 +104,11 @@ impl<'a> Supervisor<'a> {
             notices: sender,
         };
 
+        let for_kernels = trial
+            .layout
+            .changes
+            .iter()
+            .filter(|it| it.action.shows_on_hosts());
         Ok(Self {
             trial,
             programs: Programs::new(trial, &launcher)?,
@@ -116,6 +123,7 @@ impl<'a> Supervisor<'a> {
             wiring: None,
             live_events: Vec::new(),
             lives: trial.lives.iter().copied().collect(),
+            interface_changes: for_kernels.cloned().collect(),
             reviving: Vec::new(),
             began: sys::now(),
             zero: None,
@@ -223,6 +231,7 @@ impl<'a> Supervisor<'a> {
 
         if !self.has_failed() {
             self.start(sys::now());
+            self.change_interfaces(sys::now())?;
             self.programs.poll(&self.launcher, sys::now(), self.zero)?;
 
             let mut guest = Command::new(&command[0]);
@@ -344,8 +353,9 @@ impl<'a> Supervisor<'a> {
 
     /// Returns when something is next due.
     fn do_what_is_due(&mut self, now: Time) -> Result<Option<Time>> {
+        let next_change = self.change_interfaces(now)?;
         let next_life = self.make_life_events(now)?;
         let next_program = self.programs.poll(&self.launcher, now, self.zero)?;
-        Ok(Time::earliest([next_life, next_program]))
+        Ok(Time::earliest([next_change, next_life, next_program]))
     }
 }
