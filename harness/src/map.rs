@@ -171,7 +171,8 @@ fn nodes_of(layout: &Layout) -> Vec<MapNode> {
         let nats = layout.nats_around(Owner::Interface(id));
         lines.extend(nats.map(|nat| format!("behind {}", layout.nats[nat].name)));
         match &layout.interfaces[id].name {
-            Some(name) => [format!("{name}:")].into_iter().chain(lines).collect(),
+            Some(name) if lines.is_empty() => vec![name.clone()],
+            Some(name) => vec![format!("{name}: {}", lines.join(", "))],
             None => lines,
         }
     };

@@ -15,6 +15,12 @@ pub const KEY_COLUMNS: [&str; 8] = [
     "trial",
     "problem",
 ];
+pub const OF_RADIO: [&str; 4] = [
+    "radio_airtime_pct",
+    "radio_attempts",
+    "radio_retries",
+    "radio_collisions",
+];
 const MAX_NAME: usize = 100;
 
 pub struct Metric {

@@ -15,6 +15,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use self::live::{Engine, Hosts};
+use crate::address::GAME_PORT;
 use crate::outcome::{Figures, Outcome};
 use crate::trial::Trial;
 
@@ -120,8 +121,12 @@ fn not_joined(trial: &Trial, absent: impl Iterator<Item = usize>) -> String {
         .take(10)
         .map(|host| trial.hosts[host].as_str())
         .collect();
+    let of_nats = match trial.layout.nats.is_empty() {
+        true => String::new(),
+        false => format!(", and `forward: udp/{GAME_PORT}` on each player's NAT"),
+    };
     format!(
-        "{} had not heard of all players within {} s; joining needs links that work both ways",
+        "{} had not heard of all players within {} s; joining needs links that work both ways{of_nats}",
         names.join(", "),
         JOIN_LIMIT.as_secs()
     )

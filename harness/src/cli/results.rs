@@ -10,6 +10,7 @@ use super::parse_span;
 use crate::analysis::compare::{self, Run};
 use crate::analysis::{Summary, Verdict, intervals};
 use crate::console::{say, warn};
+use crate::metrics;
 use crate::report::matrix;
 use crate::report::problems::{self, Problem};
 use crate::report::{self, comparison, network, tables, trend};
@@ -139,9 +140,9 @@ fn print_summary(folder: &Folder, summary: &Summary, options: report::Options) -
     if summary
         .combinations
         .iter()
-        .any(|it| it.has(network::OF_AIR[0]))
+        .any(|it| it.has(metrics::OF_RADIO[0]))
     {
-        say(tables::labelled(summary, &network::OF_AIR)
+        say(tables::labelled(summary, &metrics::OF_RADIO)
             .cut(SHOWN_ROWS, "summary.csv")
             .text())?;
     }

@@ -33,7 +33,8 @@ pub struct Addresses {
     hosts: usize,
     of_interfaces: Vec<Ipv4Addr>,
     of_nats: Vec<Ipv4Addr>,
-    /// By the number that both of an owner's addresses are made from.
+    /// By the number that both of an owner's addresses are made from. A former one stays, so that what is sent there
+    /// is lost on its way to the owner.
     owners: FxHashMap<usize, Owner>,
     former: FxHashSet<IpAddr>,
 }
@@ -53,8 +54,12 @@ impl Addresses {
             let number = address::of_interface(id, layout.hosts);
             addresses.assign(layout, Owner::Interface(id), number);
         }
-        for id in (0..layout.nats.len()).filter(|&id| layout.nats[id].translates()) {
+        for (id, nat) in layout.nats.iter().enumerate() {
             addresses.assign(layout, Owner::Nat(id), address::of_nat(id));
+            // One that does not translate only speaks from its address.
+            if !nat.translates() {
+                addresses.owners.remove(&address::of_nat(id));
+            }
         }
         for router in layout.routers() {
             let number = address::of_node(router, layout.hosts);
@@ -63,11 +68,10 @@ impl Addresses {
         addresses
     }
 
-    /// Its former address is nobody's from now on.
     pub fn readdress(&mut self, layout: &Layout, owner: Owner, number: usize) {
         let (v4, v6) = (self.v4(owner), self.v6(owner));
         self.former.extend([IpAddr::from(v4), IpAddr::from(v6)]);
-        self.owners.remove(&address::number_in(v4));
+
         self.assign(layout, owner, number);
     }
 
@@ -129,7 +133,7 @@ impl Addresses {
             IpAddr::V4(v4) if address::is_broadcast(v4) => return Destination::Everyone,
             IpAddr::V4(v4) => {
                 let owner = self.owners.get(&address::number_in(v4));
-                owner.filter(|&&owner| self.v4(owner) == v4)
+                owner.filter(|&&owner| self.v4(owner) == v4 || self.is_former(ip))
             }
             IpAddr::V6(v6) => {
                 let owner = address::number_in_v6(v6).and_then(|it| self.owners.get(&it));

@@ -78,7 +78,7 @@ impl<P: Payload> Network<P> {
         }
     }
 
-    fn aim(&self, from: InterfaceId, to: Destination, datagram: &Datagram<P>) -> Aim {
+    fn aim(&mut self, from: InterfaceId, to: Destination, datagram: &Datagram<P>) -> Aim {
         let interfaces = &self.layout.interfaces;
         let (node, interface) = match to {
             Destination::Routed(Owner::Interface(id)) | Destination::Neighbour(id) => {

@@ -118,8 +118,14 @@ impl<P: Payload> Network<P> {
             Action::Reroute { wire, is_usable } => self.paths.reroute(wire, is_usable),
             Action::Partition(pairs) => self.outages.add(&pairs),
             Action::Heal => self.outages.cuts.clear(),
-            Action::Silence { host, is_silent } => self.outages.silent[host] = is_silent,
-            Action::Carrier { interface, is_up } => self.outages.carriers[interface] = is_up,
+            Action::Silence { host, is_silent } => {
+                self.outages.silent[host] = is_silent;
+                self.tell_radio(host);
+            }
+            Action::Carrier { interface, is_up } => {
+                self.outages.carriers[interface] = is_up;
+                self.tell_radio(self.layout.interfaces[interface].host);
+            }
             Action::Rebind(nat) => self.nats[nat].rebind(),
             Action::Readdress { owner, number } => {
                 self.addresses.readdress(&self.layout, owner, number);
@@ -138,6 +144,12 @@ impl<P: Payload> Network<P> {
                     self.expect_transit(&turn);
                 }
             }
+        }
+    }
+
+    fn tell_radio(&mut self, host: Host) {
+        if let Some(medium) = &mut self.medium {
+            medium.set_outage(host, self.outages.of(host, host));
         }
     }
 

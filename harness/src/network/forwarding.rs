@@ -100,7 +100,7 @@ impl<P: Payload> Network<P> {
             .addresses
             .is_former(packet.datagram.header.flow.destination)
         {
-            self.discard(now, &packet, Cause::NoSuchHost);
+            self.discard(now, &packet, Cause::FormerAddress);
         } else {
             self.arriving.add_ranked(now, packet.serial, packet);
         }

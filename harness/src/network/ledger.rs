@@ -32,6 +32,8 @@ pub enum Cause {
     TooBig,
     /// It was for an address behind a NAT that its sender is not behind.
     PrivateAddress,
+    /// It was for an address that a `readdress` has taken away.
+    FormerAddress,
     NoMapping,
     Filtered,
     NoHairpin,
@@ -88,6 +90,7 @@ impl Cause {
             Self::WeakSignal => "weak signal",
             Self::Collision => "collision",
             Self::PrivateAddress => "private address",
+            Self::FormerAddress => "former address",
             Self::NoMapping => "no mapping",
             Self::Filtered => "the NAT's filter",
             Self::NoHairpin => "no hairpinning",

@@ -4,6 +4,7 @@
 //! no delay, so all that lie in one place are one step.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use laglab_node::Time;
 
@@ -12,8 +13,8 @@ use super::nat::{Inside, Surroundings};
 use super::observe::{FlowEnds, Site};
 use super::paths::Crossing;
 use super::{
-    Answer, Cause, Datagram, Flow, InterfaceId, Layout, NOBODY, NatId, Network, Owner, Packet,
-    Payload, Protocol,
+    Answer, Cause, Datagram, Flow, Host, InterfaceId, Layout, NOBODY, NatId, Network, Owner,
+    Packet, Payload, Protocol,
 };
 
 /// The flow that a NAT knows a packet by. An ICMP error goes as an answer to the packet that it quotes would.
@@ -66,7 +67,7 @@ impl<P: Payload> Network<P> {
     }
 
     pub(super) fn aim_through_nats(
-        &self,
+        &mut self,
         from: InterfaceId,
         to: Owner,
         datagram: &Datagram<P>,
@@ -87,23 +88,37 @@ impl<P: Payload> Network<P> {
             aim.refusal.get_or_insert(Cause::NoHairpin);
         }
 
-        // In a hole punch the mapping is made while the packet is on its way. Until then it heads for the first host.
-        let behind = &self.behind_nats[nat];
+        // In a hole punch the mapping is made while the packet is on its way, so it sets out for the NAT itself.
         let found = self.look_inside(nat, Tracked::of(datagram).flow);
-        aim.interface = found.map_or(behind.first, |inside| inside.interface);
-        aim.node = layout.interfaces[aim.interface].host;
-        aim.shown = match found.is_some() || behind.is_one_host {
+        aim.node = match found {
+            Some(inside) => layout.interfaces[inside.interface].host,
+            None => self.nearest_behind(nat, layout.interfaces[from].host),
+        };
+        let behind = &self.behind_nats[nat];
+        aim.interface = found.map_or(behind.interface_of(aim.node), |inside| inside.interface);
+        aim.shown = match found.is_some() || behind.hosts.len() == 1 {
             true => aim.node,
             false => NOBODY,
         };
         aim.shown_port = found.map_or(aim.shown_port, |inside| inside.endpoint.port());
     }
 
-    /// Where a packet for a NAT's address would end up as things stand.
+    /// A NAT is taken to lie where the nearest of its hosts does.
+    fn nearest_behind(&mut self, nat: NatId, sender: Host) -> Host {
+        let hosts = self.behind_nats[nat].hosts.iter().map(|&(host, _)| host);
+        let distance = |&host: &Host| {
+            let is_in_reach = host != sender && !self.outages.cuts(sender, host);
+            let delay = is_in_reach.then(|| self.paths.middle_delay(&self.layout, sender, host));
+            delay.flatten().unwrap_or(Duration::MAX)
+        };
+        hosts.min_by_key(distance).expect("no NAT is empty")
+    }
+
+    /// Whom a packet for a NAT's address is meant for, as far as can be told yet.
     fn look_inside(&self, mut nat: NatId, mut flow: Flow) -> Option<Inside> {
-        let mut interface = self.behind_nats[nat].first;
+        let mut interface = self.behind_nats[nat].hosts[0].1;
         loop {
-            let inside = self.nats[nat].inside_of(self.around(nat), &flow, interface)?;
+            let inside = self.nats[nat].meant_for(self.around(nat), &flow, interface)?;
             flow = flow.with_receiver(inside.endpoint);
             interface = inside.interface;
             match self.nat_within(nat, interface) {
@@ -188,14 +203,29 @@ impl<P: Payload> Network<P> {
             from_port: packet.own_port,
             to_port: packet.datagram.header.flow.destination_port,
         };
-        let is_redirected = ends.to != packet.receiver();
+        let headed_for = packet.receiver();
         packet.progress.redirect(ends.to, interface);
         packet.flow = self.flows.rebook(self.bounds, ends, &packet);
 
-        if is_redirected && self.outages.cuts(ends.from, ends.to) {
-            return self.discard(now, &packet, Cause::Partition);
+        if ends.to == headed_for {
+            return self.carry(now, packet);
         }
-        self.carry(now, packet);
+
+        // What its own receiver's way has more of delay lies behind the NAT.
+        let [taken, own] =
+            [headed_for, ends.to].map(|to| self.paths.middle_delay(&self.layout, ends.from, to));
+        match own {
+            _ if self.outages.cuts(ends.from, ends.to) => {
+                self.discard(now, &packet, Cause::Partition)
+            }
+            None if ends.from != ends.to => self.discard(now, &packet, Cause::NoLink),
+            own => {
+                let further = own
+                    .unwrap_or_default()
+                    .saturating_sub(taken.unwrap_or_default());
+                self.carry(now + further, packet);
+            }
+        }
     }
 
     fn enter_nat(
@@ -213,6 +243,9 @@ impl<P: Payload> Network<P> {
             layout,
             addresses,
         };
+        if addresses.is_former(tracked.flow.destination) {
+            return Err(Cause::FormerAddress);
+        }
         let table = &mut self.nats[id];
         table.expire(around, now);
 
@@ -241,27 +274,35 @@ fn count_down<P>(datagram: &mut Datagram<P>) -> Result<(), Cause> {
     }
 }
 
-/// The interfaces behind one NAT, at any depth.
-#[derive(Clone, Copy)]
+/// What is behind one NAT, at any depth.
+#[derive(Clone, Default)]
 pub(super) struct Behind {
-    first: InterfaceId,
-    is_one_host: bool,
+    /// The first few, each with its interface there.
+    hosts: Vec<(Host, InterfaceId)>,
 }
 
 impl Behind {
+    /// Enough to tell where a NAT lies, and few enough to look through for each stray packet.
+    const MOST_HOSTS: usize = 16;
+
     /// For each NAT.
     pub fn all(layout: &Layout) -> Vec<Self> {
-        let mut all = vec![None; layout.nats.len()];
+        let mut all = vec![Self::default(); layout.nats.len()];
         for (id, interface) in layout.interfaces.iter().enumerate() {
             for nat in layout.nats_around(Owner::Interface(id)) {
-                let behind: &mut Self = all[nat].get_or_insert(Self {
-                    first: id,
-                    is_one_host: true,
-                });
-                behind.is_one_host &= layout.interfaces[behind.first].host == interface.host;
+                let hosts = &mut all[nat].hosts;
+                if hosts.len() < Self::MOST_HOSTS
+                    && hosts.iter().all(|&(host, _)| host != interface.host)
+                {
+                    hosts.push((interface.host, id));
+                }
             }
         }
-        let all = all.into_iter();
-        all.map(|it| it.expect("no NAT is empty")).collect()
+        all
+    }
+
+    fn interface_of(&self, host: Host) -> InterfaceId {
+        let found = self.hosts.iter().find(|&&(known, _)| known == host);
+        found.map_or(host, |&(_, interface)| interface)
     }
 }

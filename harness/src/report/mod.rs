@@ -28,6 +28,7 @@ use self::figures::Featured;
 use self::table::Table;
 use crate::analysis::series::Statistic;
 use crate::analysis::{Column, Group, Summary, Verdict, intervals};
+use crate::metrics;
 use crate::store::{Folder, Manifest, Stored, write_file, write_tables};
 use crate::units::{counted, show_span, text_of};
 
@@ -220,8 +221,7 @@ fn overview(manifest: &Manifest, summary: &Summary, options: Options) -> Markup 
         }
         (titled("Flows", network::flows(summary), "flow-summary.csv"))
         (titled("Bottlenecks", network::bottlenecks(summary), "link-summary.csv"))
-        (titled("The air", tables::labelled(summary, &network::OF_AIR), "summary.csv"))
-        (titled("Stations", network::stations(summary), "link-summary.csv"))
+        (titled("The air", tables::labelled(summary, &metrics::OF_RADIO), "summary.csv"))
         (titled("Host by host", tables::headline_by_host(manifest, summary), "host-summary.csv"))
         (titled("Expectations", tables::expectations(summary), "summary.json"))
     }
@@ -264,6 +264,7 @@ fn all_figures(manifest: &Manifest, summary: &Summary, featured: &[Featured]) ->
         h2 { "All figures" }
         (titled("The programs' metrics, over all hosts", tables::labelled(summary, &columns), "summary.json"))
         (titled("The programs' metrics, host by host", tables::by_host(manifest, summary, &columns), "host-summary.csv"))
+        (titled("Stations on the air", network::stations(summary), "link-summary.csv"))
         @for (title, names) in TABLES { (titled(title, tables::labelled(summary, names), "summary.json")) }
         @for it in featured {
             details open[featured.len() == 1] {

@@ -33,12 +33,6 @@ const STATION_COLUMNS: [(&str, &str); 6] = [
     ("collisions", "collisions"),
     ("dropped", "dropped"),
 ];
-pub const OF_AIR: [&str; 4] = [
-    "radio_airtime_pct",
-    "radio_attempts",
-    "radio_retries",
-    "radio_collisions",
-];
 
 /// Those that carry data.
 pub fn flows(summary: &Summary) -> Table {

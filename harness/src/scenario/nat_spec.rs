@@ -117,9 +117,12 @@ impl TryFrom<Value> for PortsSpec {
 }
 
 fn parse_ports(text: &str) -> Option<Ports> {
-    if text == "all" {
-        return Some(Ports::ALL);
+    match text {
+        "all" => return Some(Ports::ALL),
+        "none" => return Some(Ports::NONE),
+        _ => {}
     }
+
     let Some((one, other)) = text.split_once('/') else {
         return Some(Ports {
             protocol: Some(Protocol::named(text)?),

@@ -31,6 +31,9 @@ pub fn resolve(
         if watched.is_empty() && !entry.may_be_users && metrics::find(key).is_none() {
             return Fault::at(entry.path, unknown_metric(key, spec.game.is_some()));
         }
+        if metrics::OF_RADIO.contains(&key.as_str()) && layout.radio.is_none() {
+            return Fault::at(entry.path, "the scenario has no `radio`");
+        }
         all.extend(watched);
     }
     Ok(all)

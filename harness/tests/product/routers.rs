@@ -247,7 +247,11 @@ fn a_wrong_key_of_the_graph_is_an_error_with_its_line() {
             "events: [{ at: 1s, down: [r1, r2] }]",
             "there is no link from `r1` to `r2`",
         ),
-        (routed, "events: [{ at: 1s, down: a }]", "name both ends"),
+        (
+            routed,
+            "events: [{ at: 1s, down: [[a, r1]] }]",
+            "name both ends",
+        ),
         (
             routed,
             "access: [{ host: r1, delay: 1ms }]",

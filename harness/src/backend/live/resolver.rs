@@ -104,13 +104,9 @@ fn table(layout: &Layout, addresses: &Addresses, view: View) -> String {
     let (of_nodes, of_nats) = slugs.split_at(layout.names.len());
     // These come first, so that an address which several hosts share is shown by its NAT's name.
     for (id, slug) in of_nats.iter().enumerate() {
-        if layout.nats[id].translates() {
-            add(
-                &addresses.v4(Owner::Nat(id)),
-                std::slice::from_ref(slug),
-                "",
-            );
-        }
+        let (own, names) = (Owner::Nat(id), std::slice::from_ref(slug));
+        add(&addresses.v4(own), names, "");
+        add(&addresses.v6(own), names, "");
     }
 
     for (id, interface) in layout.interfaces.iter().enumerate() {

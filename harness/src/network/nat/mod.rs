@@ -50,6 +50,11 @@ impl Ports {
         numbers: 0..=u16::MAX,
     };
 
+    pub const NONE: Self = Self {
+        protocol: None,
+        numbers: RangeInclusive::new(1, 0),
+    };
+
     fn includes(&self, protocol: Protocol, port: u16) -> bool {
         self.protocol.is_none_or(|own| own == protocol) && self.numbers.contains(&port)
     }
@@ -59,6 +64,7 @@ impl fmt::Display for Ports {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (first, last) = (self.numbers.start(), self.numbers.end());
         match self.protocol {
+            None if self.numbers.is_empty() => write!(f, "none"),
             None => write!(f, "all"),
             Some(protocol) if self.numbers == Self::ALL.numbers => write!(f, "{protocol}"),
             Some(protocol) if first == last => write!(f, "{protocol}/{first}"),

@@ -16,7 +16,7 @@ const FIRST_IN_SEQUENCE: RangeInclusive<u16> = 1024..=30_000;
 pub struct PortPool {
     rng: Xoshiro256PlusPlus,
     next_in_sequence: FxHashMap<Protocol, u16>,
-    /// Those that were in use at the last `rebind`. Were they kept again, it would change nothing for a host's peers.
+    /// Those that were in use at any `rebind`. Were they kept again, it would change nothing for a host's peers.
     spent: FxHashSet<(Protocol, u16)>,
 }
 
@@ -30,7 +30,7 @@ impl PortPool {
     }
 
     pub fn spend(&mut self, ports: impl Iterator<Item = (Protocol, u16)>) {
-        self.spent = ports.collect();
+        self.spent.extend(ports);
     }
 
     /// `own` is the port on the inside.

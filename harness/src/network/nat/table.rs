@@ -121,6 +121,9 @@ pub struct Table {
     mappings: FxHashMap<(Protocol, u16), Mapping>,
     outside_ports: FxHashMap<MappingKey, u16>,
     pool: PortPool,
+    /// Whose each outside port has last been. It is never forgotten, so that what is lost for want of a mapping is
+    /// booked to the host that it was meant for.
+    last_holders: FxHashMap<(Protocol, u16), Inside>,
 }
 
 impl Table {
@@ -131,6 +134,7 @@ impl Table {
             mappings: FxHashMap::default(),
             outside_ports: FxHashMap::default(),
             pool: PortPool::new(seed),
+            last_holders: FxHashMap::default(),
         }
     }
 
@@ -218,6 +222,20 @@ impl Table {
             interface: it.interface,
         });
         mapped.or_else(|| around.forwarded(protocol, port))
+    }
+
+    /// Whom an inward packet is meant for, whether or not it would still get there.
+    pub fn meant_for(
+        &self,
+        around: Surroundings,
+        flow: &Flow,
+        interface: InterfaceId,
+    ) -> Option<Inside> {
+        let (protocol, port) = (Protocol::of(flow.protocol), flow.destination_port);
+        let last_holder = || self.last_holders.get(&(protocol, port)).copied();
+        self.inside_of(around, flow, interface)
+            .or_else(last_holder)
+            .or_else(|| around.forwarded(protocol, port))
     }
 
     /// Whether a packet that looks like this outside belongs to a session.
@@ -369,6 +387,11 @@ impl Table {
         };
         self.mappings.insert((protocol, port), mapping);
         self.outside_ports.insert(key, port);
+        let holder = Inside {
+            endpoint: key.inside,
+            interface,
+        };
+        self.last_holders.insert((protocol, port), holder);
         Ok((around.addresses.v4(Owner::Nat(around.id)), port).into())
     }
 

@@ -139,6 +139,10 @@ impl<P> Medium<P> {
         }
     }
 
+    pub fn set_outage(&mut self, host: Host, outage: Option<Cause>) {
+        self.stations[host].outage = outage;
+    }
+
     /// How many packets it holds.
     pub fn held(&self) -> u64 {
         let frames = self.stations.iter().flat_map(|station| &station.queue);
@@ -231,6 +235,13 @@ impl<P> Medium<P> {
 
     fn attempt(&mut self, moment: Moment, from: Host) {
         let Moment { radio, bounds, now } = moment;
+        if let Some(cause) = self.stations[from].outage {
+            let unsent = self.finish_frame(now, from).packets.into_iter();
+            return self
+                .reports
+                .extend(unsent.map(|it| Report::Lost(it, cause)));
+        }
+
         let station = &self.stations[from];
         let (frame, is_retry) = (&station.queue[0], station.failures > 0);
 
@@ -308,6 +319,10 @@ impl<P> Medium<P> {
     fn end_at(&mut self, moment: Moment, frame: &Transmission, host: Host) -> Option<Cause> {
         let (standard, now) = (moment.radio.standard, moment.now);
         let reception = self.stations[host].stop_hearing(now, frame.id, frame.levels[host]);
+        if let Some(cause) = self.stations[host].outage {
+            return Some(cause);
+        }
+
         let is_detected = reception.is_some_and(|it| it.is_detected());
         let is_for_it = match frame.kind {
             Kind::Data(Address::Station(to)) | Kind::Ack { to } => to == host,

@@ -67,6 +67,8 @@ pub struct Station<P> {
     pub failures: u32,
     pub past_broadcasts: VecDeque<PastBroadcast>,
     pub reception: Option<Reception>,
+    /// Why it neither sends nor receives, while its host has crashed or its interface is down.
+    pub outage: Option<Cause>,
 
     standard: Standard,
     rng: Xoshiro256PlusPlus,
@@ -87,6 +89,7 @@ impl<P> Station<P> {
             failures: 0,
             past_broadcasts: VecDeque::new(),
             reception: None,
+            outage: None,
 
             standard,
             rng: Xoshiro256PlusPlus::seed_from_u64(seed),

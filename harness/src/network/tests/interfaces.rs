@@ -69,7 +69,10 @@ fn what_is_on_its_way_to_a_former_address_is_lost() {
 
     let keys = format!("{PHONE}\nevents: [{{ at: 5ms, readdress: phone }}]");
     let run = Bench::new(&keys).pour(1, MS, &[between(SERVER, LTE)]);
-    assert_eq!(run.ledger.dropped[&Cause::NoSuchHost], 1);
+    assert_eq!(
+        run.flow("server>phone:udp").dropped[&Cause::FormerAddress],
+        1
+    );
 }
 
 #[test]

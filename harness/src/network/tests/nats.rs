@@ -310,9 +310,50 @@ fn a_rebind_changes_the_port_and_a_readdress_the_address() {
     assert!(second.ip() == first.ip() && second.port() != first.port());
 
     net.bench.make("readdress: home");
-    assert_eq!(net.reaches(SERVER, second), Err(Cause::NoSuchHost));
+    assert_eq!(net.reaches(SERVER, second), Err(Cause::FormerAddress));
     let third = net.mapped(CLIENT, SERVER);
     assert!(third.ip() != first.ip() && net.reaches(SERVER, third) == Ok(CLIENT));
+
+    net.bench.make("rebind: '*'");
+    let fourth = net.mapped(CLIENT, SERVER).port();
+    assert!([first, second, third].iter().all(|it| it.port() != fourth));
+
+    // What is lost so is still the loss of the flow that it was meant for.
+    let run = net.bench.finish();
+    assert_eq!(
+        (
+            run.flow("x>a:udp/3478").packets,
+            run.flow("x>a:udp/3478").lost
+        ),
+        (3, 2)
+    );
+}
+
+#[test]
+fn a_packet_whose_receiver_is_not_yet_known_meets_the_nat_where_its_nearest_host_is() {
+    for (receiver, mapped_after_ms, delay_ms) in
+        [(B, 5, Some(10.0)), (B, 15, None), (A, 5, Some(400.0))]
+    {
+        let keys = "hosts: [a, b, x, y]\nnats: [{ name: home, hosts: [y, a, b] }]
+links: [{ between: [a, x], delay: 400ms }, { between: [b, x], delay: 10ms }]";
+        let mut net = Internet {
+            bench: Bench::new(keys),
+            ..Internet::new("")
+        };
+        let receiver = end(receiver, 6000);
+        net.post(SERVER, net.public(receiver));
+        net.bench.wait(MS * mapped_after_ms);
+        net.post(receiver, net.own(SERVER));
+
+        let arrivals = net.bench.finish().arrivals;
+        assert_eq!(
+            arrivals
+                .iter()
+                .find(|it| it.from == X)
+                .map(|it| it.delay_ms),
+            delay_ms
+        );
+    }
 }
 
 #[test]

@@ -268,3 +268,16 @@ fn frames_that_are_never_acknowledged_are_still_accounted_for() {
     assert!(bench.network.longest_transit() >= MS * 3000);
     assert_eq!(bench.stop().ledger.in_flight, 50);
 }
+
+#[test]
+fn a_station_that_has_crashed_acknowledges_nothing() {
+    let mut bench = on_air(5);
+    bench.make("crash: b");
+    let run = bench.pour(10, MS * 200, &[stream(100)]);
+
+    assert_eq!(
+        (station(&run, "a").attempts, station(&run, "b").airtime_pct),
+        (70, 0.0)
+    );
+    assert_eq!(run.ledger.dropped[&Cause::Crashed], 10);
+}

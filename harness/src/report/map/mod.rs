@@ -206,7 +206,7 @@ impl Drawing<'_> {
             ),
             (
                 has_settings(Role::Host),
-                "Under a host's name is its access link, up/down.",
+                "Under a host's name are its access links, up/down, and its NATs.",
             ),
             (
                 has_settings(Role::Router),

@@ -7,7 +7,7 @@ use super::nodes::{Among, Ends};
 use super::shared::{Line, directions};
 use super::{Way, Wiring};
 use crate::network::{Action, Change, Host, Joined, Link, LinkId, Node, Pairs, Patch, Paths};
-use crate::scenario::hosts::{Name, Names};
+use crate::scenario::hosts::Names;
 use crate::scenario::link_spec::EventSpec;
 use crate::scenario::source::Fault;
 use crate::scenario::spec::Spec;
@@ -181,8 +181,7 @@ impl Wiring {
         } else if let Some(ends) = &event.up {
             self.fail_links(&at("up"), &ends.0, false, paths)
         } else if let Some(nats) = &event.rebind {
-            let rebind = |name: &Name| self.nat(&at("rebind"), &name.0).map(Action::Rebind);
-            nats.0.iter().map(rebind).collect()
+            self.rebind(&at("rebind"), nats)
         } else if let Some(names) = &event.readdress {
             self.readdress(&at("readdress"), names)
         } else if let Some(groups) = &event.partition {

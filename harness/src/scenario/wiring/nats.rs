@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::Wiring;
-use crate::network::{Forward, InterfaceId, Nat, NatId, Owner, Ports, Protocol};
+use crate::network::{Action, Forward, InterfaceId, Nat, NatId, Owner, Ports, Protocol};
 use crate::scenario::forms::Many;
-use crate::scenario::hosts::{Name, check_name};
+use crate::scenario::hosts::{Name, Names, check_name};
 use crate::scenario::nat_spec::{NatSpec, PortsSpec};
 use crate::scenario::source::{Fault, suggest};
 
@@ -43,11 +43,19 @@ impl Wiring {
         self.nats_by_name.get(&name.to_lowercase()).copied()
     }
 
-    pub(super) fn nat(&self, path: &str, name: &str) -> Result<NatId, Fault> {
-        self.find_nat(name).ok_or_else(|| {
-            let advice = suggest(name, self.layout.nats.iter().map(|it| it.name.as_str()));
-            Fault::new(path, format!("unknown NAT `{name}`; {advice}"))
-        })
+    pub(super) fn rebind(&self, path: &str, names: &Names) -> Result<Vec<Action>, Fault> {
+        let nats = &self.layout.nats;
+        if names.0.iter().any(|name| name.0 == "*") && !nats.is_empty() {
+            return Ok((0..nats.len()).map(Action::Rebind).collect());
+        }
+
+        let rebind = |Name(name): &Name| {
+            self.find_nat(name).map(Action::Rebind).ok_or_else(|| {
+                let advice = suggest(name, nats.iter().map(|it| it.name.as_str()));
+                Fault::new(path, format!("unknown NAT `{name}`; {advice}"))
+            })
+        };
+        names.0.iter().map(rebind).collect()
     }
 
     /// A NAT, an interface, or all of a host's interfaces.
