@@ -111,6 +111,7 @@ pub const ALL: &[Metric] = &[
     main("recovery_ms", "recovery (ms)")
         .judged(250.0, 0.5)
         .within(Scope::ChangingPaths),
+    main("unmended_ms", "harm never mended (ms)").within(Scope::ChangingPaths),
     main("route_changes", "route changes"),
     main("overhead_payload_pct", "payload overhead (%)"),
     main("overhead_wire_pct", "wire overhead (%)").judged(3.0, 0.1),

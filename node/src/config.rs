@@ -80,6 +80,28 @@ pub enum Profile {
     Wireless,
 }
 
+/// Two readings of how the ANGEL paper's five probes follow one another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Probing {
+    /// One leaves every interval.
+    #[default]
+    Overlapping,
+    /// Each also waits until the one before has been answered or has timed out.
+    InTurn,
+}
+
+/// Two readings of which path the ANGEL paper holds to its thresholds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Tested {
+    /// A better path is taken only when the one in use breaches a threshold.
+    #[default]
+    PathInUse,
+    /// The best path is taken whenever it breaches none.
+    PathFound,
+}
+
 /// What makes a node ANGEL's master.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Election {
@@ -101,6 +123,10 @@ pub struct AngelConfig {
     pub probe_timeout: Duration,
     /// The thresholds.
     pub profile: Profile,
+    /// Whether a probe waits for the one before.
+    pub probing: Probing,
+    /// Which path is held to the thresholds.
+    pub tested: Tested,
     /// How masters are chosen.
     pub election: Election,
     /// How often the root sends the state given to `set_state` to everyone.
@@ -114,6 +140,8 @@ impl Default for AngelConfig {
             // Twice the latency threshold: a later reply is of no use to a game, lost or not.
             probe_timeout: Duration::from_millis(400),
             profile: Profile::default(),
+            probing: Probing::default(),
+            tested: Tested::default(),
             election: Election::default(),
             replication: None,
         }

@@ -291,11 +291,17 @@ impl Endpoint {
             return false;
         }
         let trail: SmallVec<[u8; 16]> = message.trail.iter().copied().chain([sender.0]).collect();
-        for (next, onward) in message
-            .onward
-            .next_hops()
-            .filter(|_| trail.len() <= MAX_RELAYS)
-        {
+        let delivery = Message {
+            from,
+            via: trail[1..].iter().map(|&relay| NodeId(relay)).collect(),
+            repaired: message.repair,
+            payload: message.payload.into(),
+        };
+        let fresh = self.deliver(message.seq, delivery);
+
+        // A copy has done its job if the first came through.
+        let goes_on = trail.len() <= MAX_RELAYS && (fresh || !message.repair);
+        for (next, onward) in message.onward.next_hops().filter(|_| goes_on) {
             self.with_policy(|_, cx| {
                 cx.send(
                     next,
@@ -307,16 +313,7 @@ impl Endpoint {
                 )
             });
         }
-        let via = trail[1..].iter().map(|&relay| NodeId(relay)).collect();
-        self.deliver(
-            message.seq,
-            Message {
-                from,
-                via,
-                repaired: message.repair,
-                payload: message.payload.into(),
-            },
-        )
+        fresh
     }
 
     fn is_new(&mut self, source: NodeId, seq: Seq) -> bool {
@@ -370,7 +367,11 @@ impl Machine for Endpoint {
             return Some(Transmit { to, datagram });
         }
         loop {
-            let (peer, mut datagram) = self.outbox.datagrams.pop_front()?;
+            let (peer, mut datagram) = self
+                .outbox
+                .datagrams
+                .pop_front()
+                .or_else(|| self.outbox.copies.pop_front())?;
             let Some((Some(to), token)) = self
                 .membership
                 .roster

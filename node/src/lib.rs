@@ -31,7 +31,7 @@ mod window;
 pub mod wire;
 pub mod workload;
 
-pub use config::{AngelConfig, Config, Election, Entry, Mode, Profile, Security};
+pub use config::{AngelConfig, Config, Election, Entry, Mode, Probing, Profile, Security, Tested};
 pub use endpoint::{Endpoint, Error, MAX_MESSAGE};
 pub use event::{Event, Message};
 pub use id::{MAX_PLAYERS, NodeId, NodeSet, PerNode};

@@ -43,6 +43,33 @@ impl Tree {
         self.relay_of.get(&member).copied()
     }
 
+    /// The members that have a relay.
+    pub fn relayed(&self) -> NodeSet {
+        self.relay_of.keys().copied().collect()
+    }
+
+    /// Those that `relay` passes messages to itself.
+    fn children(&self, relay: NodeId) -> impl Iterator<Item = NodeId> {
+        self.relay_of
+            .iter()
+            .filter(move |it| *it.1 == relay)
+            .map(|it| *it.0)
+    }
+
+    /// All whose messages pass through `relay`, in a tree without loops.
+    pub(crate) fn below(&self, relay: NodeId) -> NodeSet {
+        self.children(relay)
+            .fold(NodeSet::default(), |all, it| all.with(it) | self.below(it))
+    }
+
+    /// The most hops from `relay` to one of those.
+    pub(crate) fn depth_below(&self, relay: NodeId) -> usize {
+        self.children(relay)
+            .map(|it| 1 + self.depth_below(it))
+            .max()
+            .unwrap_or(0)
+    }
+
     /// The relays on the way to `member`. A chain that loops or is too long counts as direct.
     pub fn path_to(&self, member: NodeId) -> Path {
         let relays = std::iter::successors(self.relay_of(member), |&relay| self.relay_of(relay));

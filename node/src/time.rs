@@ -61,3 +61,8 @@ impl Sub for Time {
 pub(crate) fn millis(span: Duration) -> f64 {
     span.as_secs_f64() * 1e3
 }
+
+/// Stops at zero.
+pub(crate) fn from_millis(ms: f64) -> Duration {
+    Duration::from_nanos((ms * 1e6) as u64)
+}

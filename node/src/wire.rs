@@ -282,6 +282,14 @@ impl<'a> Frame<'a> {
         })
     }
 
+    /// Whether it carries the game's messages.
+    pub fn is_game(&self) -> bool {
+        matches!(
+            self,
+            Self::Bare(_) | Self::Message(_) | Self::Upload { .. } | Self::Snapshot(_)
+        )
+    }
+
     /// Writes the frame.
     pub fn encode(&self) -> Vec<u8> {
         match *self {

@@ -215,7 +215,10 @@ fn describe_change(rival: Rival, lead: &Lead) -> String {
         rival.baseline.label,
         round(to)
     );
-    if let Some(ms) = rival.group.mean("convergence_ms") {
+    // Convergence counts from time zero, which says nothing of a harm that comes later.
+    if let Some(ms) = rival.group.mean("recovery_ms") {
+        sentence += &format!(", reacting in {} ms", round(ms));
+    } else if let Some(ms) = rival.group.mean("convergence_ms") {
         sentence += &format!(", converging in {} ms", round(ms));
     }
     if let Some(payload) = rival.extra_pct("overhead_payload_pct")

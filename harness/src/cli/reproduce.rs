@@ -1,9 +1,9 @@
 //! `laglab reproduce`.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use clap::{Args, ValueEnum};
 use maud::html;
 
@@ -14,9 +14,44 @@ use crate::backend::Backend;
 use crate::campaign::{Ending, Jobs, Plan, Request};
 use crate::console::say;
 use crate::console::warn;
-use crate::report::papers::{self, Reproduction};
+use crate::report::papers::{self, Alternative, LocationRuns, Reproduction};
 use crate::report::{self, page};
 use crate::store::{Folder, write_file};
+
+const INTERVALS: &str =
+    "game.probe_interval=100ms,200ms,300ms,400ms,500ms,600ms,700ms,800ms,900ms,1000ms";
+/// By then the slowest interval has had three windows.
+const ONCE_CONVERGED: &str = "measure_from=18s";
+
+/// A way to read the ANGEL paper.
+struct Reading {
+    name: &'static str,
+    probing: &'static str,
+    tested: &'static str,
+}
+
+const READINGS: [Reading; 4] = [
+    Reading {
+        name: "ours",
+        probing: "overlapping",
+        tested: "path-in-use",
+    },
+    Reading {
+        name: "probes in turn",
+        probing: "in-turn",
+        tested: "path-in-use",
+    },
+    Reading {
+        name: "found path tested",
+        probing: "overlapping",
+        tested: "path-found",
+    },
+    Reading {
+        name: "both",
+        probing: "in-turn",
+        tested: "path-found",
+    },
+];
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Experiment {
@@ -74,40 +109,33 @@ impl Reproduce {
                 .to_possible_value()
                 .map(|value| value.get_name().to_owned())
                 .unwrap_or_default();
+            let folder = out.join(&name);
             let reproduction = match experiment {
-                Experiment::Wired => session
-                    .angel(&name, &out, "0s")?
-                    .as_ref()
-                    .map(papers::wired),
-                // By then the slowest interval has had three windows.
-                Experiment::Wireless => session
-                    .angel(&name, &out, "18s")?
-                    .as_ref()
-                    .map(papers::wireless),
-                Experiment::Location => session.location(&out.join(&name))?,
+                Experiment::Wired => session.wired(&folder),
+                Experiment::Wireless => session.wireless(&folder),
+                Experiment::Location => session.location(&folder),
             };
-            let Some(reproduction) = reproduction else {
+            if reproduction.is_err() && interrupt.load(Ordering::Relaxed) {
                 warn(format!(
                     "Interrupted. Run the same command with `--out {}` for the rest.",
                     out.display()
                 ));
                 return Ok(INTERRUPTED);
-            };
-            publish(&name, &reproduction, &out.join(&name))?;
+            }
+            publish(&name, &reproduction?, &folder)?;
         }
         Ok(session.verdict as i32)
     }
 }
 
 impl Session<'_> {
-    /// `None` if it was interrupted.
     fn run(
         &mut self,
         scenario: &str,
-        usual: Backend,
+        backend: Backend,
         settings: &[&str],
         out: &Path,
-    ) -> Result<Option<Summary>> {
+    ) -> Result<Summary> {
         let seed = format!("seed={}", self.options.seed);
         let settings = settings
             .iter()
@@ -118,7 +146,7 @@ impl Session<'_> {
         let plan = Plan::new(&Request {
             scenario: format!("shipped:{scenario}"),
             settings,
-            backend: self.options.backend.or(Some(usual)),
+            backend: Some(backend),
             pcap: false,
             baseline: None,
         })?;
@@ -130,74 +158,121 @@ impl Session<'_> {
         )?;
         let summary = report::write(&folder, &folder.trials()?, report::Options::default())?;
         self.verdict = Verdict::worst([self.verdict, summary.verdict]);
-        Ok((ending == Ending::Finished).then_some(summary))
+        ensure!(ending == Ending::Finished, "interrupted");
+        Ok(summary)
     }
 
-    fn angel(&mut self, name: &str, out: &Path, measure_from: &str) -> Result<Option<Summary>> {
-        let intervals =
-            "game.probe_interval=100ms,200ms,300ms,400ms,500ms,600ms,700ms,800ms,900ms,1000ms";
+    fn angel(
+        &mut self,
+        scenario: &str,
+        backend: Backend,
+        settings: &[&str],
+        out: &Path,
+    ) -> Result<Summary> {
         let duration = if self.options.full {
             "duration=10min"
         } else {
             "duration=45s"
         };
         self.run(
-            name,
-            Backend::Pipe,
-            &[
-                intervals,
-                "repeat=15",
-                duration,
-                &format!("measure_from={measure_from}"),
-            ],
-            &out.join(name),
+            scenario,
+            backend,
+            &[&["repeat=15", duration], settings].concat(),
+            out,
         )
     }
 
-    fn location(&mut self, out: &Path) -> Result<Option<Reproduction>> {
+    fn readings(
+        &mut self,
+        scenario: &str,
+        measure_from: &str,
+        out: &Path,
+    ) -> Result<Vec<Alternative>> {
+        let run = |Reading {
+                       name,
+                       probing,
+                       tested,
+                   }| {
+            let keys = [
+                format!("game.probing={probing}"),
+                format!("game.tested={tested}"),
+            ];
+            let folder = out.join(format!("{scenario}-{probing}-{tested}"));
+            let summary = self.angel(
+                scenario,
+                Backend::Sim,
+                &[INTERVALS, measure_from, &keys[0], &keys[1]],
+                &folder,
+            )?;
+            Ok(Alternative { name, summary })
+        };
+        READINGS.into_iter().map(run).collect()
+    }
+
+    fn wired(&mut self, out: &Path) -> Result<Reproduction> {
+        let (backend, from_start) = (
+            self.options.backend.unwrap_or(Backend::Pipe),
+            "measure_from=0s",
+        );
+        let summary = self.angel("wired", backend, &[INTERVALS, from_start], out)?;
+        Ok(papers::wired(
+            &summary,
+            &self.readings("wired", from_start, out)?,
+        ))
+    }
+
+    fn wireless(&mut self, out: &Path) -> Result<Reproduction> {
+        let backend = self.options.backend.unwrap_or(Backend::Pipe);
+        let summary = self.angel("wireless", backend, &[INTERVALS, ONCE_CONVERGED], out)?;
+
+        let timeouts = [
+            "game.modes=angel",
+            "game.probe_interval=200ms",
+            "game.probe_timeout=50ms,100ms,200ms,400ms,800ms",
+        ];
+        let timeouts = self.angel("wireless", Backend::Sim, &timeouts, &out.join("timeouts"))?;
+        let readings = self.readings("wireless", ONCE_CONVERGED, out)?;
+        let radio = self.readings("wireless-radio", ONCE_CONVERGED, out)?;
+        Ok(papers::wireless(&summary, &readings, &timeouts, &radio))
+    }
+
+    fn location(&mut self, out: &Path) -> Result<Reproduction> {
         let (few, some) = if self.options.full {
             ("repeat=50", "repeat=150")
         } else {
             ("repeat=8", "repeat=30")
         };
-        let (sizes, ours, brief) = (
+        let (sizes, ours) = (
             "generate.players=20,40,60,80,100",
             "game.modes=server-location",
-            "duration=4s",
         );
-        let mut runs = vec![
-            (
-                "sizes",
-                vec![sizes, few, brief, "game.procedure=time-constraint"],
-            ),
-            ("twenty", vec![ours, "repeat=150"]),
-            ("rules-by-size", vec![ours, sizes, few, "duration=5s"]),
-        ];
-        let assumptions = [
-            "game.virtually_close=125,500,1000",
-            "game.field_of_view=180,360",
-            "game.physically_close=10ms,50ms",
-            "game.limit=80ms,150ms",
-        ];
-        runs.extend(assumptions.map(|setting| {
-            (
-                &setting["game.".len()..setting.find('=').unwrap_or_default()],
-                vec![ours, setting, some],
-            )
-        }));
-        let mut summaries = Vec::new();
-        for (name, settings) in runs {
-            let Some(summary) = self.run("location", Backend::Sim, &settings, &out.join(name))?
-            else {
-                return Ok(None);
-            };
-            summaries.push(summary);
+        let backend = self.options.backend.unwrap_or(Backend::Sim);
+        let mut run = |name: &str, settings: &[&str]| {
+            self.run("location", backend, settings, &out.join(name))
+        };
+
+        let mut assumptions = Vec::new();
+        for (key, values) in [
+            ("virtually_close", "125,500,1000"),
+            ("field_of_view", "180,360"),
+            ("physically_close", "10ms,50ms"),
+            ("limit", "80ms,150ms"),
+        ] {
+            assumptions.push(run(key, &[ours, &format!("game.{key}={values}"), some])?);
         }
-        Ok(Some(papers::location(
-            &summaries[0],
-            &summaries[1],
-            &summaries[2..],
-        )))
+        Ok(papers::location(&LocationRuns {
+            time_constraint: run(
+                "sizes",
+                &[sizes, few, "duration=4s", "game.procedure=time-constraint"],
+            )?,
+            quality_control: run(
+                "quality",
+                &[sizes, few, "duration=4s", "game.procedure=quality-control"],
+            )?,
+            message_exchange: run("rules-by-size", &[ours, sizes, few, "duration=5s"])?,
+            twenty: run("twenty", &[ours, "repeat=150"])?,
+            assumptions,
+        }))
     }
 }
 
@@ -211,11 +286,11 @@ fn publish(
     out: &Path,
 ) -> Result<()> {
     let svgs = report::save_all(&figures.iter().collect::<Vec<_>>(), &out.join("figures"))?;
-    let rule = "A figure counts as reproduced within a quarter of the paper's, and as calibrated where our links were set to give it.";
-    let extra = more
-        .as_ref()
+    let rule = "A figure counts as reproduced within a quarter of the paper's, and as calibrated where our links were set to give it. One that depends on something the paper never gives is not testable, and has the range that plausible values give.";
+    let extra: String = more
+        .iter()
         .map(|(title, table)| format!("\n## {title}\n\n{}", table.markdown()))
-        .unwrap_or_default();
+        .collect();
     let images: String = figures
         .iter()
         .map(|figure| format!("\n![{}](figures/{}.svg)\n", figure.title, figure.name))
@@ -227,7 +302,7 @@ fn publish(
     let body = html! {
         p.quiet { (rule) }
         (claims.html())
-        @if let Some((title, table)) = more { h2 { (title) } (table.html()) }
+        @for (title, table) in more { h2 { (title) } (table.html()) }
         h2 { "Figures" }
         (page::gallery(figures.iter().zip(&svgs)))
     };
@@ -240,7 +315,8 @@ fn publish(
         claims.rows.iter().map(|row| row[..4].to_vec()),
     );
     say(brief.text())?;
-    if let Some((_, table)) = more {
+    for (title, table) in more {
+        say(title)?;
         say(table.text())?;
     }
     say(format!(

@@ -1,6 +1,6 @@
 //! The server modes' figures. Links come and go as players move, so counts are means over the measured time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use laglab_node::policy::server::Precedence;
@@ -8,11 +8,12 @@ use laglab_node::{Event, PerNode, Point};
 
 use super::{Meter, Ways, mean};
 use crate::network::Host;
-use crate::outcome::Outcome;
+use crate::outcome::{Outcome, PairRow};
 use crate::units::millis;
 
 /// A direct link that changes a pair's latency by less than this changes nothing.
 const SAME_MS: f64 = 0.5;
+const SAME_LOSS_PCT: f64 = 1.0;
 
 /// One end's use of a link.
 struct Spell {
@@ -62,18 +63,36 @@ impl DirectLinks {
         );
         let limit_ms = millis(config.server.limit.unwrap_or(config.deadline));
         let rows = &outcome.pairs.rows;
-        let slow = rows
-            .iter()
-            .filter(|row| row.sent > 0 && row.latency_p50_ms.is_none_or(|ms| ms >= limit_ms));
-        let slow: std::collections::BTreeSet<_> = slow
-            .map(|row| (row.from.min(row.to), row.from.max(row.to)))
-            .collect();
-        let content = meter
-            .players
-            .iter()
-            .filter(|&&player| !slow.iter().any(|&(a, b)| a == player || b == player));
-        figures.set("pairs_within_limit", (rows.len() / 2 - slow.len()) as f64);
-        figures.set("players_within_limit", content.count() as f64);
+        let pairs_of = |test: &dyn Fn(&PairRow) -> bool| {
+            let chosen = rows.iter().filter(|row| row.sent > 0 && test(row));
+            BTreeSet::from_iter(chosen.map(|row| [row.from.min(row.to), row.from.max(row.to)]))
+        };
+        let talking = pairs_of(&|_| true);
+        let slow = pairs_of(&|row| row.latency_p50_ms.is_none_or(|ms| ms >= limit_ms));
+        let players_in =
+            |pairs: &BTreeSet<[Host; 2]>| BTreeSet::from_iter(pairs.iter().flatten()).len();
+        figures.set("pairs_within_limit", (talking.len() - slow.len()) as f64);
+        figures.set(
+            "players_within_limit",
+            (players_in(&talking) - players_in(&slow)) as f64,
+        );
+
+        let through_server = |spell: &Spell| {
+            ways.along(
+                spell.from,
+                meter.game.server.into_iter().collect(),
+                spell.to,
+            )
+        };
+        // The settings show that the direct path is to blame, and the messages that nothing made up for it.
+        let loses_more = |spell: &Spell| {
+            let pair = meter.pair(spell.from, spell.to);
+            let lost_pct = 100.0 * (1.0 - pair.latency_ms.count() as f64 / pair.sent as f64);
+            let both = ways.direct(spell.from, spell.to).zip(through_server(spell));
+            both.is_some_and(|(direct, relayed)| {
+                pair.sent > 0 && lost_pct.min(direct.loss_pct) > relayed.loss_pct + SAME_LOSS_PCT
+            })
+        };
 
         // Mean latency directly and through the server, from the pair's own messages.
         let latencies = |spell: &Spell| {
@@ -81,17 +100,8 @@ impl DirectLinks {
                 .pair(spell.from, spell.to)
                 .by_way
                 .map(|(sum, count)| (count > 0).then(|| sum / count as f64));
-            let modelled = || {
-                Some(
-                    ways.along(
-                        spell.from,
-                        meter.game.server.into_iter().collect(),
-                        spell.to,
-                    )?
-                    .delay_ms
-                        + millis(config.server.processing),
-                )
-            };
+            let modelled =
+                || Some(through_server(spell)?.delay_ms + millis(config.server.processing));
             direct.zip(relayed.or_else(modelled))
         };
         let span = |spell: &Spell| {
@@ -106,9 +116,9 @@ impl DirectLinks {
             (spell.begin.max(trial.measure_from), end)
         };
         let measured = trial.duration - trial.measure_from;
-        let pairs_where = |test: &dyn Fn(f64, f64) -> bool| {
+        let pairs_where = |test: &dyn Fn(&Spell, f64, f64) -> bool| {
             let chosen = self.spells.iter().filter(|spell| {
-                latencies(spell).is_some_and(|(direct, relayed)| test(direct, relayed))
+                latencies(spell).is_some_and(|(direct, relayed)| test(spell, direct, relayed))
             });
             chosen
                 .map(span)
@@ -117,14 +127,17 @@ impl DirectLinks {
                 .div_duration_f64(measured)
                 / 2.0
         };
-        figures.set("direct_links", pairs_where(&|_, _| true));
+        figures.set("direct_links", pairs_where(&|_, _, _| true));
         figures.set(
             "pairs_brought_under",
-            pairs_where(&|direct, relayed| direct < limit_ms && relayed >= limit_ms),
+            pairs_where(&|_, direct, relayed| direct < limit_ms && relayed >= limit_ms),
         );
         figures.set(
             "pairs_made_worse",
-            pairs_where(&|direct, relayed| direct > relayed + SAME_MS),
+            pairs_where(&|spell, direct, relayed| {
+                direct > relayed + SAME_MS
+                    || (relayed < millis(config.deadline) && loses_more(spell))
+            }),
         );
 
         let players_improved = |counts: fn(Precedence) -> bool| {

@@ -14,6 +14,7 @@ use laglab_node::{Event, NodeId, Path, Point, Traffic, Window};
 
 use self::direct_links::DirectLinks;
 pub use self::paths::Ways;
+use self::recovery::Waits;
 use crate::distribution::Distribution;
 use crate::network::Host;
 use crate::outcome::{Outcome, PairRow, Replay, RouteChange, Step, shortfall_pct};
@@ -394,11 +395,13 @@ impl<'a> Meter<'a> {
                 .map(|pair| f64::from(pair.changes))
                 .reduce(f64::max),
         );
-        if let Some((harmed_at_ms, recovered_at_ms)) =
-            recovery::first_harm(&self.trial, self.game, &self.changes)
-        {
-            detail.harmed_at_ms = Some(harmed_at_ms);
-            figures.set("recovery_ms", recovered_at_ms.map(|at| at - harmed_at_ms));
+
+        let Waits { mended, unmended } =
+            recovery::longest_waits(&self.trial, self.game, &self.changes);
+        if let Some(wait) = mended.as_ref().or(unmended.as_ref()) {
+            detail.harmed_at_ms = Some(wait.since_ms);
+            figures.set("recovery_ms", mended.map(|it| it.length_ms));
+            figures.set("unmended_ms", unmended.map_or(0.0, |it| it.length_ms));
         }
     }
 

@@ -1,4 +1,4 @@
-//! Finds when a path in use was first harmed, and when the last pair so harmed got messages over another.
+//! Finds each time that a path in use was harmed, and how long its pair waited for messages over another.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -18,12 +18,49 @@ const LOOK: Duration = Duration::from_millis(20);
 
 type Pair = (Host, Host);
 
-/// Both times in ms. A pair whose link heals before it moves is not waited for.
-pub fn first_harm(
-    trial: &Trial,
-    game: &Game,
-    changes: &[RouteChange],
-) -> Option<(f64, Option<f64>)> {
+/// One pair's time on a harmed path.
+pub struct Wait {
+    pub since_ms: f64,
+    pub length_ms: f64,
+    /// Whether it ended on another path, and not because the link healed or the trial ended.
+    pub is_mended: bool,
+}
+
+impl Wait {
+    fn new(since_ms: f64, until_ms: f64, is_mended: bool) -> Self {
+        Self {
+            since_ms,
+            length_ms: (until_ms - since_ms).max(0.0),
+            is_mended,
+        }
+    }
+}
+
+/// The longest of each kind.
+#[derive(Default)]
+pub struct Waits {
+    pub mended: Option<Wait>,
+    pub unmended: Option<Wait>,
+}
+
+impl Waits {
+    fn add(&mut self, wait: Wait) {
+        let longest = if wait.is_mended {
+            &mut self.mended
+        } else {
+            &mut self.unmended
+        };
+        if longest
+            .as_ref()
+            .is_none_or(|it| it.length_ms < wait.length_ms)
+        {
+            *longest = Some(wait);
+        }
+    }
+}
+
+pub fn longest_waits(trial: &Trial, game: &Game, changes: &[RouteChange]) -> Waits {
+    let mut waits = Waits::default();
     let layout = &trial.layout;
     let mut times: BTreeSet<_> = layout
         .changes
@@ -39,7 +76,10 @@ pub fn first_harm(
                 .take_while(|&at| at < trial.duration),
         );
     }
-    times.first()?;
+    if times.is_empty() {
+        return waits;
+    }
+
     let mut network = trial.still_network();
     let players = game.shared().players;
     let pairs: Vec<Pair> = players
@@ -60,8 +100,7 @@ pub fn first_harm(
         .filter_map(|(a, b)| Some(((a, b), network.condition(a, b)?)))
         .collect();
     let (mut harmed, mut waiting) = (BTreeSet::<Pair>::new(), BTreeMap::<Pair, f64>::new());
-    let (mut recovered, mut first_harm, mut changes) =
-        (None::<(f64, f64)>, None, changes.iter().peekable());
+    let mut changes = changes.iter().peekable();
     for now in times.into_iter().map(Some).chain([None]) {
         let crosses = |harmed: &BTreeSet<Pair>, (from, to): Pair, via: &[Host]| {
             [from]
@@ -78,15 +117,10 @@ pub fn first_harm(
             if !crosses(&harmed, pair, &change.via)
                 && let Some(since) = waiting.remove(&pair)
             {
-                recovered = Some((
-                    recovered.map_or(since, |(first, _)| first.min(since)),
-                    change.at_ms,
-                ));
+                waits.add(Wait::new(since, change.at_ms, true));
             }
         }
-        if let Some((since, until)) = recovered.filter(|_| waiting.is_empty()) {
-            return Some((since, Some(until)));
-        }
+
         let Some(now) = now else { break };
         network.advance(Time::ZERO + now);
         let down: Vec<_> = (0..layout.hosts)
@@ -110,11 +144,14 @@ pub fn first_harm(
         for (&pair, via) in &paths {
             if !down[pair.0] && !down[pair.1] && crosses(&harmed, pair, via) {
                 waiting.entry(pair).or_insert(millis(now));
-                first_harm.get_or_insert(millis(now));
-            } else {
-                waiting.remove(&pair);
+            } else if let Some(since) = waiting.remove(&pair) {
+                waits.add(Wait::new(since, millis(now), false));
             }
         }
     }
-    first_harm.map(|at| (at, None))
+
+    for since in waiting.into_values() {
+        waits.add(Wait::new(since, millis(trial.duration), false));
+    }
+    waits
 }

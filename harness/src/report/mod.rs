@@ -57,6 +57,7 @@ const TABLES: [(&str, &[&str]); 7] = [
             "switch_ms",
             "settled_ms",
             "recovery_ms",
+            "unmended_ms",
             "route_changes",
             "pair_latency_mean_ms",
             "best_pair_latency_mean_ms",

@@ -89,6 +89,7 @@ pub fn headline(summary: &Summary) -> Table {
         } else {
             ("switch_ms", "switched\nms")
         },
+        ("unmended_ms", "unmended\nms"),
         ("players_improved", "players\nimproved"),
         ("overhead_payload_pct", "overhead\npayload %"),
         ("overhead_wire_pct", "overhead\nwire %"),

@@ -10,6 +10,7 @@ macro_rules! shipped {
 shipped!(
     "wired",
     "wireless",
+    "wireless-radio",
     "walk",
     "blackout",
     "internet",

@@ -50,15 +50,21 @@ fn an_evenly_jittery_network_is_left_alone() {
 }
 
 #[test]
-fn a_relay_whose_uplink_fills_is_given_up() {
-    let (trials, pairs) = Lab::new().run("wired --backend sim --mode p2p,adaptive --duration 10min --set access.c.direction=up --set access.c.rate=36kbit");
+fn a_relay_whose_uplink_fills_is_tried_ever_more_rarely() {
+    let (trials, _) = Lab::new().run("wired --backend sim --mode p2p,adaptive --duration 10min --set access.c.direction=up --set access.c.rate=36kbit");
+    let (plain, ours) = (trials.mode("p2p"), trials.mode("adaptive"));
+
+    // Each try fills the uplink for a second or two.
+
     assert!(
-        trials.mode("adaptive").mean("latency_mean_ms")
-            < trials.mode("p2p").mean("latency_mean_ms") + 1.0
+        ours.mean("late_pct") < plain.mean("late_pct") + 2.0,
+        "{}",
+        ours.mean("late_pct")
     );
     assert!(
-        trials.highest("most_pair_route_changes") <= 2.0
-            && pairs.pair("a", "b").texts("final_path") == ["a>b"; 6]
+        ours.highest("most_pair_route_changes") <= 30.0,
+        "{}",
+        ours.highest("most_pair_route_changes")
     );
 }
 
@@ -112,4 +118,98 @@ fn a_link_that_flickers_back_is_not_trusted_at_once() {
         ),
         (2.0, vec!["a>b"; 3])
     );
+}
+
+/// Ours misses at most `most_pct` of the messages in the time measured.
+fn misses_at_most(most_pct: f64, scenario: &str) {
+    let late_pct = Lab::new().simulate(scenario).0.mean("late_pct");
+    assert!(late_pct <= most_pct, "{late_pct}% in {scenario}");
+}
+
+const TRIANGLE: &str = "hosts: [a, b, c]\ngame: { modes: adaptive }\n";
+const STAR: &str =
+    "hosts: [s, a, b, c, d]\ngame: { modes: server-adaptive, server: s, degree: 3 }\n";
+
+#[test]
+fn each_direction_takes_its_own_best_path() {
+    // Half the round trip would send both ways through c, which takes too long.
+    let links = "default_link: { delay: 55ms }
+links: [{ from: a, to: b, delay: 40ms }, { from: b, to: a, delay: 190ms }]";
+    misses_at_most(17.0, &format!("{TRIANGLE}{links}\nmeasure_from: 5s"));
+}
+
+#[test]
+fn a_lossy_path_in_time_beats_a_clean_one_that_is_late() {
+    let links = "default_link: { rtt: 104ms }\nlinks: [{ between: [a, b], rtt: 180ms, loss: 15% }]";
+    misses_at_most(
+        2.0,
+        &format!("{TRIANGLE}{links}\nduration: 1min\nmeasure_from: 10s"),
+    );
+}
+
+#[test]
+fn a_link_that_has_healed_is_taken_back() {
+    let links = "default_link: { rtt: 120ms }
+events: [{ at: 5s, between: [a, b], rtt: 600ms }, { at: 15s, between: [a, b], rtt: 140ms }]";
+    misses_at_most(
+        0.0,
+        &format!("{TRIANGLE}{links}\nduration: 1min\nmeasure_from: 30s"),
+    );
+}
+
+#[test]
+fn a_hiccup_does_not_cost_the_only_relay() {
+    let links = "default_link: { rtt: 40ms }\nlinks: [{ between: [a, b], rtt: 240ms }]
+events: [{ at: 10s, access: c, direction: up, delay: 40ms }, { at: 12s, access: c, direction: up, delay: 1ms }]";
+    misses_at_most(
+        0.5,
+        &format!("{TRIANGLE}{links}\nduration: 1min\nmeasure_from: 5s"),
+    );
+}
+
+#[test]
+fn a_source_with_a_thin_uplink_lets_others_fan_out() {
+    // Plain P2P needs 61 kbit/s, and has all of h1's messages late.
+    misses_at_most(
+        3.0,
+        "hosts: 6\ndefault_link: { rtt: 40ms }\naccess: [{ host: h1, direction: up, rate: 45kbit, queue: 30 }]
+game: { modes: adaptive }\nduration: 3min\nmeasure_from: 5s",
+    );
+}
+
+#[test]
+fn a_player_whose_way_to_the_server_worsens_gets_direct_links() {
+    let links = "default_link: { rtt: 60ms }\nevents: [{ at: 10s, between: [s, a], rtt: 200ms }]";
+    misses_at_most(
+        2.0,
+        &format!("{STAR}{links}\nduration: 1min\nmeasure_from: 15s"),
+    );
+}
+
+#[test]
+fn direct_links_outlast_loss_and_an_outage() {
+    let links =
+        "default_link: { rtt: 60ms, loss: 2% }\nlinks: [{ between: [s, [a, b, c, d]], rtt: 120ms }]
+events: [{ at: 10s, access: a, loss: 100% }, { at: 16s, access: a, loss: 0% }]";
+    misses_at_most(
+        1.5,
+        &format!("{STAR}{links}\nduration: 2min\nmeasure_from: 25s"),
+    );
+}
+
+#[test]
+fn recovery_covers_every_harm_and_tells_of_one_never_mended() {
+    // The second harm leaves b no way at all.
+    let (trials, _) = Lab::new().simulate(&format!(
+        "{TRIANGLE}default_link: {{ rtt: 40ms }}\nevents: [{{ at: 2s, down: [a, b] }}, {{ at: 6s, down: [b, c] }}]"
+    ));
+    assert!(trials.highest("recovery_ms") < 400.0);
+    near(trials.mean("unmended_ms"), 4000.0, 1e-6);
+
+    // The second harm, a longer delay, is under the threshold until the link is cut.
+    let (trials, _) = Lab::new().simulate(
+        "hosts: [a, b, c, d]\ndefault_link: { rtt: 40ms }\ngame: { modes: angel, master: a, probe_interval: 100ms }
+events: [{ at: 2s, down: [a, b] }, { at: 6s, between: [c, d], rtt: 160ms }, { at: 12s, down: [c, d] }]\nduration: 16s",
+    );
+    assert!(trials.mean("recovery_ms") > 6000.0 && trials.highest("unmended_ms") == 0.0);
 }

@@ -169,3 +169,22 @@ fn behind_the_wall_the_walker_is_relayed() {
     );
     assert!(trials.mode("angel").highest("recovery_ms") < 4000.0);
 }
+
+#[test]
+fn probes_in_turn_take_five_round_trips() {
+    let run = "wired --backend sim --mode angel --probe-interval 100ms --repeat 20 --set game.probing=in-turn";
+    let (trials, _) = Lab::new().run(run);
+
+    // After a start within one interval, and with up to 100 ms for the last report.
+    near(trials.mean("convergence_ms"), 5.0 * 200.0 + 100.0, 100.0);
+}
+
+#[test]
+fn testing_the_found_path_takes_a_detour_round_a_link_that_breaches_nothing() {
+    let lab = Lab::new();
+    let run = "wired --backend sim --mode angel --probe-interval 100ms --repeat 1 --set links.a-b.rtt=150ms";
+    for (tested, path) in [("path-in-use", "a>b"), ("path-found", "a>c>b")] {
+        let (_, pairs) = lab.run(&format!("{run} --set game.tested={tested}"));
+        assert_eq!(pairs.pair("a", "b").texts("final_path"), [path]);
+    }
+}

@@ -95,3 +95,25 @@ links: [{ between: [s, [a, b]], delay: 55ms }, { between: [a, b], delay: 200ms }
     ));
     assert_eq!(trials.texts("pairs_made_worse"), ["1", "0"]);
 }
+
+#[test]
+fn a_direct_link_that_loses_more_makes_its_pair_worse() {
+    let (trials, _) = Lab::new().simulate(
+        "hosts: [s, a, b, c, d]\ndefault_link: { rtt: 195ms, loss: 8% }\nlinks: [{ between: [s, [a, b, c, d]], rtt: 100ms }]
+game: { modes: [server-location, server-adaptive], server: s, degree: 3, deadline: 150ms, limit: 100ms }
+duration: 20s\nmeasure_from: 5s",
+    );
+    assert!(trials.mode("server-location").mean("pairs_made_worse") > 5.0);
+    assert_eq!(
+        trials.mode("server-adaptive").highest("pairs_made_worse"),
+        0.0
+    );
+}
+
+#[test]
+fn pairs_that_exchange_nothing_are_not_within_the_limit() {
+    let (trials, _) = Lab::new()
+        .simulate("hosts: 11\ndefault_link: { rtt: 300ms }\ngame: { modes: server, server: h1, interest: 150 }");
+    assert_eq!(trials.highest("pairs_within_limit"), 0.0);
+    assert_eq!(trials.highest("players_within_limit"), 0.0);
+}

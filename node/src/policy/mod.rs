@@ -29,10 +29,9 @@ pub fn for_mode(config: &Config) -> Box<dyn Policy> {
     match config.mode {
         Mode::P2p => Box::new(p2p::P2p),
         Mode::Angel => Box::new(angel::Angel::new(config.angel.clone())),
-        Mode::Adaptive => Box::new(adaptive::Adaptive::new(config.deadline)),
-        Mode::Server | Mode::ServerLocation | Mode::ServerAdaptive => {
-            Box::new(server::ServerMode::new(config))
-        }
+        Mode::Adaptive => Box::new(adaptive::Mesh::new(config.deadline)),
+        Mode::Server | Mode::ServerLocation => Box::new(server::ServerMode::new(config)),
+        Mode::ServerAdaptive => Box::new(adaptive::Star::new(config)),
     }
 }
 
@@ -102,9 +101,13 @@ pub trait Policy: Send {
 #[derive(Default)]
 pub(crate) struct Outbox {
     pub datagrams: VecDeque<(NodeId, Vec<u8>)>,
+    /// Second copies, which leave after the rest so that they hold nothing up.
+    pub copies: VecDeque<(NodeId, Vec<u8>)>,
     pub events: VecDeque<Event>,
     pub traffic: Traffic,
     pub rejected: Rejected,
+    sent_twice_to: NodeSet,
+    withheld_from: NodeSet,
 }
 
 impl Outbox {
@@ -149,9 +152,27 @@ impl<'a> Context<'a> {
 
     /// Sends a frame straight to a member; to anyone else, nothing is sent.
     pub fn send(&mut self, to: NodeId, frame: Frame) {
-        if !self.peers.contains(to) {
+        if !self.peers.contains(to) || (frame.is_game() && self.outbox.withheld_from.contains(to)) {
             return;
         }
+        let datagram = self.counted(frame);
+        self.outbox.datagrams.push_back((to, datagram));
+
+        if frame.is_game() && self.outbox.sent_twice_to.contains(to) {
+            let copy = match frame {
+                Frame::Message(message) if message.repair => return,
+                Frame::Message(message) => Frame::Message(Routed {
+                    repair: true,
+                    ..message
+                }),
+                _ => frame,
+            };
+            let datagram = self.counted(copy);
+            self.outbox.copies.push_back((to, datagram));
+        }
+    }
+
+    fn counted(&mut self, frame: Frame) -> Vec<u8> {
         let (datagram, traffic) = (frame.encode(), &mut self.outbox.traffic);
         *match frame {
             Frame::Bare(_) | Frame::Message(_) | Frame::Upload { .. } | Frame::Snapshot(_) => {
@@ -161,7 +182,17 @@ impl<'a> Context<'a> {
             Frame::Control(_) | Frame::Passed(_) => &mut traffic.control,
             Frame::Lobby(_) => &mut traffic.lobby,
         } += Tally::of(1, datagram.len());
-        self.outbox.datagrams.push_back((to, datagram));
+        datagram
+    }
+
+    /// From now on no game message goes to these members.
+    pub fn withhold_from(&mut self, members: NodeSet) {
+        self.outbox.withheld_from = members;
+    }
+
+    /// From now on every game message to these members goes twice, relayed ones too, so that one copy may be lost.
+    pub fn send_twice_to(&mut self, members: NodeSet) {
+        self.outbox.sent_twice_to = members;
     }
 
     /// Sends one of the policy's own messages straight to a member.
@@ -201,6 +232,7 @@ impl<'a> Context<'a> {
 #[derive(Default)]
 pub struct Routes {
     tree: Tree,
+
     reaching: NodeSet,
     branches: Vec<Branch>,
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Context;
 use crate::time::millis;
 use crate::wire::Frame;
-use crate::{LinkStats, NodeId, NodeSet, PerNode, Time};
+use crate::{LinkStats, NodeId, NodeSet, PerNode, Probing, Time};
 
 pub const WINDOW: u32 = 5;
 /// A serial has one byte, so a reply later than this many intervals could be taken for another probe's.
@@ -73,6 +73,7 @@ struct OpenWindow {
 pub struct Prober {
     interval: Duration,
     least_timeout: Duration,
+    probing: Probing,
     next_at: Option<Time>,
     /// The only members to probe, and for one window; otherwise every peer, without end.
     once: Option<NodeSet>,
@@ -84,11 +85,12 @@ pub struct Prober {
 }
 
 impl Prober {
-    pub fn new(interval: Duration, least_timeout: Duration) -> Self {
+    pub fn new(interval: Duration, least_timeout: Duration, probing: Probing) -> Self {
         let (sent_at, open) = (Box::new([Time::ZERO; 256]), VecDeque::new());
         Self {
             interval,
             least_timeout,
+            probing,
             next_at: None,
             once: None,
             sent: 0,
@@ -109,32 +111,58 @@ impl Prober {
             (Some(at), Some(targets), self.sent.next_multiple_of(WINDOW));
     }
 
+    fn timeout(&self) -> Duration {
+        let slowest = self.slowest[0].max(self.slowest[1]);
+        self.least_timeout
+            .max(slowest * 3 / 2)
+            .min(self.interval * MAX_WAIT_INTERVALS)
+    }
+
+    fn probe_at(&self) -> Option<Time> {
+        let due = self.next_at?;
+        let Some(window) = self.open.back().filter(|_| self.probing == Probing::InTurn) else {
+            return Some(due);
+        };
+
+        let last = self.sent - 1;
+        let is_answered = window
+            .round_trips
+            .iter()
+            .all(|(_, times)| times[(last % WINDOW) as usize].is_some());
+        let given_up_at = self.sent_at[usize::from(last as u8)] + self.timeout();
+        Some(if is_answered {
+            due
+        } else {
+            due.max(given_up_at)
+        })
+    }
+
     fn closes_at(&self) -> Option<Time> {
         let window = self
             .open
             .front()
             .filter(|window| self.sent - window.first >= WINDOW)?;
-        let timeout = self
-            .least_timeout
-            .max(self.slowest[0].max(self.slowest[1]) * 3 / 2);
         let wait = if window.awaited == 0 {
             Duration::ZERO
         } else {
-            timeout.min(self.interval * MAX_WAIT_INTERVALS)
+            self.timeout()
         };
         Some(self.sent_at[(window.first + WINDOW - 1) as u8 as usize] + wait)
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        Time::earliest([self.next_at, self.closes_at()])
+        Time::earliest([self.probe_at(), self.closes_at()])
     }
 
     /// Sends the probes that are due, and returns a window that has closed.
     pub fn poll(&mut self, cx: &mut Context) -> Option<PerNode<Measure>> {
-        if let Some(due) = self.next_at.filter(|&due| due <= cx.now) {
+        if let Some(due) = self.probe_at().filter(|&due| due <= cx.now) {
             self.probe(cx);
             let finished = self.once.is_some() && self.sent.is_multiple_of(WINDOW);
-            self.next_at = (!finished).then(|| due.next_after(cx.now, self.interval));
+            self.next_at = (!finished).then(|| match self.probing {
+                Probing::Overlapping => due.next_after(cx.now, self.interval),
+                Probing::InTurn => cx.now + self.interval,
+            });
         }
         self.closes_at().filter(|&at| at <= cx.now)?;
         self.slowest = [Duration::ZERO, self.slowest[0]];

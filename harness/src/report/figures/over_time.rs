@@ -110,7 +110,7 @@ pub fn latency_and_loss(featured: &[Featured]) -> Vec<Figure> {
         chart.marks.extend(harm.map(|ms| (ms / 1e3, INK)));
         let recovery = harm.map_or(
             "",
-            |_| " The black one is when a path in use was first harmed; recovery runs from there to the route changes.",
+            |_| " The black one is the harm to a path that took longest to mend; recovery runs from there to the route changes.",
         );
         let events = mark_events(&mut chart, featured);
         Figure::chart(

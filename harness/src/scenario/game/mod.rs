@@ -9,8 +9,8 @@ use laglab_node::game::{MIN_MESSAGE, Rules, Sync, Workload};
 use laglab_node::player::Part;
 use laglab_node::policy::server::Procedure;
 use laglab_node::{
-    AngelConfig, Config, Election, Entry, MAX_MESSAGE, MAX_PLAYERS, Mode, NodeId, NodeSet, Profile,
-    Security, derive_seed,
+    AngelConfig, Config, Election, Entry, MAX_MESSAGE, MAX_PLAYERS, Mode, NodeId, NodeSet, Probing,
+    Profile, Security, Tested, derive_seed,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -28,9 +28,11 @@ use crate::units::{Rate, Span};
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Keys that only some modes read.
-const ANGEL_KEYS: [&str; 6] = [
+const ANGEL_KEYS: [&str; 8] = [
     "probe_interval",
     "probe_timeout",
+    "probing",
+    "tested",
     "profile",
     "master",
     "power",
@@ -77,6 +79,8 @@ macro_rules! words {
 words! {
     ModeName: Mode::ALL.map(Mode::name);
     ProfileName: ["wired", "wireless"];
+    ProbingName: ["overlapping", "in-turn"];
+    TestedName: ["path-in-use", "path-found"];
     SyncName: ["time", "event"];
     ProcedureName: ["time-constraint", "quality-control", "message-exchange"];
 }
@@ -139,6 +143,12 @@ pub struct GameSpec {
     /// ANGEL's thresholds (wired).
     #[schemars(with = "Option<ProfileName>")]
     profile: Option<Profile>,
+    /// Whether each of ANGEL's probes waits for the one before (overlapping).
+    #[schemars(with = "Option<ProbingName>")]
+    probing: Option<Probing>,
+    /// Which path ANGEL holds to its thresholds (path-in-use).
+    #[schemars(with = "Option<TestedName>")]
+    tested: Option<Tested>,
     /// ANGEL's master: a host, or `elected` (elected).
     master: Option<Name>,
     /// Hosts from the most powerful down; the election then puts power before latency.
@@ -381,6 +391,8 @@ impl GameSpec {
                 .probe_timeout
                 .map_or(AngelConfig::default().probe_timeout, |span| span.0),
             profile: self.profile.unwrap_or_default(),
+            probing: self.probing.unwrap_or_default(),
+            tested: self.tested.unwrap_or_default(),
             election,
             replication: self.replicate.map(|span| span.0),
         })

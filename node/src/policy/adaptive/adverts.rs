@@ -1,35 +1,59 @@
-//! Tells every node the ratings of every other's links, sparingly: only changes that matter, within a budget.
+//! Tells others the ratings of this node's inbound links, sparingly: only changes that matter, within a budget.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::Control;
-use super::estimate::Rating;
-use super::link::Link;
+use super::rating::{Change, Price, Rating};
 use crate::policy::Context;
 use crate::policy::courier::Courier;
 use crate::{NodeId, NodeSet, PerNode, Time};
 
-/// Adverts that may follow one another before the budget slows them.
-const CREDIT: u32 = 4;
-/// Peers that cannot confirm an advert, having no link, get it again this often.
+/// Adverts of great changes that may follow one another before the budget slows them.
+const CREDIT: u32 = 5;
+/// Those who cannot confirm an advert, having no link, get it again this often, and an urgent one sooner.
 const REFRESH: Duration = Duration::from_secs(4);
+const URGENT_REFRESH: Duration = Duration::from_millis(100);
+const URGENT_GAP: Duration = Duration::from_millis(20);
+const THRIFT: Duration = Duration::from_secs(3);
+/// As much of a version as a note holds.
+const VERSION_BITS: u32 = 0x7f;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Advert {
-    version: u32,
+    pub version: u32,
     pub ratings: PerNode<Rating>,
     pub down: NodeSet,
-    /// Its uplink filled when it relayed.
-    pub refusing: bool,
+    /// The price of its uplink.
+    pub toll: Price,
+    /// Beside a server: the direct links that it may have, and those that its uplink has room to send on.
+    pub degree: u8,
+    pub room: u8,
+}
+
+impl Advert {
+    fn change_from(&self, told: &Self, deadline_ms: f64) -> Change {
+        if self.down != told.down || self.room != told.room {
+            return Change::Great;
+        }
+        let changes = self
+            .ratings
+            .iter()
+            .map(|(peer, new)| match told.ratings.get(peer) {
+                Some(&old) => new.change_from(old, deadline_ms),
+                None => Change::Great,
+            });
+        changes.fold(Change::in_price(told.toll, self.toll), Change::max)
+    }
 }
 
 #[derive(Default)]
 pub struct Adverts {
+    pub others: PerNode<Advert>,
+    /// Whether anything that decisions depend on has changed.
+    pub has_news: bool,
     own: Advert,
-    others: PerNode<Advert>,
-    news: bool,
     changed_at: Option<Time>,
     published_at: Time,
     /// When the budget will have paid for all adverts so far.
@@ -39,32 +63,24 @@ pub struct Adverts {
 }
 
 impl Adverts {
-    pub fn of(&self, member: NodeId) -> Option<&Advert> {
-        self.others.get(member)
+    /// Added to the time between adverts while the uplink is dear.
+    fn thrift(&self) -> Duration {
+        THRIFT.mul_f64(self.own.toll.get().sqrt())
     }
 
     pub fn version_of(&self, member: NodeId) -> u8 {
-        self.of(member)
-            .map_or(0, |advert| advert.version as u8 & 0x7f)
-    }
-
-    /// Whether anything that routes depend on has changed since the last call.
-    pub fn take_news(&mut self) -> bool {
-        std::mem::take(&mut self.news)
-    }
-
-    pub fn forget(&mut self, member: NodeId) {
-        self.others.remove(member);
-        self.news = true;
+        let version = self.others.get(member).map_or(0, |it| it.version);
+        (version & VERSION_BITS) as u8
     }
 
     pub fn on_advert(&mut self, origin: NodeId, advert: Advert) {
         if self
-            .of(origin)
-            .is_none_or(|held| held.version < advert.version)
+            .others
+            .get(origin)
+            .is_none_or(|it| it.version < advert.version)
         {
             self.others.insert(origin, advert);
-            self.news = true;
+            self.has_news = true;
         }
     }
 
@@ -75,92 +91,65 @@ impl Adverts {
         version: u8,
         round_trip: Duration,
     ) {
-        let sent_at = self
-            .published_at
-            .max(self.resent_at.get(peer).copied().unwrap_or_default());
-        if version != self.own.version as u8 & 0x7f
-            && cx.now - sent_at > round_trip + Duration::from_millis(30)
-        {
+        let resent_at = self.resent_at.get(peer).copied().unwrap_or_default();
+        let is_overdue = cx.now - self.published_at.max(resent_at)
+            > (round_trip + URGENT_GAP * 2).max(self.thrift());
+        if u32::from(version) != self.own.version & VERSION_BITS && is_overdue {
             self.resent_at.insert(peer, cx.now);
             cx.send_control(peer, &Control::Advert(self.own.clone()));
         }
     }
 
-    /// Sends a new advert if one is called for and allowed. If it must wait, returns until when.
+    /// Sends `new` if that is called for and allowed. If it must wait, returns until when.
     pub fn publish(
         &mut self,
         cx: &mut Context,
         courier: &mut Courier,
-        links: &PerNode<Link>,
-        refusing: bool,
+        audience: NodeSet,
+        mut new: Advert,
+        deadline_ms: f64,
     ) -> Option<Time> {
-        let ratings: PerNode<_> = links
-            .iter()
-            .filter_map(|(peer, link)| Some((peer, link.rating()?)))
-            .collect();
-        let down = links.select(Link::is_down);
-        let urgent = refusing != self.own.refusing
-            || (down - self.own.down)
-                .iter()
-                .any(|id| self.own.ratings.get(id).is_some());
-        let rerated = ratings.iter().any(|(id, new)| {
-            self.own
-                .ratings
-                .get(id)
-                .is_none_or(|&told| new.differs_from(told))
-        });
-        if !urgent && !rerated && down == self.own.down {
+        let change = new.change_from(&self.own, deadline_ms);
+        if change == Change::None {
             self.changed_at = None;
             if self.refresh_at <= cx.now && self.own.version > 0 {
                 self.refresh_at = cx.now + REFRESH;
-                courier.send(
-                    cx,
-                    links.select(|link| link.is_unheard(cx.now)),
-                    &Control::Advert(self.own.clone()),
-                );
+                let silent = audience & courier.silent;
+                courier.send(cx, silent, &Control::Advert(self.own.clone()));
             }
             return None;
         }
-        self.news |= self.changed_at.is_none() || down != self.own.down;
-        // An advert's size and its number of receivers both grow with the game, so larger games speak less often.
-        let size = cx.peers.len() as u32;
-        let (gather, price) = (
-            Duration::from_millis(12) * size,
-            Duration::from_millis(1000 + 200 * u64::from(size)),
-        );
-        let complete = (ratings.select(|_| true) | down) == cx.peers;
+        self.has_news |= self.changed_at.is_none();
         let changed_at = *self.changed_at.get_or_insert(cx.now);
-        let affordable_at =
-            Time::ZERO + (self.paid_at - Time::ZERO).saturating_sub(price * (CREDIT - 1));
-        let gathered_at = if complete && self.own.version == 0 {
+
+        // An advert's size and its number of receivers both grow with the game, so larger games speak less often.
+        let price = Duration::from_millis(1000 + 200 * audience.len() as u64) + self.thrift();
+        let credit = price
+            * if change == Change::Great {
+                CREDIT - 1
+            } else {
+                1
+            };
+        let affordable_at = Time::ZERO + (self.paid_at - Time::ZERO).saturating_sub(credit);
+        let rated = new.ratings.select(|_| true);
+        let is_urgent = !((new.down - self.own.down) & rated).is_empty();
+        let due = if is_urgent {
+            self.published_at + URGENT_GAP
+        } else if self.own.version == 0 && (rated | new.down) == cx.peers {
             cx.now
         } else {
-            changed_at + gather
-        };
-        let due = if urgent {
-            self.published_at + Duration::from_millis(20)
-        } else {
-            gathered_at.max(affordable_at)
+            affordable_at.max(changed_at + Duration::from_millis(12) * cx.peers.len() as u32)
         };
         if cx.now < due {
             return Some(due);
         }
-        self.own = Advert {
-            version: self.own.version + 1,
-            ratings,
-            down,
-            refusing,
-        };
-        (self.changed_at, self.published_at, self.news) = (None, cx.now, true);
+
+        new.version = self.own.version + 1;
+        (self.own, self.changed_at, self.published_at) = (new, None, cx.now);
+        self.has_news = true;
         self.paid_at = (self.paid_at.max(cx.now) + price).min(cx.now + price * CREDIT);
-        // An urgent one is repeated soon for those who cannot confirm it.
-        self.refresh_at = cx.now
-            + if urgent {
-                Duration::from_millis(100)
-            } else {
-                REFRESH
-            };
-        courier.send(cx, cx.peers, &Control::Advert(self.own.clone()));
-        urgent.then_some(self.refresh_at)
+        self.refresh_at = cx.now + if is_urgent { URGENT_REFRESH } else { REFRESH };
+        courier.send(cx, audience, &Control::Advert(self.own.clone()));
+        is_urgent.then_some(self.refresh_at)
     }
 }

@@ -17,6 +17,11 @@ pub struct Hiccups {
 }
 
 impl Hiccups {
+    /// The usual time between one source's messages.
+    pub fn tick(&self) -> Option<Duration> {
+        self.followed?.2
+    }
+
     pub fn on_message(&mut self, now: Time, source: NodeId) {
         if self
             .followed

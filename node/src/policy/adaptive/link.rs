@@ -1,337 +1,301 @@
 //! Watches the link to one peer: notes on outgoing datagrams time it and count its losses, and silence is checked at
 //! once with probes.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use rand::RngExt;
 
-use super::estimate::{Estimate, FIRST_SAMPLES, Rating, Sample};
 use super::hiccups::Hiccups;
-use super::note::{self, Note};
+use super::journey::CROWDED;
+use super::note::{self, Note, Sample, Stamp};
+use super::rating::Rating;
+use super::way::{Pace, Way};
 use crate::policy::Context;
-use crate::time::millis;
+use crate::time::{from_millis, millis};
 use crate::wire::Frame;
 use crate::{LinkStats, NodeId, Time};
 
-const NOTE_EVERY: Duration = Duration::from_millis(700);
-/// A link that carries nothing of ours is probed this often.
+/// A note rides on one datagram in this many, within these bounds of time.
+const NOTE_EVERY: u16 = 14;
+const SHORTEST_NOTE_GAP: Duration = Duration::from_millis(60);
+const LONGEST_NOTE_GAP: Duration = Duration::from_millis(700);
+/// A link that carries nothing of ours is probed this often, or less often in a large game.
 const IDLE_PROBE: Duration = Duration::from_secs(3);
+const IDLE_PROBE_A_PEER: Duration = Duration::from_millis(200);
+const EAGER_PROBE: Duration = Duration::from_millis(400);
 const PROBE_GAP: Duration = Duration::from_millis(8);
 const BURST: u32 = 4;
-/// On a radio each lost probe holds up all behind it through its retries.
-const MAX_PROBES: f64 = 4.0;
 /// How long a link that has never answered gets.
 const FIRST_ANSWER: Duration = Duration::from_millis(1500);
-/// A silence shorter than this was a burst of loss, not an outage.
-const BRIEF: Duration = Duration::from_secs(1);
+/// A failing link may answer once by luck. After this many answers, its game traffic has just gone another way.
+const MOST_SUSPICIONS: u32 = 3;
 const MAX_PATIENCE: Duration = Duration::from_millis(1500);
-const HOLD_UNIT: Duration = Duration::from_micros(64);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Health {
-    /// Nothing heard yet.
-    New,
     Up,
-    /// Silent for too long; down at this time unless something comes.
+    /// Silent for too long, or never heard; down at this time unless something comes.
     Suspect(Time),
     Down,
-    /// Answering again, and trusted from this time.
-    Returning(Time),
 }
 
 pub struct Link {
-    pub estimate: Estimate,
-    pub sampled_at: Time,
-    /// Notes go on every datagram until then.
-    pub watch_until: Time,
+    pub inbound: Way,
+    pub outbound: Way,
+    /// When this node last sent a game message on it.
+    pub used_at: Option<Time>,
+    pub hiccups: Hiccups,
     health: Health,
-    born_at: Time,
-    burst: bool,
-    probes_left: u32,
-    probe_at: Time,
-    hiccups: Hiccups,
-    probe_gap: Duration,
     heard_at: Time,
     /// When game traffic last came, while it flows, and the longest recent gap in it.
     flow: Option<(Time, Duration)>,
+    /// Since the last game message.
+    suspicions: u32,
+
+    /// When the first burst of probes was all sent, if there was one.
+    burst_end: Option<Time>,
+    probes_left: u32,
+    probe_gap: Duration,
+    probe_at: Time,
+    idle_probe: Duration,
+
     sent: u16,
-    noted: VecDeque<(u16, Time)>,
+    /// The count and the time of this node's last note.
+    noted: (u16, Time),
+    notes: u32,
     answer_now: bool,
-    to_echo: Option<(u16, Time)>,
-    /// This node's clock less the peer's, in the first note timed.
-    first_lag: Option<u16>,
-    last_count: Option<u16>,
-    received: u32,
+    echo: Option<Sample>,
+    count_heard: Option<u16>,
+    received: i32,
 }
 
 impl Link {
-    pub fn new(cx: &mut Context, burst: bool) -> Self {
+    pub fn new(cx: &mut Context, has_burst: bool) -> Self {
+        let wait = EAGER_PROBE.mul_f64(cx.rng.random_range(0.1..1.0));
         Self {
-            estimate: Estimate::default(),
-            sampled_at: cx.now,
-            watch_until: Time::ZERO,
-            health: Health::New,
-            born_at: cx.now,
-            burst,
-            probes_left: if burst { BURST } else { 0 },
-            probe_at: cx.now
-                + if burst {
-                    Duration::ZERO
-                } else {
-                    NOTE_EVERY.mul_f64(cx.rng.random_range(0.5..1.0))
-                },
+            inbound: Way::default(),
+            outbound: Way::default(),
+            used_at: None,
             hiccups: Hiccups::default(),
-            probe_gap: PROBE_GAP,
+            health: Health::Suspect(cx.now + FIRST_ANSWER),
             heard_at: cx.now,
             flow: None,
+            suspicions: 0,
+            burst_end: has_burst.then(|| cx.now + PROBE_GAP * BURST),
+            probes_left: if has_burst { BURST } else { 0 },
+            probe_gap: PROBE_GAP,
+            probe_at: if has_burst { cx.now } else { cx.now + wait },
+            idle_probe: IDLE_PROBE.max(IDLE_PROBE_A_PEER * cx.peers.len() as u32),
             sent: 0,
-            noted: VecDeque::new(),
+            noted: (0, cx.now),
+            notes: 0,
             answer_now: false,
-            to_echo: None,
-            first_lag: None,
-            last_count: None,
+            echo: None,
+            count_heard: None,
             received: 0,
         }
     }
 
     pub fn is_down(&self) -> bool {
-        matches!(self.health, Health::Down | Health::Returning(_))
+        self.health == Health::Down
     }
 
     /// Whether the peer seems not to hear this node. On a link that is dark one way, it may still be heard itself.
     pub fn is_unheard(&self, now: Time) -> bool {
-        self.is_down() || now - self.sampled_at > IDLE_PROBE * 3 / 2
+        let is_answered = self.outbound.samples > 0.0 || self.notes > BURST * 2;
+        self.is_down() || (is_answered && now - self.outbound.sampled_at > self.idle_probe * 3 / 2)
     }
 
     pub fn is_weak(&self, now: Time) -> bool {
-        self.is_unheard(now) || self.estimate.loss > 0.2
+        self.is_unheard(now) || self.inbound.loss().max(self.outbound.loss()) > 0.2
     }
 
-    pub fn rating(&self) -> Option<Rating> {
-        self.estimate.rating().filter(|_| !self.is_down())
+    pub fn inbound_rating(&self) -> Option<Rating> {
+        Rating::of(&self.inbound, &self.outbound)
     }
 
+    pub fn outbound_rating(&self) -> Option<Rating> {
+        Rating::of(&self.outbound, &self.inbound)
+    }
+
+    pub fn rtt_ms(&self) -> Option<f64> {
+        (self.outbound.samples > 0.0).then_some(self.inbound.lag_ms + self.outbound.lag_ms)
+    }
+
+    fn jitter_ms(&self) -> f64 {
+        1.25 * self.inbound.deviation_ms.hypot(self.outbound.deviation_ms)
+    }
+
+    /// The time within which an answer nearly always comes.
     pub fn round_trip(&self) -> Duration {
-        self.estimate.rtt_ms.map_or(FIRST_ANSWER, |rtt| {
-            Duration::from_secs_f64((rtt + 4.0 * self.estimate.jitter_ms) / 1e3)
-        })
+        let longest = |rtt_ms| from_millis(rtt_ms + 4.0 * self.jitter_ms());
+        self.rtt_ms().map_or(FIRST_ANSWER, longest)
     }
 
-    /// A bound on the round trip before any is known: the whole first burst has gone unanswered for this long.
-    pub fn unanswered_for(&self, now: Time) -> Option<Duration> {
-        let waiting = self.burst
-            && self.estimate.rating().is_none()
-            && !self.is_down()
-            && now - self.born_at < FIRST_ANSWER;
-        let waited = now - (self.born_at + PROBE_GAP * BURST);
-        waiting.then(|| {
-            self.estimate
-                .rtt_ms
-                .map_or(waited, |rtt| waited.min(Duration::from_secs_f64(rtt / 1e3)))
-        })
+    /// A bound on the round trip before it is rated: the whole first burst has gone unanswered for this long.
+    pub fn unanswered_ms(&self, now: Time) -> Option<f64> {
+        let waited = now - self.burst_end?;
+        let is_waiting = waited < FIRST_ANSWER && self.outbound_rating().is_none();
+        is_waiting.then(|| millis(waited).min(self.rtt_ms().unwrap_or(f64::INFINITY)))
     }
 
     pub fn stats(&self) -> LinkStats {
-        let rtt = self
-            .estimate
-            .rtt_ms
-            .filter(|_| !self.is_down())
-            .map(|ms| Duration::from_secs_f64(ms / 1e3));
-        let loss = if self.is_down() {
-            1.0
-        } else {
-            1.0 - (1.0 - self.estimate.loss).powi(2)
-        };
+        let kept = (1.0 - self.inbound.loss()) * (1.0 - self.outbound.loss());
         LinkStats {
-            rtt,
-            jitter: Duration::from_secs_f64(self.estimate.jitter_ms / 1e3),
-            loss,
+            rtt: self.rtt_ms().filter(|_| !self.is_down()).map(from_millis),
+            jitter: from_millis(self.jitter_ms()),
+            loss: if self.is_down() { 1.0 } else { 1.0 - kept },
         }
     }
 
-    pub fn on_send(&mut self, now: Time, probing: bool, version_held: u8) -> Option<Note> {
+    pub fn on_send(&mut self, now: Time, is_probe: bool, version_held: u8) -> Option<Note> {
         self.sent = self.sent.wrapping_add(1);
-        let watching = now < self.watch_until;
-        let due = self.noted.back().is_none_or(|&(count, at)| {
-            now - at >= NOTE_EVERY || self.sent.wrapping_sub(count) > 999
-        });
-        let learning = self.estimate.is_young() && self.noted.len() < FIRST_SAMPLES;
-        if !(probing || due || watching || learning || self.answer_now) {
+        let (unnoted, gap) = (self.sent.wrapping_sub(self.noted.0), now - self.noted.1);
+        let is_learning = self.outbound.is_young() && self.notes <= BURST;
+        let hurry = is_learning || self.inbound.is_in_doubt() || self.outbound.is_in_doubt();
+        let is_due = gap >= SHORTEST_NOTE_GAP && (hurry || unnoted >= NOTE_EVERY);
+        if !(is_probe || is_due || is_learning || self.answer_now || gap >= LONGEST_NOTE_GAP) {
             return None;
         }
-        if self.noted.len() == 32 {
-            self.noted.pop_front();
-        }
-        self.noted.push_back((self.sent, now));
-        self.answer_now = false;
+
+        (self.noted, self.answer_now) = ((self.sent, now), false);
+        self.notes = self.notes.saturating_add(1);
         if self.probes_left == 0 {
-            let eager = self.estimate.is_young() || self.is_down();
-            self.probe_at = now
-                + if eager && now - self.heard_at < IDLE_PROBE {
-                    NOTE_EVERY * 6 / 5
-                } else {
-                    IDLE_PROBE
-                };
+            self.probe_at = now + self.probe_interval(now);
         }
-        let held = |at: Time| u16::try_from((now - at).as_nanos() / HOLD_UNIT.as_nanos()).ok();
-        let echo = self
-            .to_echo
-            .take()
-            .and_then(|(count, at)| Some((count, held(at)?)));
         Some(Note {
             count: self.sent,
-            clock: note::clock(now),
-            echo,
-            hurry: watching || learning,
+            clock: Stamp::of_ms(note::clock_ms(now)),
+            hurry,
             version_held,
+            echo: self.echo.take(),
         })
+    }
+
+    fn probe_interval(&self, now: Time) -> Duration {
+        let silence = now - self.heard_at;
+        if self.is_down() || self.outbound.samples < 3.0 {
+            (silence / 4).clamp(EAGER_PROBE, self.idle_probe)
+        } else if self.inbound.is_falling() || self.outbound.is_falling() {
+            EAGER_PROBE * 2
+        } else {
+            self.idle_probe
+        }
     }
 
     /// `source` is that of a game message on its usual path.
     pub fn on_datagram(&mut self, now: Time, source: Option<NodeId>) {
-        self.received += 1;
-        match self.health {
-            Health::New => self.health = Health::Up,
-            Health::Suspect(_) => {
-                (self.health, self.probes_left, self.probe_at) = (Health::Up, 0, now + IDLE_PROBE)
-            }
-            Health::Down => {
-                if now - self.heard_at >= BRIEF {
-                    self.last_count = None;
-                }
-                (self.health, self.probe_at) = (Health::Returning(now + BRIEF), now);
-            }
-            Health::Up | Health::Returning(_) => {}
+        self.received = self.received.saturating_add(1);
+        if self.health != Health::Up && self.count_heard.is_some() {
+            (self.probes_left, self.probe_at) = (0, now + self.idle_probe);
         }
-        self.heard_at = now;
+        (self.health, self.heard_at) = (Health::Up, now);
+
         if let Some(source) = source {
             self.hiccups.on_message(now, source);
             let longest = self.flow.map_or(Duration::ZERO, |(last, longest)| {
                 (now - last).max(longest.mul_f64(0.98))
             });
-            self.flow = Some((now, longest));
+            (self.flow, self.suspicions) = (Some((now, longest)), 0);
         }
     }
 
-    pub fn on_note(&mut self, now: Time, note: Note) {
-        if let Some((echoed, held)) = note.echo
-            && let Some(&(_, sent_at)) = self.noted.iter().rfind(|&&(count, _)| count == echoed)
-        {
-            let lag = note::clock(now).wrapping_sub(note.clock);
-            let inbound_ms = lag.wrapping_sub(*self.first_lag.get_or_insert(lag)) as i16;
-            let rtt_ms = millis(now - (sent_at + HOLD_UNIT * held.into()));
-            self.estimate.add(
-                now,
-                Sample {
-                    rtt_ms,
-                    outbound_ms: rtt_ms - f64::from(inbound_ms),
-                },
-            );
-            self.sampled_at = now;
+    /// Says whether a delay has jumped.
+    pub fn on_note(&mut self, now: Time, note: Note, pace: Pace) -> bool {
+        let since = |heard| note.count.wrapping_sub(heard) as i16;
+        let sent = i32::from(self.count_heard.map_or(1, since));
+        let is_overtaken = sent <= 0 && now - self.inbound.sampled_at < self.idle_probe;
+        if is_overtaken {
+            return false;
         }
-        let sent = self
-            .last_count
-            .map(|last| note.count.wrapping_sub(last) as i16);
-        if sent.is_some_and(|sent| sent <= 0) && now - self.sampled_at < IDLE_PROBE {
-            return;
-        }
-        if let Some(sent) = sent.filter(|&sent| sent > 0) {
-            self.estimate
-                .add_batch(sent.into(), f64::from(sent) - f64::from(self.received));
-            // Nothing was lost in the silence, so the link was only held up.
-            if matches!(self.health, Health::Returning(_))
-                && u32::from(sent.unsigned_abs()) <= self.received
-            {
-                self.health = Health::Returning(now);
-            }
-        }
-        (self.last_count, self.received) = (Some(note.count), 0);
-        self.to_echo = Some((note.count, now));
+        let received = std::mem::take(&mut self.received);
+        let lost = self
+            .count_heard
+            .replace(note.count)
+            .map_or(0, |_| sent - received);
+
+        // An outage counts for no more datagrams than a sample holds.
+        let scale = f64::from(sent.min(i8::MAX.into())) / f64::from(sent.max(1));
+        let [sent, lost] = [sent, lost].map(|it| (f64::from(it) * scale.max(0.0)) as i8);
+        let clock_ms = note::clock_ms(now);
+        let lag_ms = clock_ms - note.clock.ms_near(clock_ms - self.inbound.lag_ms);
+        let lag = Stamp::of_ms(lag_ms);
+        let sample = *self.echo.insert(Sample { lag, sent, lost });
         self.answer_now |= note.hurry;
+
+        let has_jumped = self.inbound.add(now, lag_ms, sample, pace);
+        let add_echo = |it: Sample| self.outbound.add(now, it.lag.ms_near(-lag_ms), it, pace);
+        note.echo.is_some_and(add_echo) || has_jumped
     }
 
     /// Checks at once a link that nothing is flowing on, which may have died unseen.
     pub fn verify(&mut self, now: Time) {
-        if self.health == Health::Up
-            && self.flow.is_none()
-            && now - self.heard_at > PROBE_GAP * BURST
-        {
-            self.health = self.suspect(now);
+        let is_quiet = self.flow.is_none() && now - self.heard_at > PROBE_GAP * BURST;
+        if self.health == Health::Up && is_quiet {
+            self.suspect(now);
         }
     }
 
-    fn suspect_at(&self) -> Time {
-        let patience = match self.flow {
-            Some((_, gap)) if !gap.is_zero() => {
-                gap * 3 / 2 + Duration::from_secs_f64(0.005 + self.estimate.jitter_ms * 2e-3)
-            }
-            _ => Duration::MAX,
-        };
-        self.heard_at + patience.min(IDLE_PROBE + self.round_trip() + NOTE_EVERY)
-    }
-
     fn verdict_at(&self) -> Option<Time> {
+        let longest_silence = self.idle_probe + self.round_trip() + LONGEST_NOTE_GAP;
+        let silence = match self.flow {
+            Some((_, gap)) => {
+                // Several sources make an uneven stream, whose latest gaps may all have been short.
+                let gap = gap.max(self.hiccups.tick().unwrap_or(LONGEST_NOTE_GAP));
+                longest_silence.min(gap * 3 / 2 + from_millis(5.0 + 2.0 * self.jitter_ms()))
+            }
+            None => longest_silence,
+        };
         match self.health {
-            Health::New => Some(self.born_at + FIRST_ANSWER),
-            Health::Up => Some(self.suspect_at()),
-            Health::Suspect(at) | Health::Returning(at) => Some(at),
+            Health::Up => Some(self.heard_at + silence),
+            Health::Suspect(at) => Some(at),
             Health::Down => None,
         }
     }
 
     pub fn next_deadline(&self) -> Time {
-        self.verdict_at()
-            .map_or(self.probe_at, |at| at.min(self.probe_at))
+        self.probe_at
+            .min(self.verdict_at().unwrap_or(self.probe_at))
     }
 
-    /// Sends the probes that are due, and says whether the link has just gone down or come back.
+    /// Sends the probes that are due, and says whether the link has just gone down.
     pub fn poll(&mut self, cx: &mut Context, peer: NodeId) -> bool {
-        let was_down = self.is_down();
-        if self.verdict_at().is_some_and(|at| at <= cx.now) {
-            self.health = match self.health {
-                Health::Up => self.suspect(cx.now),
-                Health::Returning(_) if cx.now - self.heard_at < BRIEF => Health::Up,
-                _ => Health::Down,
-            };
+        let is_due = self.verdict_at().is_some_and(|at| at <= cx.now);
+        match self.health {
+            Health::Up if is_due => self.suspect(cx.now),
+            Health::Suspect(_) if is_due => (self.health, self.flow) = (Health::Down, None),
+            _ => {}
         }
+
         if self.probe_at <= cx.now {
             self.probes_left = self.probes_left.saturating_sub(1);
-            self.probe_at = cx.now
-                + if self.probes_left > 0 {
-                    self.probe_gap
-                } else {
-                    NOTE_EVERY
-                };
+            self.probe_at = cx.now + self.probe_gap;
             cx.send(peer, Frame::Probe(0));
         }
-        was_down != self.is_down()
+        is_due && self.is_down()
     }
 
-    fn suspect(&mut self, now: Time) -> Health {
-        // As far as may be, enough probes that losing them all by chance is a one in 100,000 event.
-        let round_trip_loss = (2.0 * self.estimate.loss).clamp(0.02, 0.7);
-        let probes = (1e-5_f64.ln() / round_trip_loss.ln())
-            .ceil()
-            .min(MAX_PROBES) as u32;
-        let scatter_ms = if self.estimate.is_rough() {
-            self.estimate.range_ms()
-        } else {
-            self.estimate.jitter_ms
-        };
-        let hiccup_ms = millis(self.hiccups.longest).max(scatter_ms.powi(2));
+    fn suspect(&mut self, now: Time) {
         // Without loss, hiccups are delay, whose tail is the heavier the longer they are.
-        let patience_ms = hiccup_ms
-            * (3.0
-                + if self.estimate.loss < 0.005 {
-                    hiccup_ms / 15.0
-                } else {
-                    0.0
-                });
-        let patience = Duration::from_secs_f64(patience_ms / 1e3)
-            .clamp(PROBE_GAP * (probes + 1), MAX_PATIENCE);
-        (self.probes_left, self.probe_at, self.probe_gap, self.flow) =
-            (probes, now, patience / (probes + 1), None);
-        Health::Suspect(now + patience + self.round_trip())
+        let scatter_ms = 1.25 * self.inbound.jitter_ms.hypot(self.outbound.jitter_ms);
+        let hiccup_ms = millis(self.hiccups.longest).max(scatter_ms.powi(2));
+        let tail = f64::from(self.inbound.loss() < 0.005) * hiccup_ms / 15.0;
+        let patience = from_millis(hiccup_ms * (3.0 + tail));
+        let patience = patience.clamp(PROBE_GAP * (BURST + 1), MAX_PATIENCE);
+
+        // On a radio each lost probe holds up all behind it through its retries.
+        let probes = if self.outbound.price > CROWDED {
+            BURST / 2
+        } else {
+            BURST
+        };
+        (self.probes_left, self.probe_at) = (probes, now);
+        self.probe_gap = patience / (probes + 1);
+        self.suspicions = self.suspicions.saturating_add(1);
+        self.flow = self
+            .flow
+            .filter(|_| self.suspicions < MOST_SUSPICIONS)
+            .map(|_| (now, Duration::ZERO));
+        self.health = Health::Suspect(now + patience + self.round_trip());
     }
 }

@@ -3,48 +3,81 @@
 use crate::Time;
 use crate::wire::Malformed;
 
+const TICKS_IN_MS: f64 = 4.0;
+
+/// A time, or a difference between two clocks, that wraps after 16 s.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Stamp([u8; 2]);
+
+impl Stamp {
+    pub fn of_ms(ms: f64) -> Self {
+        Self(((ms * TICKS_IN_MS).round() as i64 as u16).to_be_bytes())
+    }
+
+    /// Of all the times that it may stand for, the nearest to `ms`.
+    pub fn ms_near(self, ms: f64) -> f64 {
+        let near = (ms * TICKS_IN_MS) as i64;
+        let ahead = u16::from_be_bytes(self.0).wrapping_sub(near as u16) as i16;
+        (near + i64::from(ahead)) as f64 / TICKS_IN_MS
+    }
+}
+
+pub fn clock_ms(now: Time) -> f64 {
+    crate::time::millis(now - Time::ZERO)
+}
+
+/// What one note showed of its direction. The receiver tells the sender, so that both know.
+#[derive(Clone, Copy)]
+pub struct Sample {
+    /// The receiver's clock less the sender's: the delay, plus an offset that nobody knows.
+    pub lag: Stamp,
+    /// Datagrams since the note before. Duplicates make `lost` negative.
+    pub sent: i8,
+    pub lost: i8,
+}
+
 #[derive(Clone, Copy)]
 pub struct Note {
     /// Datagrams sent on this link so far.
     pub count: u16,
-    /// The sender's own [`clock`].
-    pub clock: u16,
-    /// The count of the peer's last note, and how long ago it came.
-    pub echo: Option<(u16, u16)>,
-    /// Asks for the echo on the very next datagram.
+    pub clock: Stamp,
+    /// Asks for a note on the very next datagram.
     pub hurry: bool,
     /// The latest of the peer's adverts that this node has.
     pub version_held: u8,
-}
-
-/// In ms, wrapping. Two nodes' clocks do not agree, so only changes in their difference mean anything.
-pub fn clock(now: Time) -> u16 {
-    (now.as_nanos() / 1_000_000) as u16
+    pub echo: Option<Sample>,
 }
 
 impl Note {
     pub fn encode(self) -> Vec<u8> {
-        let (echoed, held) = self.echo.unwrap_or((0, u16::MAX));
-        let words = [self.count, self.clock, echoed, held].map(u16::to_be_bytes);
-        [
-            words.as_flattened(),
-            &[self.version_held << 1 | u8::from(self.hurry)],
-        ]
-        .concat()
+        let mut bytes = [self.count.to_be_bytes(), self.clock.0].concat();
+        bytes.push(self.version_held << 1 | u8::from(self.hurry));
+        if let Some(echo) = self.echo {
+            bytes.extend(echo.lag.0);
+            bytes.extend([echo.sent, echo.lost].map(i8::cast_unsigned));
+        }
+        bytes
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        let (&[count, clock, echoed, held], &[last]) = bytes.as_chunks() else {
-            return Err(Malformed);
+        let (&count, rest) = bytes.split_first_chunk().ok_or(Malformed)?;
+        let (&clock, rest) = rest.split_first_chunk().ok_or(Malformed)?;
+        let (flags, echo) = match *rest {
+            [flags] => (flags, None),
+            [flags, high, low, sent, lost] => {
+                let [sent, lost] = [sent, lost].map(u8::cast_signed);
+                let lag = Stamp([high, low]);
+                (flags, Some(Sample { lag, sent, lost }))
+            }
+            _ => return Err(Malformed),
         };
-        let [count, clock, echoed, held] = [count, clock, echoed, held].map(u16::from_be_bytes);
-        let echo = (held != u16::MAX).then_some((echoed, held));
+
         Ok(Self {
-            count,
-            clock,
+            count: u16::from_be_bytes(count),
+            clock: Stamp(clock),
+            hurry: flags & 1 == 1,
+            version_held: flags >> 1,
             echo,
-            hurry: last & 1 == 1,
-            version_held: last >> 1,
         })
     }
 }

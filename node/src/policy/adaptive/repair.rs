@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Control;
-use super::routing::{Known, View};
+use super::journey::COST_OF_MS;
+use super::view::View;
 use crate::policy::Context;
 use crate::time::millis;
 use crate::wire::{Frame, Routed, Seq};
@@ -15,6 +16,14 @@ const KEPT: usize = 8;
 /// After a loss, a steady source's messages are missed by the clock for this long, not only when the next one comes.
 const WARY: Duration = Duration::from_secs(30);
 const MAX_ASKS: u32 = 6;
+/// Asking where it does not help only adds load, so it stops after this many requests that were not made up for.
+const MOST_WASTED: f64 = 8.0;
+const FORGIVEN_FOR_REPAIR: f64 = 2.5;
+const FORGIVEN_FOR_MESSAGE: f64 = 0.02;
+/// Nobody is asked over a link that costs more.
+const HIGHEST_PRICE: f64 = 0.1;
+/// A request that is lost can be made again, so a helper's losses count for little beside its distance.
+const LOSS_WEIGHT: f64 = 0.06;
 
 struct Missing {
     seq: Seq,
@@ -77,6 +86,8 @@ pub struct Repairs {
     deadline_ms: f64,
     kept: PerNode<VecDeque<(Seq, Time, Vec<u8>)>>,
     streams: PerNode<Stream>,
+    /// Requests that have brought nothing, less those forgiven.
+    wasted: f64,
 }
 
 impl Repairs {
@@ -140,6 +151,13 @@ impl Repairs {
             lost_at: None,
             missing: Vec::new(),
         });
+        let was_asked_for = stream.missing.iter().any(|it| it.seq == seq && it.asks > 0);
+        let forgiven = if was_asked_for && message.repair {
+            FORGIVEN_FOR_REPAIR
+        } else {
+            FORGIVEN_FOR_MESSAGE
+        };
+        self.wasted = (self.wasted - forgiven).max(0.0);
         stream.missing.retain(|missing| missing.seq != seq);
         let step = seq.since(stream.last.0);
         if message.repair || step > 1 {
@@ -186,13 +204,7 @@ impl Repairs {
                 .hops
                 .iter()
                 .zip(stream.hops.iter().skip(1).chain([&cx.me]));
-            let delay = |(&from, &to)| {
-                if let Known::Rated(rating) = view.link(from, to) {
-                    rating.delay_ms()
-                } else {
-                    0.0
-                }
-            };
+            let delay = |(&from, &to)| view.rating(from, to).map_or(0.0, |it| it.delay_ms.get());
             let usual_ms: f64 = hops.map(delay).sum();
             let helpers = helpers(view, source, stream.hops.last().copied());
             stream.missing.retain_mut(|missing| {
@@ -202,7 +214,7 @@ impl Repairs {
                 let spare_ms = self.deadline_ms - usual_ms - millis(cx.now - missing.expected_at);
                 let in_time: Vec<_> = helpers
                     .iter()
-                    .filter(|helper| helper.rtt_ms < spare_ms)
+                    .filter(|helper| helper.rtt_ms < spare_ms && self.wasted < MOST_WASTED)
                     .collect();
                 let Some(helper) = in_time.get(missing.asks as usize % in_time.len().max(1)) else {
                     return false;
@@ -215,6 +227,7 @@ impl Repairs {
                     },
                 );
                 missing.asks += 1;
+                self.wasted += 1.0;
                 missing.ask_at = cx.now + Duration::from_secs_f64(0.003 + helper.rtt_ms * 1.2e-3);
                 missing.asks < MAX_ASKS
             });
@@ -229,26 +242,27 @@ impl Repairs {
 struct Helper {
     id: NodeId,
     rtt_ms: f64,
-    cost_ms: f64,
+    cost: f64,
 }
 
 /// The two neighbours most likely to have a source's message and get it here soon.
 fn helpers(view: &View, source: NodeId, upstream: Option<NodeId>) -> Vec<Helper> {
     let rate = |(id, link): (NodeId, &super::link::Link)| {
-        let own = link.rating()?;
-        let from_source_ms = match view.link(source, id) {
-            _ if id == source || Some(id) == upstream => 0.0,
-            Known::Rated(rating) => rating.cost_ms(),
-            _ => return None,
-        };
-        Some(Helper {
-            id,
-            rtt_ms: own.delay_ms() * 2.0,
-            cost_ms: from_source_ms + own.cost_ms() * 2.0,
-        })
+        let mut journey = view
+            .edge(view.me, id, 0.0)
+            .journey
+            .then(view.edge(id, view.me, 0.0).journey);
+        if id != source && Some(id) != upstream {
+            journey = journey.then(view.edge(source, id, 1.0).journey);
+        }
+        let rtt_ms = link
+            .rtt_ms()
+            .filter(|_| journey.kept > 0.0 && view.edge(id, view.me, 0.0).price < HIGHEST_PRICE)?;
+        let cost = (1.0 - journey.kept) * LOSS_WEIGHT + journey.delay_ms * COST_OF_MS;
+        Some(Helper { id, rtt_ms, cost })
     };
-    let mut helpers: Vec<_> = view.links.iter().filter_map(rate).collect();
-    helpers.sort_by(|a, b| a.cost_ms.total_cmp(&b.cost_ms));
+    let mut helpers: Vec<_> = view.monitor.links.iter().filter_map(rate).collect();
+    helpers.sort_by(|a, b| a.cost.total_cmp(&b.cost));
     helpers.truncate(2);
     helpers
 }

@@ -1,269 +1,212 @@
-//! A source's choice of its own tree. A path changes when another is better by more than the doubt about both.
+//! A source's choice of its own tree: the one with the least cost to its receivers, plus the prices of its links.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::adverts::Adverts;
-use super::estimate::Rating;
-use super::link::Link;
-use crate::policy::{Context, Routes};
-use crate::time::millis;
-use crate::wire::{Frame, Onward, Routed, Seq};
+use rand::{Rng, RngExt};
+
+use super::journey::{COST_OF_MS, CROWDED, Journey};
+use super::view::View;
+use super::way::halved;
+use crate::policy::Routes;
 use crate::{MAX_RELAYS, NodeId, NodeSet, PerNode, Time, Tree};
 
-/// What passing through a relay costs beyond its links.
-const RELAY_MS: f64 = 0.2;
-/// Added for a relay whose uplink has filled: it is then used only as a last resort.
-const REFUSING_MS: f64 = 300.0;
-/// Standard errors by which a new path must win.
-const CONFIDENCE: f64 = 3.0;
-/// And by this much besides, doubled for each recent change of the same path.
-const MARGIN_MS: f64 = 0.1;
-const CHANGES_HALVE: Duration = Duration::from_secs(60);
-/// A link that has been down may only have flickered back. It counts as this much worse, which halves at this pace.
-const DISTRUST_MS: f64 = 50.0;
-const DISTRUST_HALVES: Duration = Duration::from_secs(2);
-const REVIEW: Duration = Duration::from_secs(1);
+/// What passing through a relay costs beyond its links, and by how much a new path must win.
+const RELAY: Journey = Journey::of_ms(0.2);
+const MARGIN: f64 = 0.3 * COST_OF_MS;
+/// A detour must win although it is this many standard errors worse than it seems, and the path in use as many better.
+const CAUTION: f64 = 3.0;
+/// Prices are rough, so the same goes for them by this factor.
+const PRICE_CAUTION: f64 = 1.5;
+/// A link that was given up costs this much more, which halves in this time. Both grow each time.
+const REGRET: f64 = 50.0 * COST_OF_MS;
+const REGRET_HALVES_IN_S: f64 = 2.0;
+const MOST_REGRETS: f64 = 4.0;
+const REGRETS_HALVE_IN_S: f64 = 60.0;
+/// A relay that fills up this soon after it is taken, twice in a row, rests. The rest grows each time.
+const BLAME: Duration = Duration::from_secs(3);
+const REST_S: f64 = 10.0;
+const REST_GROWTH: f64 = 4.0;
+const MOST_FAILURES: i32 = 5;
+/// Of a review moving one receiver to or from a link that has a price.
+const SHIFT_CHANCE: f64 = 0.7;
+const MOST_PASSES: usize = 4;
 
-/// All that a node knows of the network.
-pub struct View<'a> {
-    pub now: Time,
-    pub me: NodeId,
-    pub links: &'a PerNode<Link>,
-    pub adverts: &'a Adverts,
+/// How often a link has been given up of late, as of when.
+#[derive(Clone, Copy, Default)]
+struct Regret {
+    count: f64,
+    at: Time,
+    /// Of those times, how many in a row it filled up as soon as it was used.
+    failures: i32,
 }
 
-#[derive(Clone, Copy)]
-pub enum Known {
-    Down,
-    Nothing,
-    /// Not answered yet, and so at least this slow.
-    AtLeast(f64),
-    Rated(Rating),
-}
+impl Regret {
+    fn cost(self, now: Time) -> f64 {
+        let (growth, elapsed_s) = ((self.count - 1.0).exp2(), (now - self.at).as_secs_f64());
+        let is_resting =
+            self.failures > 1 && elapsed_s < REST_S * REST_GROWTH.powi(self.failures - 2);
+        f64::from(is_resting)
+            + halved(
+                REGRET * growth * growth,
+                elapsed_s / (REGRET_HALVES_IN_S * growth),
+            )
+    }
 
-impl View<'_> {
-    fn end(&self, at: NodeId, peer: NodeId) -> Known {
-        let (down, rating) = if at == self.me {
-            self.links
-                .get(peer)
-                .map_or((true, None), |link| (link.is_down(), link.rating()))
+    fn renew(&mut self, now: Time, has_failed: bool) {
+        let count = halved(
+            self.count,
+            (now - self.at).as_secs_f64() / REGRETS_HALVE_IN_S,
+        );
+        (self.count, self.at) = (MOST_REGRETS.min(count + 1.0), now);
+        self.failures = if has_failed {
+            MOST_FAILURES.min(self.failures + 1)
         } else {
-            let advert = self.adverts.of(at);
-            advert.map_or((false, None), |advert| {
-                (
-                    advert.down.contains(peer),
-                    advert.ratings.get(peer).copied(),
-                )
-            })
+            0
         };
-        if down {
-            Known::Down
-        } else {
-            rating.map_or(Known::Nothing, Known::Rated)
-        }
-    }
-
-    /// The receiving end knows the loss; the sending end's rating stands in until it has spoken.
-    pub fn link(&self, from: NodeId, to: NodeId) -> Known {
-        match (self.end(to, from), self.end(from, to)) {
-            (Known::Down, _) | (_, Known::Down) => Known::Down,
-            (Known::Rated(told), Known::Rated(own)) if from == self.me => {
-                let own_doubt_ms = self
-                    .links
-                    .get(to)
-                    .map_or(0.0, |link| link.estimate.delay_error_ms());
-                Known::Rated(Rating::new(
-                    own.delay_ms(),
-                    told.penalty_ms(),
-                    told.doubt_ms().max(own_doubt_ms),
-                ))
-            }
-            (Known::Rated(rating), _) | (_, Known::Rated(rating)) => Known::Rated(rating),
-            _ => {
-                let waited = self
-                    .links
-                    .get(to)
-                    .filter(|_| from == self.me)
-                    .and_then(|link| link.unanswered_for(self.now));
-                waited.map_or(Known::Nothing, |waited| {
-                    Known::AtLeast(millis(waited) / 2.0)
-                })
-            }
-        }
-    }
-
-    fn toll_ms(&self, relay: NodeId) -> f64 {
-        match self.adverts.of(relay) {
-            _ if relay == self.me => 0.0,
-            Some(advert) if advert.refusing => REFUSING_MS,
-            _ => RELAY_MS,
-        }
-    }
-
-    /// The cost of the way through `relays` to `receiver`, and its variance. A link not yet rated counts for as little
-    /// as it could, or with `wary` for as much.
-    fn cost(&self, relays: &[NodeId], receiver: NodeId, wary: bool) -> (f64, f64) {
-        let (mut cost, mut variance, mut at) = (0.0, 0.0, self.me);
-        for &next in relays.iter().chain([&receiver]) {
-            match self.link(at, next) {
-                Known::Rated(rating) => {
-                    cost += rating.cost_ms() + self.toll_ms(at);
-                    variance += rating.doubt_ms().powi(2);
-                }
-                // A few slow or lost first probes must not pass for a slow link.
-                Known::AtLeast(delay) if !wary => cost += delay * 0.8 - 5.0,
-                Known::Nothing if !wary => {}
-                _ => return (f64::INFINITY, 0.0),
-            }
-            at = next;
-        }
-        (cost, variance)
     }
 }
 
 #[derive(Default)]
 pub struct Router {
     pub routes: Routes,
-    /// How often each receiver's path has changed of late, as of when.
-    changes: PerNode<(f64, Time)>,
-    stranded_since: PerNode<Time>,
-    seen_down_at: PerNode<Time>,
-    review_at: Time,
+    /// By sender and receiver.
+    regrets: BTreeMap<(NodeId, NodeId), Regret>,
+    moved_at: PerNode<Time>,
+}
+
+/// Along the path in `tree`, from `top` down to `member`.
+fn journey(view: &View, tree: &Tree, top: NodeId, mut member: NodeId, errors: f64) -> Journey {
+    let mut journey = Journey::NONE;
+    while member != top {
+        let parent = tree.relay_of(member).unwrap_or(view.me);
+        journey = journey
+            .then(view.edge(parent, member, errors).journey)
+            .then(RELAY);
+        member = parent;
+    }
+    journey
 }
 
 impl Router {
-    pub fn is_due(&self, now: Time) -> bool {
-        self.review_at <= now
-    }
-
-    fn recent_changes(&self, now: Time, receiver: NodeId) -> f64 {
-        self.changes.get(receiver).map_or(0.0, |&(count, at)| {
-            count * 0.5_f64.powf((now - at).div_duration_f64(CHANGES_HALVE))
-        })
-    }
-
     pub fn first_hops(&self, peers: NodeSet) -> NodeSet {
-        peers
-            .iter()
-            .filter(|&peer| self.routes.tree().relay_of(peer).is_none())
-            .collect()
+        peers - self.routes.tree().relayed()
     }
 
-    fn distrust_ms(&self, now: Time, first_hop: NodeId) -> f64 {
-        let halvings = |&at: &Time| (now - at).div_duration_f64(DISTRUST_HALVES);
-        self.seen_down_at
-            .get(first_hop)
-            .map_or(0.0, |at| DISTRUST_MS * 0.5_f64.powf(halvings(at)))
-    }
+    /// Moves one receiver at a time while that helps. Returns those whose old path was not delivering.
+    pub fn review(&mut self, view: &View, rng: &mut impl Rng) -> NodeSet {
+        let mut tree = self.routes.tree().clone();
+        for member in tree.relayed() - view.peers {
+            tree.reattach(member, None);
+        }
+        let wary = |tree: &Tree, it| (it, journey(view, tree, view.me, it, CAUTION));
+        let mut relays: PerNode<_> = view.peers.iter().map(|it| wary(&tree, it)).collect();
 
-    /// Improves the tree, and returns the receivers whose old path was not delivering.
-    pub fn review(&mut self, view: &View, peers: NodeSet) -> NodeSet {
-        self.review_at = view.now + REVIEW;
-        for peer in peers
-            .iter()
-            .filter(|&peer| matches!(view.link(view.me, peer), Known::Down))
-        {
-            self.seen_down_at.insert(peer, view.now);
-        }
-        let (ideal, reached) =
-            Tree::shortest(view.me, peers, |from, to| match view.link(from, to) {
-                Known::Rated(rating) => {
-                    Some(rating.cost_ms() + rating.doubt_ms() + view.toll_ms(from))
+        let mut rescued = NodeSet::default();
+        // All sources see the same prices, and would swamp a link if they all moved to it at once.
+        let mut may_shift_load = rng.random_bool(SHIFT_CHANCE);
+        for _ in 0..MOST_PASSES {
+            let before = tree.clone();
+            for receiver in view.peers {
+                let Some(parent) = self.better_parent(view, &tree, &relays, receiver) else {
+                    continue;
+                };
+                let moved = tree.below(receiver).with(receiver);
+                let old = tree.relay_of(receiver).unwrap_or(view.me);
+                let is_priced = [old, parent]
+                    .iter()
+                    .any(|&it| view.edge(it, receiver, 0.0).price > MARGIN);
+                if journey(view, &tree, view.me, receiver, CAUTION).kept == 0.0 {
+                    rescued = rescued | moved;
+                } else if is_priced && !std::mem::take(&mut may_shift_load) {
+                    continue;
                 }
-                _ => None,
-            });
-        let mut order: Vec<_> = reached.iter().collect();
-        order.sort_by_cached_key(|&receiver| ideal.path_to(receiver).len());
-        let (mut tree, mut rescued) = (self.routes.tree().clone(), NodeSet::default());
-        for receiver in order {
-            let relay = ideal.relay_of(receiver);
-            let offered: crate::Path = relay
-                .into_iter()
-                .flat_map(|relay| tree.path_to(relay).into_iter().chain([relay]))
-                .collect();
-            let is_cut = view
-                .cost(&tree.path_to(receiver), receiver, false)
-                .0
-                .is_infinite();
-            if is_cut
-                && (offered.contains(&receiver)
-                    || view.cost(&offered, receiver, true).0.is_infinite())
-            {
-                // The relay's own path is not known to work, so it must move too.
-                for hop in ideal.path_to(receiver).into_iter().chain([receiver]) {
-                    tree.reattach(hop, ideal.relay_of(hop));
-                }
-                rescued.insert(receiver);
-                continue;
+
+                let moved_at = self.moved_at.slot(receiver).replace(view.now);
+                let is_new = moved_at.is_some_and(|at| view.now - at < BLAME);
+                let has_filled = old != view.me && view.edge(old, receiver, 0.0).price > CROWDED;
+                self.regrets
+                    .entry((old, receiver))
+                    .or_default()
+                    .renew(view.now, is_new && has_filled);
+                tree.reattach(receiver, Some(parent).filter(|&it| it != view.me));
+                moved
+                    .iter()
+                    .for_each(|it| relays.insert(it, wary(&tree, it).1));
             }
-            if relay == tree.relay_of(receiver)
-                || offered.contains(&receiver)
-                || offered.len() > MAX_RELAYS
-            {
-                continue;
-            }
-            let (old, old_variance) = view.cost(&tree.path_to(receiver), receiver, false);
-            let (new, new_variance) = view.cost(&offered, receiver, true);
-            let changes = self.recent_changes(view.now, receiver);
-            let distrust_ms =
-                self.distrust_ms(view.now, offered.first().copied().unwrap_or(receiver));
-            if old - new
-                > distrust_ms
-                    + MARGIN_MS * changes.exp2()
-                    + CONFIDENCE * (old_variance + new_variance).sqrt()
-            {
-                if view
-                    .cost(&tree.path_to(receiver), receiver, true)
-                    .0
-                    .is_infinite()
-                {
-                    rescued.insert(receiver);
-                }
-                tree.reattach(receiver, relay);
-                self.changes.insert(receiver, (changes + 1.0, view.now));
+            if tree == before {
+                break;
             }
         }
-        // Where nothing has worked for a while, the direct link at least needs nobody else.
-        let since = |id| (id, self.stranded_since.get(id).copied().unwrap_or(view.now));
-        self.stranded_since = (peers - reached).iter().map(since).collect();
-        for stranded in self
-            .stranded_since
-            .select(|&since| view.now - since >= REVIEW * 2)
-        {
-            if view
-                .cost(&tree.path_to(stranded), stranded, false)
-                .0
-                .is_infinite()
-            {
-                tree.reattach(stranded, None);
-            }
-        }
-        if tree != *self.routes.tree() {
-            self.routes = Routes::new(tree);
-        }
+
+        self.routes = Routes::new(tree);
         rescued
     }
 
-    /// Sends a message once more to each of `receivers`, along its path.
-    pub fn send_again(&self, cx: &mut Context, receivers: NodeSet, seq: Seq, payload: &[u8]) {
-        for receiver in receivers {
-            let hops: Vec<_> = self
-                .routes
-                .tree()
-                .path_to(receiver)
-                .into_iter()
-                .chain([receiver])
-                .collect();
-            let chain: Vec<u8> = (1..hops.len())
-                .flat_map(|i| [hops[i].0, (hops.len() - 1 - i) as u8])
-                .collect();
-            cx.send(
-                hops[0],
-                Frame::Message(Routed {
-                    onward: Onward::new(&chain),
-                    ..Routed::direct(seq, payload)
-                }),
-            );
+    /// `relays` has the journey to each member, seen with caution.
+    fn better_parent(
+        &self,
+        view: &View,
+        tree: &Tree,
+        relays: &PerNode<Journey>,
+        receiver: NodeId,
+    ) -> Option<NodeId> {
+        let (old, below) = (
+            tree.relay_of(receiver).unwrap_or(view.me),
+            tree.below(receiver),
+        );
+        let onward = |it| journey(view, tree, receiver, it, 0.0);
+        let onward = Vec::from_iter(below.with(receiver).iter().map(onward));
+        let cost = |journey: Journey| -> f64 {
+            let deadline_ms = view.monitor.pace.deadline_ms;
+            onward
+                .iter()
+                .map(|&it| journey.then(it).cost(deadline_ms))
+                .sum()
+        };
+
+        let old_price = view.edge(old, receiver, 0.0).price;
+        let hopeful = journey(view, tree, view.me, receiver, -CAUTION);
+        let regret = |parent| match self.regrets.get(&(parent, receiver)) {
+            Some(regret) if hopeful.kept > 0.0 => MARGIN + regret.cost(view.now),
+            _ => MARGIN,
+        };
+
+        // The direct path needs nobody else, so it is taken back on the bare evidence.
+        let (mut best, mut best_gain) = (None, 0.0);
+        let is_known = view.rating(view.me, receiver).is_some();
+        if old != view.me && (is_known || hopeful.kept == 0.0) {
+            let direct = view.edge(view.me, receiver, 0.0);
+            let kept = view.edge(view.me, receiver, -1.5).journey.kept;
+            let old_cost = cost(journey(view, tree, view.me, receiver, 0.0)) + old_price;
+            let gain = old_cost
+                - cost(Journey {
+                    kept,
+                    ..direct.journey
+                })
+                - direct.price
+                - regret(view.me);
+            if gain > 0.0 {
+                (best, best_gain) = (Some(view.me), gain);
+            }
         }
+
+        let old_cost = cost(hopeful) + old_price / PRICE_CAUTION;
+        for parent in (view.peers - below).without(receiver).without(old) {
+            let edge = view.edge(parent, receiver, CAUTION);
+            let offered = relays.get(parent)?.then(edge.journey).then(RELAY);
+            let is_no_better = offered.delay_ms >= hopeful.delay_ms && offered.kept <= hopeful.kept;
+            if is_no_better && edge.price >= old_price {
+                continue;
+            }
+
+            let gain = old_cost - cost(offered) - edge.price * PRICE_CAUTION - regret(parent);
+            let fits = || tree.path_to(parent).len() + tree.depth_below(receiver) < MAX_RELAYS;
+            let is_alive = offered.kept > 0.0 || hopeful.kept == 0.0;
+            if gain > best_gain && is_alive && fits() {
+                (best, best_gain) = (Some(parent), gain);
+            }
+        }
+        best
     }
 }

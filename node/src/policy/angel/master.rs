@@ -7,7 +7,7 @@ use super::optimise::{Graph, Thresholds};
 use super::{Control, Pace, Report};
 use crate::policy::Context;
 use crate::policy::courier::Courier;
-use crate::{Event, NodeId, NodeSet, PerNode, Profile, Time, Tree};
+use crate::{Event, NodeId, NodeSet, PerNode, Profile, Tested, Time, Tree};
 
 const ORDER_REPEAT: Duration = Duration::from_millis(100);
 /// A report stands in for this many later ones that were lost; a link stays marked as moving as long.
@@ -23,6 +23,7 @@ struct Source {
 
 pub struct Master {
     profile: Profile,
+    tested: Tested,
     pace: Pace,
     /// This master serves the sources whose number leaves `place` when divided by `masters`.
     place: usize,
@@ -36,10 +37,11 @@ pub struct Master {
 }
 
 impl Master {
-    pub(super) fn new(profile: Profile, pace: Pace) -> Self {
+    pub(super) fn new(profile: Profile, tested: Tested, pace: Pace) -> Self {
         let (sources, reported, expected) = Default::default();
         Self {
             profile,
+            tested,
             pace,
             place: 0,
             masters: 1,
@@ -193,7 +195,7 @@ impl Master {
             if id.index() % self.masters != self.place || !(living & members).contains(id) {
                 continue;
             }
-            let tree = graph.improve(id, &source.report.tree);
+            let tree = graph.improve(id, &source.report.tree, self.tested);
             if tree != source.report.tree {
                 (source.report.tree, source.report.revision) =
                     (tree, source.report.revision.saturating_add(1));

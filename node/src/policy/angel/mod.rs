@@ -16,7 +16,7 @@ use super::courier::Courier;
 use super::prober::{Measure, Prober, WINDOW};
 use super::{Context, Policy, Routes};
 use crate::wire::{self, Frame, Malformed, Seq};
-use crate::{AngelConfig, Event, LinkStats, NodeId, NodeSet, Path, PerNode, Time, Tree};
+use crate::{AngelConfig, Event, LinkStats, NodeId, NodeSet, Path, PerNode, Probing, Time, Tree};
 
 #[derive(Serialize, Deserialize)]
 enum Control {
@@ -65,14 +65,25 @@ pub struct Angel {
 
 impl Angel {
     pub fn new(config: AngelConfig) -> Self {
-        let pace = Pace {
-            round: config.probe_interval * WINDOW,
-            grace: config.probe_interval + config.probe_timeout,
+        let (interval, timeout) = (config.probe_interval, config.probe_timeout);
+        let pace = match config.probing {
+            Probing::Overlapping => Pace {
+                round: interval * WINDOW,
+                grace: interval + timeout,
+            },
+            // Windows then differ in length, and the slowest link's is the one that matters.
+            Probing::InTurn => {
+                let round = interval.max(timeout) * WINDOW;
+                Pace {
+                    round,
+                    grace: round,
+                }
+            }
         };
         let hierarchy = Hierarchy::new(config.election, pace);
         Self {
             pace,
-            prober: Prober::new(config.probe_interval, config.probe_timeout),
+            prober: Prober::new(config.probe_interval, config.probe_timeout, config.probing),
             courier: Courier::default(),
             master: None,
             routes: Routes::default(),
@@ -118,7 +129,7 @@ impl Angel {
             let master = self
                 .master
                 .take()
-                .unwrap_or_else(|| Master::new(self.config.profile, self.pace));
+                .unwrap_or_else(|| Master::new(self.config.profile, self.config.tested, self.pace));
             self.master = masters
                 .iter()
                 .position(|&id| id == cx.me)

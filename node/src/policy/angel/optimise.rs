@@ -1,7 +1,7 @@
 //! The path optimization function: a path changes only when it breaches a threshold and Dijkstra finds a better one.
 
 use crate::policy::prober::Measure;
-use crate::{NodeId, NodeSet, Profile, Tree};
+use crate::{NodeId, NodeSet, Profile, Tested, Tree};
 
 /// Each hop costs this much round trip, and a new path must win by as much again, so that noise decides nothing.
 const TIE_MS: f64 = 1.0;
@@ -146,16 +146,29 @@ impl Graph {
             || reaches(variance.sqrt(), self.limits.jitter_ms)
     }
 
-    /// The source's tree with each breaching path replaced by a better one, where there is one.
-    pub fn improve(&self, source: NodeId, tree: &Tree) -> Tree {
+    /// The source's tree with better paths, where there are some and the thresholds call for them.
+    pub fn improve(&self, source: NodeId, tree: &Tree, tested: Tested) -> Tree {
         let peers = self.members.without(source);
-        let breaching: NodeSet = peers
-            .iter()
-            .filter(|&peer| self.breaches(source, tree, peer))
-            .collect();
-        if breaching.is_empty() {
+        let breaching_in = |tree: &Tree| -> NodeSet {
+            peers
+                .iter()
+                .filter(|&peer| self.breaches(source, tree, peer))
+                .collect()
+        };
+
+        let movable = match tested {
+            Tested::PathInUse => breaching_in(tree),
+            Tested::PathFound => peers - breaching_in(&self.search(source, tree, peers)),
+        };
+        self.search(source, tree, movable)
+    }
+
+    /// The best tree in which only the `movable` members have another relay than in `tree`.
+    fn search(&self, source: NodeId, tree: &Tree, movable: NodeSet) -> Tree {
+        if movable.is_empty() {
             return tree.clone();
         }
+        let peers = self.members.without(source);
         let mut parents = vec![source; self.side];
         peers
             .iter()
@@ -164,7 +177,7 @@ impl Graph {
             match (self.link(from, to), parents[to.index()] == from) {
                 (Link::Up { cost, .. }, true) => Some(cost),
                 (Link::Unknown, true) => Some(1.0),
-                (Link::Up { cost, .. }, false) if breaching.contains(to) => {
+                (Link::Up { cost, .. }, false) if movable.contains(to) => {
                     Some(cost + TIE_MS / self.limits.rtt_ms)
                 }
                 _ => None,
@@ -202,7 +215,7 @@ mod tests {
         };
         let graph = Graph::new((0..3).map(NodeId).collect(), Thresholds::of(profile), end);
         graph
-            .improve(NodeId(0), &Tree::default())
+            .improve(NodeId(0), &Tree::default(), Tested::PathInUse)
             .relay_of(NodeId(1))
     }
 

@@ -10,15 +10,13 @@ use super::{Control, Plan, Procedure, ServerConfig, Survey};
 use crate::policy::Context;
 use crate::policy::prober::{Measure, Prober};
 use crate::time::millis;
-use crate::wire::{DIRECT_HEADER, Frame, Routed, Seq};
-use crate::{Mode, NodeId, NodeSet, PerNode, Point, Pose, Tally, Time};
+
+use crate::{Mode, NodeId, NodeSet, PerNode, Point, Pose, Probing, Time};
 
 const PING_INTERVAL: Duration = Duration::from_millis(50);
 const PING_TIMEOUT: Duration = Duration::from_millis(600);
 const REVIEW: Duration = Duration::from_millis(100);
 const SURVEY_REPEAT: Duration = Duration::from_millis(400);
-/// How often `server-adaptive` checks that its direct links are still the quicker way.
-const RECHECK: Duration = Duration::from_secs(5);
 
 pub struct Client {
     mode: Mode,
@@ -28,7 +26,7 @@ pub struct Client {
     surveys: u32,
     /// The survey that the server has yet to confirm, and when to send it.
     unconfirmed: Option<(Survey, Time)>,
-    recheck_at: Option<Time>,
+
     plan: Option<Plan>,
     links: DirectLinks,
     review_at: Option<Time>,
@@ -36,9 +34,8 @@ pub struct Client {
 
 impl Client {
     pub fn new(mode: Mode, config: ServerConfig) -> Self {
-        let (measured, surveys, unconfirmed, recheck_at, plan, links, review_at) =
-            Default::default();
-        let prober = Prober::new(PING_INTERVAL, PING_TIMEOUT);
+        let (measured, surveys, unconfirmed, plan, links, review_at) = Default::default();
+        let prober = Prober::new(PING_INTERVAL, PING_TIMEOUT, Probing::Overlapping);
         Self {
             mode,
             config,
@@ -46,7 +43,7 @@ impl Client {
             measured,
             surveys,
             unconfirmed,
-            recheck_at,
+
             plan,
             links,
             review_at,
@@ -62,42 +59,24 @@ impl Client {
     }
 
     pub fn start(&mut self, cx: &mut Context) {
-        match self.mode {
-            Mode::ServerLocation => {
-                self.ping(cx, self.config.landmarks_among(cx.peers.with(cx.me)))
-            }
-            Mode::ServerAdaptive => self.ping(cx, NodeSet::default()),
-            _ => return,
+        if self.mode != Mode::ServerLocation {
+            return;
         }
+        self.ping(cx, self.config.landmarks_among(cx.peers.with(cx.me)));
         self.review_at = Some(cx.now + REVIEW.mul_f64(cx.rng.random()));
     }
 
     fn ping(&mut self, cx: &mut Context, targets: NodeSet) {
-        self.recheck_at = None;
         self.prober.start_once(
             cx.now + PING_INTERVAL.mul_f64(cx.rng.random()),
             targets.with(self.config.server),
         );
     }
 
-    pub fn send(&mut self, cx: &mut Context, seq: Seq, payload: &[u8]) {
-        let direct = Frame::Message(Routed::direct(seq, payload));
-        let except: Vec<u8> = self.linked().iter().map(|peer| peer.0).collect();
-        self.linked().iter().for_each(|peer| cx.send(peer, direct));
-        self.links.note_sent(cx.now);
-        cx.send(
-            self.config.server,
-            if except.is_empty() {
-                direct
-            } else {
-                Frame::Upload {
-                    seq,
-                    except: &except,
-                    payload,
-                }
-            },
-        );
-        cx.count_baseline(Tally::of(1, DIRECT_HEADER + payload.len()));
+    /// The peers that a message sent now goes straight to.
+    pub fn use_links(&mut self, now: Time) -> NodeSet {
+        self.links.note_sent(now);
+        self.linked()
     }
 
     pub fn on_direct(&mut self, cx: &mut Context, peer: NodeId) {
@@ -139,9 +118,6 @@ impl Client {
                     .as_ref()
                     .is_none_or(|held| held.serial < plan.serial)
                 {
-                    if !plan.ping.is_empty() {
-                        self.ping(cx, plan.ping);
-                    }
                     self.plan = Some(plan);
                 }
             }
@@ -165,16 +141,6 @@ impl Client {
             self.review_at = Some(due.next_after(cx.now, REVIEW));
             self.links
                 .review(cx, &wishes(cx, &self.config, &self.plan, poses));
-            if self.recheck_at.is_some_and(|due| due <= cx.now) {
-                let planned = self
-                    .plan
-                    .as_ref()
-                    .map(|plan| plan.critical)
-                    .unwrap_or_default();
-                if !planned.is_empty() {
-                    self.ping(cx, planned);
-                }
-            }
         }
     }
 
@@ -188,23 +154,15 @@ impl Client {
         links
             .iter()
             .for_each(|(peer, &link)| self.measured.insert(peer, link));
-        let mut links = links.clone();
-        if let Some((unsent, _)) = self.unconfirmed.take() {
-            unsent
-                .links
-                .iter()
-                .for_each(|(peer, &link)| _ = links.slot(peer).get_or_insert(link));
-        }
         self.surveys += 1;
         self.unconfirmed = Some((
             Survey {
                 serial: self.surveys,
                 degree: self.config.degree,
-                links,
+                links: links.clone(),
             },
             cx.now,
         ));
-        self.recheck_at = (self.mode == Mode::ServerAdaptive).then(|| cx.now + RECHECK);
     }
 }
 
@@ -223,6 +181,7 @@ fn wishes(
         .iter()
         .map(|peer| (peer, Precedence::Critical))
         .collect();
+    let free = plan.as_ref().map(|plan| plan.free).unwrap_or_default();
     let map = plan
         .as_ref()
         .map(|plan| &plan.map)
@@ -236,7 +195,7 @@ fn wishes(
             .filter(|(_, pose)| config.interest.is_none_or(|radius| apart(pose) <= radius));
         let others = near
             .clone()
-            .filter(|(peer, _)| (cx.peers - reserved).contains(*peer));
+            .filter(|(peer, _)| ((cx.peers & free) - reserved).contains(*peer));
         let others = others.filter_map(|(peer, pose)| Some((peer, pose, map.get(peer)?)));
         match config.procedure {
             Procedure::TimeConstraint => {}

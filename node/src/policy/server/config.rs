@@ -96,12 +96,14 @@ impl ServerConfig {
         self.limit.map_or(f64::INFINITY, crate::time::millis)
     }
 
-    /// The paper's L = l_i + l_j + D_p, with a snapshot's mean wait where there is one.
+    /// How long an update stays at the server, with a snapshot's mean wait where there is one.
+    pub(crate) fn hold(&self) -> Duration {
+        self.processing + self.snapshots.map_or(Duration::ZERO, |it| it.period / 2)
+    }
+
+    /// The paper's L = l_i + l_j + D_p.
     pub(super) fn via_server_ms(&self, first_ms: f64, second_ms: f64) -> f64 {
-        let wait = self
-            .snapshots
-            .map_or(Duration::ZERO, |snapshots| snapshots.period / 2);
-        first_ms + second_ms + crate::time::millis(self.processing + wait)
+        first_ms + second_ms + crate::time::millis(self.hold())
     }
 
     pub(super) fn landmarks_among(&self, members: crate::NodeSet) -> crate::NodeSet {

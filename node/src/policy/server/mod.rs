@@ -6,7 +6,7 @@ mod client;
 mod config;
 mod direct;
 mod locate;
-mod matching;
+
 mod planner;
 mod relay;
 pub mod rules;
@@ -16,12 +16,12 @@ use serde::{Deserialize, Serialize};
 use self::client::Client;
 pub use self::config::{Procedure, ServerConfig, Snapshots};
 use self::planner::Planner;
-use self::relay::Relay;
+pub(super) use self::relay::Relay;
 pub use self::rules::Precedence;
 use super::prober::Measure;
 use super::{Context, Policy};
-use crate::wire::{self, Frame, Malformed, Seq};
-use crate::{Config, LinkStats, Mode, NodeId, NodeSet, Path, PerNode, Pose, Time};
+use crate::wire::{self, DIRECT_HEADER, Frame, Malformed, Routed, Seq};
+use crate::{Config, LinkStats, NodeId, NodeSet, Path, PerNode, Pose, Tally, Time};
 
 #[derive(Serialize, Deserialize)]
 enum Control {
@@ -44,12 +44,38 @@ struct Survey {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Plan {
     serial: u32,
-    /// Players to measure the direct path to.
-    ping: NodeSet,
+
     /// Players to talk to directly, because the way through the server is too slow.
     critical: NodeSet,
+    /// Figure 7's broadcast: the players that have a degree left after the slow pairs have had theirs.
+    free: NodeSet,
     /// Each player's position and delay to the server, in tenths of a ms.
     map: PerNode<(Option<[i32; 2]>, u32)>,
+}
+
+/// A player sends straight to those `linked`, and has the server relay to all but those `served`.
+pub(super) fn send(
+    cx: &mut Context,
+    server: NodeId,
+    linked: NodeSet,
+    served: NodeSet,
+    seq: Seq,
+    payload: &[u8],
+) {
+    let direct = Frame::Message(Routed::direct(seq, payload));
+    if cx.me == server {
+        return cx.peers.iter().for_each(|player| cx.send(player, direct));
+    }
+
+    let except = &Vec::from_iter(served.iter().map(|peer| peer.0));
+    let upload = Frame::Upload {
+        seq,
+        except,
+        payload,
+    };
+    cx.send(server, if served.is_empty() { direct } else { upload });
+    linked.iter().for_each(|peer| cx.send(peer, direct));
+    cx.count_baseline(Tally::of(1, DIRECT_HEADER + payload.len()));
 }
 
 /// A member is the server or a player by its number, which it learns only on joining.
@@ -72,7 +98,7 @@ impl ServerMode {
             server: settings.server,
             is_server: false,
             relay: Relay::new(&settings),
-            planner: Planner::new(config.mode == Mode::ServerAdaptive, settings.clone()),
+            planner: Planner::new(settings.clone()),
             client: Client::new(config.mode, settings),
             poses: PerNode::default(),
         }
@@ -81,13 +107,8 @@ impl ServerMode {
 
 impl Policy for ServerMode {
     fn send(&mut self, cx: &mut Context, seq: Seq, payload: &[u8]) {
-        if cx.me == self.server {
-            cx.peers.iter().for_each(|player| {
-                cx.send(player, Frame::Message(wire::Routed::direct(seq, payload)))
-            });
-        } else {
-            self.client.send(cx, seq, payload);
-        }
+        let linked = self.client.use_links(cx.now);
+        send(cx, self.server, linked, linked, seq, payload);
     }
 
     fn start(&mut self, cx: &mut Context) {
@@ -114,17 +135,7 @@ impl Policy for ServerMode {
                 self.client
                     .on_control(cx, sender, wire::unpack(body)?, &self.poses)
             }
-            Frame::Message(message) if self.is_server && fresh => {
-                self.relay
-                    .accept(cx, sender, message.seq, &[], message.payload);
-            }
-            Frame::Upload {
-                seq,
-                except,
-                payload,
-            } if self.is_server && fresh => {
-                self.relay.accept(cx, sender, seq, except, payload);
-            }
+            _ if self.is_server && fresh => self.relay.accept(cx, sender, frame),
             Frame::Message(_) if sender != self.server && !self.is_server => {
                 self.client.on_direct(cx, sender)
             }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::locate::locate;
-use super::matching::most_links;
+
 use super::{Control, Plan, Procedure, ServerConfig, Survey, rules};
 use crate::policy::Context;
 use crate::{Event, NodeId, NodeSet, PerNode, Time};
@@ -11,12 +11,8 @@ use crate::{Event, NodeId, NodeSet, PerNode, Time};
 const REPEAT: Duration = Duration::from_millis(300);
 /// How long the server waits for the last survey before it plans without it.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// A measured direct path must win by this much, so that noise makes no pair slower.
-const CLEAR_GAIN_MS: f64 = 1.0;
 
 pub struct Planner {
-    /// Whether direct paths are measured and matched, not estimated from landmarks.
-    measuring: bool,
     config: ServerConfig,
     surveys: PerNode<Survey>,
     plans: PerNode<Plan>,
@@ -28,10 +24,9 @@ pub struct Planner {
 }
 
 impl Planner {
-    pub fn new(measuring: bool, config: ServerConfig) -> Self {
+    pub fn new(config: ServerConfig) -> Self {
         let (surveys, plans, untold) = Default::default();
         Self {
-            measuring,
             config,
             surveys,
             plans,
@@ -75,46 +70,16 @@ impl Planner {
     }
 
     fn on_survey(&mut self, cx: &Context, player: NodeId, survey: Survey) {
-        let known = self.surveys.slot(player).get_or_insert_with(|| Survey {
-            serial: 0,
-            ..survey.clone()
-        });
-        if survey.serial <= known.serial {
-            return;
-        }
-        let news = known.serial == 0
-            || survey
-                .links
-                .iter()
-                .any(|(peer, _)| known.links.get(peer).is_none());
-        known.serial = survey.serial;
-        survey
-            .links
-            .iter()
-            .for_each(|(peer, &link)| known.links.insert(peer, link));
-        let linked = self
-            .plans
+        if self
+            .surveys
             .get(player)
-            .map(|plan| plan.critical)
-            .unwrap_or_default();
-        if !news
-            && linked.iter().all(|peer| {
-                self.gain_ms(cx, player, peer)
-                    .is_some_and(|gain| gain > 0.0)
-            })
+            .is_some_and(|it| survey.serial <= it.serial)
         {
             return;
         }
-        let done = |id| {
-            let asked = self
-                .plans
-                .get(id)
-                .map(|plan| plan.ping & cx.peers)
-                .unwrap_or_default();
-            self.surveys
-                .get(id)
-                .is_some_and(|survey| asked.iter().all(|peer| survey.links.get(peer).is_some()))
-        };
+        self.surveys.insert(player, survey);
+
+        let done = |id| self.surveys.get(id).is_some();
         self.plan_at = Some(if cx.peers.iter().all(done) {
             cx.now
         } else {
@@ -137,24 +102,6 @@ impl Planner {
             self.config
                 .via_server_ms(self.delay_ms(a, cx.me)?, self.delay_ms(b, cx.me)?),
         )
-    }
-
-    fn measured(
-        &self,
-        a: NodeId,
-        b: NodeId,
-    ) -> impl Iterator<Item = &crate::policy::prober::Measure> {
-        [(a, b), (b, a)]
-            .into_iter()
-            .filter_map(|(at, to)| self.surveys.get(at)?.links.get(to))
-    }
-
-    /// How much quicker the direct path is, unless it loses too much to be worth having.
-    fn gain_ms(&self, cx: &Context, a: NodeId, b: NodeId) -> Option<f64> {
-        let gain = self.via_server_ms(cx, a, b)? - self.delay_ms(a, b)?;
-        self.measured(a, b)
-            .all(|link| link.lost() <= 1)
-            .then_some(gain)
     }
 
     pub fn poll(&mut self, cx: &mut Context) {
@@ -189,39 +136,18 @@ impl Planner {
             .iter()
             .map(|(id, survey)| (id, survey.degree))
             .collect();
+        let stops_at_first = self.config.procedure == Procedure::TimeConstraint;
+        let links = rules::relax(slow, &mut free, stops_at_first);
+
         let blank = Plan {
-            map: if self.measuring {
-                PerNode::default()
-            } else {
-                self.map(cx, players)
-            },
+            map: self.map(cx, players),
+            free: free.select(|&degrees| degrees > 0),
             ..Plan::default()
         };
         let mut plans: PerNode<Plan> = players
             .iter()
             .map(|player| (player, blank.clone()))
             .collect();
-        let links = if self.measuring {
-            for &(a, b, _) in slow
-                .iter()
-                .filter(|&&(a, b, _)| self.measured(a, b).next().is_none())
-            {
-                // Either end can measure the pair; share the work.
-                let (pinger, target) = if (a.0 ^ b.0) & 1 == 0 { (a, b) } else { (b, a) };
-                plans
-                    .slot(pinger)
-                    .get_or_insert_default()
-                    .ping
-                    .insert(target);
-            }
-            self.match_measured(cx, &slow, &mut free)
-        } else {
-            rules::relax(
-                slow,
-                &mut free,
-                self.config.procedure == Procedure::TimeConstraint,
-            )
-        };
         for (end, other) in links.into_iter().flat_map(|(a, b)| [(a, b), (b, a)]) {
             plans
                 .slot(end)
@@ -238,32 +164,6 @@ impl Planner {
             }
         }
         self.plans = plans;
-    }
-
-    /// First as many pairs as possible under the limit; degrees left over go to the slowest pairs that still gain.
-    fn match_measured(
-        &self,
-        cx: &Context,
-        slow: &[(NodeId, NodeId, f64)],
-        free: &mut PerNode<u8>,
-    ) -> Vec<(NodeId, NodeId)> {
-        let gains = slow
-            .iter()
-            .filter_map(|&(a, b, latency)| Some((a, b, latency, self.gain_ms(cx, a, b)?)));
-        let gains = gains.filter(|pair| pair.3 >= CLEAR_GAIN_MS);
-        let (cured, eased): (Vec<_>, Vec<_>) =
-            gains.partition(|pair| pair.2 - pair.3 < self.config.limit_ms());
-        let mut links = most_links(
-            &cured
-                .iter()
-                .map(|pair| (pair.0, pair.1))
-                .collect::<Vec<_>>(),
-            free,
-        );
-        let mut eased: Vec<_> = eased.iter().map(|pair| (pair.0, pair.1, pair.2)).collect();
-        eased.sort_by(|a, b| b.2.total_cmp(&a.2));
-        links.extend(rules::relax(eased, free, false));
-        links
     }
 
     fn map(&self, cx: &mut Context, players: NodeSet) -> PerNode<(Option<[i32; 2]>, u32)> {

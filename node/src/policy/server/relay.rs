@@ -52,14 +52,17 @@ impl Relay {
         self.snapshot_at = self.snapshots.map(|snapshots| cx.now + snapshots.period);
     }
 
-    pub fn accept(
-        &mut self,
-        cx: &Context,
-        source: NodeId,
-        seq: Seq,
-        except: &[u8],
-        payload: &[u8],
-    ) {
+    /// Holds the update in `frame`, if there is one.
+    pub fn accept(&mut self, cx: &Context, source: NodeId, frame: Frame) {
+        let (seq, except, payload) = match frame {
+            Frame::Message(message) => (message.seq, &[][..], message.payload),
+            Frame::Upload {
+                seq,
+                except,
+                payload,
+            } => (seq, except, payload),
+            _ => return,
+        };
         if self.held.len() < MAX_HELD && payload.len() <= crate::MAX_MESSAGE {
             let served = except.iter().map(|&id| NodeId(id)).collect();
             self.held.push_back(Update {
