@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use crate::auth::{Ends, Guard};
 use crate::lobby::Membership;
-use crate::policy::{self, Context, Outbox, Policy};
+use crate::policy::{self, Context, Outbox, Outgoing, Policy};
 use crate::window::SeqWindow;
 use crate::wire::{self, Frame, Malformed, Routed, Seq};
 use crate::{
@@ -229,25 +229,26 @@ impl Endpoint {
             }
             datagram = frame;
         }
-        let (note, frame) = wire::split_note(datagram)?;
-        match (Frame::decode(frame, self.bare)?, member) {
-            (Frame::Lobby(body), None) => {
-                self.membership
-                    .on_message(self.now, sender, wire::unpack(body)?);
-                self.follow_membership();
-                Ok(())
-            }
-            (Frame::Lobby(_), Some(_)) | (_, None) => Err(Malformed),
-            (frame, Some(member)) => self.receive_from_member(member.id, note, frame),
+        let (note, frames) = wire::split_note(datagram)?;
+        let Some(member) = member else {
+            let Frame::Lobby(body) = Frame::decode(frames, self.bare)? else {
+                return Err(Malformed);
+            };
+            self.membership
+                .on_message(self.now, sender, wire::unpack(body)?);
+            self.follow_membership();
+            return Ok(());
+        };
+
+        for frame in wire::unbundle(frames)? {
+            self.receive_from_member(member.id, Frame::decode(frame, self.bare)?)?;
         }
+        let noted = note
+            .and_then(|note| self.with_policy(|policy, cx| policy.on_note(cx, member.id, note)));
+        noted.unwrap_or(Ok(()))
     }
 
-    fn receive_from_member(
-        &mut self,
-        sender: NodeId,
-        note: Option<&[u8]>,
-        frame: Frame,
-    ) -> Result<(), Malformed> {
+    fn receive_from_member(&mut self, sender: NodeId, frame: Frame) -> Result<(), Malformed> {
         let direct = |payload: &[u8]| Message {
             from: sender,
             via: Path::new(),
@@ -275,12 +276,10 @@ impl Endpoint {
             Frame::Probe(serial) => self
                 .with_policy(|_, cx| cx.send(sender, Frame::Echo(serial)))
                 .is_some(),
+            Frame::Lobby(_) => return Err(Malformed),
             _ => true,
         };
-        let handled = self.with_policy(|policy, cx| {
-            policy.on_frame(cx, sender, frame, fresh)?;
-            note.map_or(Ok(()), |note| policy.on_note(cx, sender, note))
-        });
+        let handled = self.with_policy(|policy, cx| policy.on_frame(cx, sender, frame, fresh));
         handled.unwrap_or(Ok(()))
     }
 
@@ -345,6 +344,7 @@ impl Machine for Endpoint {
 
     fn handle_timeout(&mut self, now: Time) {
         self.now = now;
+        self.outbox.on_timeout(now);
         self.membership.on_timeout(now);
         self.follow_membership();
         if self.started
@@ -367,11 +367,10 @@ impl Machine for Endpoint {
             return Some(Transmit { to, datagram });
         }
         loop {
-            let (peer, mut datagram) = self
-                .outbox
-                .datagrams
-                .pop_front()
-                .or_else(|| self.outbox.copies.pop_front())?;
+            let Outgoing {
+                to: peer,
+                frame: mut datagram,
+            } = self.outbox.pop()?;
             let Some((Some(to), token)) = self
                 .membership
                 .roster
@@ -402,6 +401,7 @@ impl Machine for Endpoint {
         let active = self.started && self.membership.me.is_some() && !self.membership.has_left();
         let deadline = Time::earliest([
             self.membership.next_deadline(),
+            self.outbox.next_deadline(),
             self.policy.next_deadline().filter(|_| active),
         ]);
         // What a datagram has just made due is due now, not overdue.

@@ -8,11 +8,13 @@
 //! | `83`, `84`, `85` | control, passed-on control, lobby | a postcard-encoded body |
 //! | `86` | message for the server to relay | number, count, members to leave out, payload |
 //! | `87` | snapshot | number, count, entry size, entries, padding |
+//! | `88` | several frames in one datagram | for each, two bytes of length and the frame |
 //! | `90`-`9f` | a note of 0 to 15 bytes riding on another frame | note, frame |
 //! | `a0`-`ff` | routed message | number, trail, onward tree, payload |
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use smallvec::{SmallVec, smallvec};
 
 use crate::{MAX_RELAYS, NodeId};
 
@@ -24,6 +26,7 @@ const PASSED: u8 = 0x84;
 const LOBBY: u8 = 0x85;
 const UPLOAD: u8 = 0x86;
 const SNAPSHOT: u8 = 0x87;
+const BUNDLE: u8 = 0x88;
 const NOTE: u8 = 0x90;
 /// The low four bits hold the trail's length and the next one marks a repair.
 const ROUTED_TO_END: u8 = 0xa0;
@@ -350,6 +353,38 @@ impl<'a> Frame<'a> {
 
 pub(crate) fn is_lobby(datagram: &[u8]) -> bool {
     datagram.first() == Some(&LOBBY)
+}
+
+/// The size of the datagram that [`bundle`] makes of several frames.
+pub(crate) fn bundle_size<'a>(frames: impl Iterator<Item = &'a Vec<u8>>) -> usize {
+    1 + frames.map(|it| size_of::<u16>() + it.len()).sum::<usize>()
+}
+
+/// One datagram that holds all of `frames`.
+pub(crate) fn bundle(mut frames: Vec<Vec<u8>>) -> Vec<u8> {
+    if frames.len() == 1 {
+        return frames.remove(0);
+    }
+    let mut datagram = vec![BUNDLE];
+    for frame in frames {
+        datagram.extend((frame.len() as u16).to_be_bytes());
+        datagram.extend(frame);
+    }
+    datagram
+}
+
+/// The frames in a datagram, which holds one unless it is a bundle.
+pub(crate) fn unbundle(datagram: &[u8]) -> Result<SmallVec<[&[u8]; 8]>, Malformed> {
+    let [BUNDLE, entries @ ..] = datagram else {
+        return Ok(smallvec![datagram]);
+    };
+    let mut reader = Reader(entries);
+    let mut frames = SmallVec::new();
+    while !reader.0.is_empty() {
+        let length = reader.word()?;
+        frames.push(reader.take(length.into())?);
+    }
+    Ok(frames)
 }
 
 pub(crate) fn with_note(note: &[u8], frame: &[u8]) -> Vec<u8> {

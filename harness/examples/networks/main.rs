@@ -20,6 +20,13 @@ use serde::{Deserialize, Serialize};
 use self::generate::{Data, FAMILIES};
 use self::search::Rules;
 
+/// The settings of `probing` and `tested` beside the default.
+const OTHER_READINGS: [[&str; 2]; 3] = [
+    ["overlapping", "path-found"],
+    ["in-turn", "path-in-use"],
+    ["in-turn", "path-found"],
+];
+
 #[derive(Parser)]
 struct Options {
     /// Measured round trips in ms, such as PlanetLab's
@@ -31,8 +38,8 @@ struct Options {
     /// The server modes, in place of the peer-to-peer ones
     #[arg(long)]
     server: bool,
-    /// The first network's seed. Those below 100,000 have been used for tuning
-    #[arg(long, default_value_t = 100_000)]
+    /// The first network's seed. Those below 200,000 have been used for tuning
+    #[arg(long, default_value_t = 200_000)]
     first: u64,
     /// How many networks
     #[arg(long, default_value_t = 200)]
@@ -77,11 +84,11 @@ fn late_pct(scenario: &Scenario, mode: Mode) -> Result<f64> {
     late_pct.with_context(|| format!("{mode} failed: {:?}", figures.failure))
 }
 
-fn rivals(scenario: &Scenario, other_reading: Option<Scenario>) -> Result<Rivals> {
+fn rivals(scenario: &Scenario, other_readings: &[Scenario]) -> Result<Rivals> {
     let modes = scenario.modes();
     let (plain, mut published) = (late_pct(scenario, modes[0])?, late_pct(scenario, modes[1])?);
-    if let Some(other) = other_reading {
-        published = published.min(late_pct(&other, modes[1])?);
+    for other in other_readings {
+        published = published.min(late_pct(other, modes[1])?);
     }
 
     let trial = scenario.trial(Some(modes[2]), scenario.seed_of(1))?;
@@ -109,10 +116,14 @@ fn evaluate(options: &Options, files: &Arc<Files>, seed: u64) -> Result<Outcome>
     let load = |keys| Scenario::new(Source::from_value(name.clone(), keys), files.clone());
     let scenario = load(keys.clone())?;
 
-    // ANGEL gets whichever reading of its paper suits this network better.
-    let mut reread = keys.clone();
-    reread["game"]["tested"] = "path-found".into();
-    let other_reading = (!options.server).then(|| load(reread)).transpose()?;
+    // ANGEL gets whichever reading of its paper suits this network best.
+    let mut other_readings = Vec::new();
+    for [probing, tested] in OTHER_READINGS.into_iter().filter(|_| !options.server) {
+        let mut reread = keys.clone();
+        reread["game"]["probing"] = probing.into();
+        reread["game"]["tested"] = tested.into();
+        other_readings.push(load(reread)?);
+    }
 
     let kept = options
         .keep
@@ -121,12 +132,12 @@ fn evaluate(options: &Options, files: &Arc<Files>, seed: u64) -> Result<Outcome>
     let rivals = match kept {
         Some(path) if path.exists() => serde_json::from_slice(&std::fs::read(path)?)?,
         Some(path) => {
-            let rivals = rivals(&scenario, other_reading)?;
+            let rivals = rivals(&scenario, &other_readings)?;
             std::fs::write(path.with_extension("yaml"), keys.to_string())?;
             std::fs::write(path, serde_json::to_vec(&rivals)?)?;
             rivals
         }
-        None => rivals(&scenario, other_reading)?,
+        None => rivals(&scenario, &other_readings)?,
     };
 
     let ours = late_pct(&scenario, scenario.modes()[2])?;

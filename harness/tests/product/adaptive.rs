@@ -198,6 +198,23 @@ events: [{ at: 10s, access: a, loss: 100% }, { at: 16s, access: a, loss: 0% }]";
 }
 
 #[test]
+fn a_server_that_fills_the_air_bundles_its_updates() {
+    let (trials, _) = Lab::new().simulate(
+        "hosts: [a, b, c, d, e, f, g, h, server]
+radio:
+  standard: 11b
+  positions: { a: [0, 0], b: [5, 0], c: [10, 0], d: [0, 5], e: [10, 5], f: [0, 10], g: [5, 10], h: [10, 10], server: [5, 5] }
+game: { server: server, modes: [server, server-adaptive], tick: 40ms }
+duration: 1min
+measure_from: 15s
+repeat: 2",
+    );
+    assert!(trials.mode("server").mean("late_pct") > 20.0);
+    assert!(trials.mode("server-adaptive").highest("late_pct") < 5.0);
+    assert_eq!(trials.highest("duplicates"), 0.0);
+}
+
+#[test]
 fn recovery_covers_every_harm_and_tells_of_one_never_mended() {
     // The second harm leaves b no way at all.
     let (trials, _) = Lab::new().simulate(&format!(

@@ -6,23 +6,20 @@
 mod adaptive;
 mod angel;
 mod courier;
+mod outbox;
 mod p2p;
 mod prober;
 pub mod server;
 
-use std::collections::VecDeque;
+use std::time::Duration;
 
 use rand::rngs::ChaCha8Rng;
 use serde::Serialize;
 
+pub(crate) use self::outbox::{Outbox, Outgoing};
 use crate::route::Branch;
 use crate::wire::{self, Frame, Malformed, Onward, Routed, Seq};
-use crate::{
-    Config, Event, LinkStats, Mode, NodeId, NodeSet, Path, Pose, Rejected, Tally, Time, Traffic,
-    Tree,
-};
-
-const MAX_UNREAD: usize = 1 << 16;
+use crate::{Config, Event, LinkStats, Mode, NodeId, NodeSet, Path, Pose, Tally, Time, Tree};
 
 /// The policy that `config` asks for.
 pub fn for_mode(config: &Config) -> Box<dyn Policy> {
@@ -98,28 +95,6 @@ pub trait Policy: Send {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Outbox {
-    pub datagrams: VecDeque<(NodeId, Vec<u8>)>,
-    /// Second copies, which leave after the rest so that they hold nothing up.
-    pub copies: VecDeque<(NodeId, Vec<u8>)>,
-    pub events: VecDeque<Event>,
-    pub traffic: Traffic,
-    pub rejected: Rejected,
-    sent_twice_to: NodeSet,
-    withheld_from: NodeSet,
-}
-
-impl Outbox {
-    pub fn emit(&mut self, event: Event) {
-        if self.events.len() < MAX_UNREAD {
-            self.events.push_back(event);
-        } else {
-            self.rejected.unread += 1;
-        }
-    }
-}
-
 /// What a policy may know and do during one call.
 pub struct Context<'a> {
     /// The time on this node's clock.
@@ -152,37 +127,14 @@ impl<'a> Context<'a> {
 
     /// Sends a frame straight to a member; to anyone else, nothing is sent.
     pub fn send(&mut self, to: NodeId, frame: Frame) {
-        if !self.peers.contains(to) || (frame.is_game() && self.outbox.withheld_from.contains(to)) {
-            return;
-        }
-        let datagram = self.counted(frame);
-        self.outbox.datagrams.push_back((to, datagram));
-
-        if frame.is_game() && self.outbox.sent_twice_to.contains(to) {
-            let copy = match frame {
-                Frame::Message(message) if message.repair => return,
-                Frame::Message(message) => Frame::Message(Routed {
-                    repair: true,
-                    ..message
-                }),
-                _ => frame,
-            };
-            let datagram = self.counted(copy);
-            self.outbox.copies.push_back((to, datagram));
+        if self.peers.contains(to) {
+            self.outbox.push(self.now, to, frame);
         }
     }
 
-    fn counted(&mut self, frame: Frame) -> Vec<u8> {
-        let (datagram, traffic) = (frame.encode(), &mut self.outbox.traffic);
-        *match frame {
-            Frame::Bare(_) | Frame::Message(_) | Frame::Upload { .. } | Frame::Snapshot(_) => {
-                &mut traffic.game
-            }
-            Frame::Probe(_) | Frame::Echo(_) => &mut traffic.probes,
-            Frame::Control(_) | Frame::Passed(_) => &mut traffic.control,
-            Frame::Lobby(_) => &mut traffic.lobby,
-        } += Tally::of(1, datagram.len());
-        datagram
+    /// From now on a game message waits this long for others to the same member, and shares a datagram with them.
+    pub fn bundle_for(&mut self, wait: Duration) {
+        self.outbox.bundling_wait = wait;
     }
 
     /// From now on no game message goes to these members.

@@ -53,6 +53,8 @@ pub struct Adverts {
     pub others: PerNode<Advert>,
     /// Whether anything that decisions depend on has changed.
     pub has_news: bool,
+    /// How crowded this node's line has been of late.
+    pub line_price: f64,
     own: Advert,
     changed_at: Option<Time>,
     published_at: Time,
@@ -63,9 +65,9 @@ pub struct Adverts {
 }
 
 impl Adverts {
-    /// Added to the time between adverts while the uplink is dear.
+    /// Added to the time between adverts while the line is dear.
     fn thrift(&self) -> Duration {
-        THRIFT.mul_f64(self.own.toll.get().sqrt())
+        THRIFT.mul_f64(self.own.toll.get().max(self.line_price).sqrt())
     }
 
     pub fn version_of(&self, member: NodeId) -> u8 {

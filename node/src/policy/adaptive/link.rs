@@ -58,6 +58,8 @@ pub struct Link {
     probe_gap: Duration,
     probe_at: Time,
     idle_probe: Duration,
+    /// Above 1 while the node spares a crowded line.
+    probe_stretch: f64,
 
     sent: u16,
     /// The count and the time of this node's last note.
@@ -86,6 +88,7 @@ impl Link {
             probe_gap: PROBE_GAP,
             probe_at: if has_burst { cx.now } else { cx.now + wait },
             idle_probe: IDLE_PROBE.max(IDLE_PROBE_A_PEER * cx.peers.len() as u32),
+            probe_stretch: 1.0,
             sent: 0,
             noted: (0, cx.now),
             notes: 0,
@@ -96,6 +99,22 @@ impl Link {
         }
     }
 
+    pub fn stretch_probes(&mut self, now: Time, stretch: f64) {
+        let was = std::mem::replace(&mut self.probe_stretch, stretch);
+        if stretch < was {
+            self.probe_at = self.probe_at.min(now + self.probe_interval(now));
+        }
+    }
+
+    fn longest_probe_interval(&self) -> Duration {
+        self.idle_probe.mul_f64(self.probe_stretch)
+    }
+
+    /// Half the round trip with empty queues.
+    pub fn least_delay_ms(&self) -> f64 {
+        (self.inbound.least_lag_ms + self.outbound.least_lag_ms) / 2.0
+    }
+
     pub fn is_down(&self) -> bool {
         self.health == Health::Down
     }
@@ -103,7 +122,9 @@ impl Link {
     /// Whether the peer seems not to hear this node. On a link that is dark one way, it may still be heard itself.
     pub fn is_unheard(&self, now: Time) -> bool {
         let is_answered = self.outbound.samples > 0.0 || self.notes > BURST * 2;
-        self.is_down() || (is_answered && now - self.outbound.sampled_at > self.idle_probe * 3 / 2)
+        self.is_down()
+            || (is_answered
+                && now - self.outbound.sampled_at > self.longest_probe_interval() * 3 / 2)
     }
 
     pub fn is_weak(&self, now: Time) -> bool {
@@ -148,8 +169,14 @@ impl Link {
         }
     }
 
-    pub fn on_send(&mut self, now: Time, is_probe: bool, version_held: u8) -> Option<Note> {
-        self.sent = self.sent.wrapping_add(1);
+    pub fn on_send(
+        &mut self,
+        now: Time,
+        frames: usize,
+        is_probe: bool,
+        version_held: u8,
+    ) -> Option<Note> {
+        self.sent = self.sent.wrapping_add(frames as u16);
         let (unnoted, gap) = (self.sent.wrapping_sub(self.noted.0), now - self.noted.1);
         let is_learning = self.outbound.is_young() && self.notes <= BURST;
         let hurry = is_learning || self.inbound.is_in_doubt() || self.outbound.is_in_doubt();
@@ -174,12 +201,19 @@ impl Link {
 
     fn probe_interval(&self, now: Time) -> Duration {
         let silence = now - self.heard_at;
-        if self.is_down() || self.outbound.samples < 3.0 {
+        let interval = if self.is_down() || self.outbound.samples < 3.0 {
             (silence / 4).clamp(EAGER_PROBE, self.idle_probe)
         } else if self.inbound.is_falling() || self.outbound.is_falling() {
             EAGER_PROBE * 2
         } else {
             self.idle_probe
+        };
+
+        // The first few give the link a rating, without which it could not relieve the line.
+        if self.notes < BURST {
+            interval
+        } else {
+            interval.mul_f64(self.probe_stretch)
         }
     }
 
@@ -187,7 +221,7 @@ impl Link {
     pub fn on_datagram(&mut self, now: Time, source: Option<NodeId>) {
         self.received = self.received.saturating_add(1);
         if self.health != Health::Up && self.count_heard.is_some() {
-            (self.probes_left, self.probe_at) = (0, now + self.idle_probe);
+            (self.probes_left, self.probe_at) = (0, now + self.longest_probe_interval());
         }
         (self.health, self.heard_at) = (Health::Up, now);
 
@@ -237,7 +271,7 @@ impl Link {
     }
 
     fn verdict_at(&self) -> Option<Time> {
-        let longest_silence = self.idle_probe + self.round_trip() + LONGEST_NOTE_GAP;
+        let longest_silence = self.longest_probe_interval() + self.round_trip() + LONGEST_NOTE_GAP;
         let silence = match self.flow {
             Some((_, gap)) => {
                 // Several sources make an uneven stream, whose latest gaps may all have been short.

@@ -5,6 +5,7 @@
 
 mod adverts;
 mod allowance;
+mod crowding;
 mod hiccups;
 mod journey;
 mod link;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Control;
 use super::adverts::{Advert, Adverts};
 use super::allowance::Allowance;
+use super::crowding::Crowding;
 use super::journey::{COST_OF_DATAGRAM, COST_OF_MS, CROWDED, Journey};
 use super::link::Link;
 use super::note::Note;
@@ -27,6 +28,7 @@ const REVIEW: Duration = Duration::from_millis(200);
 const REVIEW_A_PEER: Duration = Duration::from_millis(16);
 /// Trouble on this share of the links in use lies on this node's own line.
 const OWN_LINE: f64 = 0.45;
+const SHORTEST_BUNDLING_MS: f64 = 1.0;
 pub const RECENT: Duration = Duration::from_secs(1);
 
 /// A stream that a node could send beyond those that it must.
@@ -46,6 +48,7 @@ pub struct Monitor {
     pub server: Option<NodeId>,
     pub degree: u8,
     allowance: Allowance,
+    crowding: Crowding,
     courier: Courier,
     has_started: bool,
     /// No link's timer is due before this.
@@ -110,15 +113,14 @@ impl Monitor {
     }
 
     pub fn note_for(&mut self, now: Time, peer: NodeId, datagram: &[u8]) -> Option<Vec<u8>> {
-        let (link, frame) = (
-            self.links.get_mut(peer)?,
-            Frame::decode(datagram, false).ok()?,
-        );
+        let link = self.links.get_mut(peer)?;
+        let frames = wire::unbundle(datagram).ok()?;
+        let frame = Frame::decode(frames.first()?, false).ok()?;
         if frame.is_game() {
             link.used_at = Some(now);
         }
         let is_probe = matches!(frame, Frame::Probe(_) | Frame::Echo(_));
-        let note = link.on_send(now, is_probe, self.adverts.version_of(peer))?;
+        let note = link.on_send(now, frames.len(), is_probe, self.adverts.version_of(peer))?;
         Some(note.encode())
     }
 
@@ -176,8 +178,7 @@ impl Monitor {
             return false;
         }
 
-        self.courier.weak = self.links.select(|link| link.is_weak(cx.now));
-        self.courier.silent = self.links.select(|link| link.is_unheard(cx.now));
+        self.spare_the_line(cx);
         let (audience, advert, deadline_ms) = (
             self.audience(cx),
             self.advert(cx.now),
@@ -200,6 +201,24 @@ impl Monitor {
             self.review_at = cx.now + REVIEW + REVIEW_A_PEER * cx.peers.len() as u32;
         }
         is_due
+    }
+
+    /// Holds back probes and control messages while the line is crowded.
+    fn spare_the_line(&mut self, cx: &Context) {
+        self.crowding.update(cx.now, &self.links);
+        self.adverts.line_price = self.crowding.price;
+        for (_, link) in self.links.iter_mut() {
+            link.stretch_probes(cx.now, self.crowding.probe_stretch());
+            self.wake_at = Time::earliest([self.wake_at, Some(link.next_deadline())]);
+        }
+
+        // A full line makes every link lose, and sending round them all would fill it further.
+        self.courier.silent = self.links.select(|link| link.is_unheard(cx.now));
+        self.courier.weak = if self.crowding.is_crowded() {
+            self.courier.silent
+        } else {
+            self.links.select(|link| link.is_weak(cx.now))
+        };
     }
 
     /// What at least half of the links with recent samples cost in one direction, and so is the price of this node's own line.
@@ -254,6 +273,8 @@ impl Monitor {
             .links
             .select(|it| it.used_at.is_some_and(|at| cx.now - at < RECENT))
             - dead;
+        cx.bundle_for(self.bundling_wait(cx, used));
+
         let share_of_used = |test: fn(&Way, Pace) -> bool| {
             let passing = used & self.links.select(|it| test(&it.outbound, self.pace));
             passing.len() as f64 / used.len().max(1) as f64
@@ -268,6 +289,23 @@ impl Monitor {
         let (copies, others): (Vec<_>, Vec<_>) = extras.iter().partition(|it| it.is_copy);
         cx.send_twice_to(copies.iter().map(|it| it.peer).collect());
         others.iter().map(|it| it.peer).collect()
+    }
+
+    fn bundling_wait(&self, cx: &Context, used: NodeSet) -> Duration {
+        let delays_ms = used
+            .iter()
+            .filter_map(|peer| Some(self.links.get(peer)?.least_delay_ms()));
+        // A message may have another such link to cross.
+        let spare_ms = self.pace.deadline_ms - 2.0 * delays_ms.fold(0.0, f64::max);
+
+        // A player's messages come a tick apart, and a server's at any time.
+        let shortest_ms = if self.server == Some(cx.me) {
+            0.0
+        } else {
+            self.pace.tick_ms
+        };
+        self.crowding
+            .bundling_wait(spare_ms, shortest_ms.max(SHORTEST_BUNDLING_MS))
     }
 
     /// A copy saves a lost message, or the wait for its repair if that would be in time.
@@ -287,7 +325,8 @@ impl Monitor {
 
         let saved =
             journey.timely(self.pace.deadline_ms) - repaired + repaired * rtt_ms * COST_OF_MS;
-        let gain = rating.loss(-1.0) * saved - rating.price.get() - COST_OF_DATAGRAM;
+        let price = rating.price.get().max(self.crowding.price);
+        let gain = rating.loss(-1.0) * saved - price - COST_OF_DATAGRAM;
         (gain > 0.0).then_some(Extra {
             peer,
             is_copy: true,

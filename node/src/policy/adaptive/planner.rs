@@ -11,6 +11,7 @@ use super::matching::most_links;
 use super::rating::Fixed;
 use super::view::View;
 use crate::policy::Context;
+use crate::time::millis;
 use crate::{NodeId, NodeSet, PerNode, Time};
 
 const REPEAT: Duration = Duration::from_millis(300);
@@ -36,6 +37,12 @@ pub struct Shortcut {
     pub gain: Fixed<10>,
     /// Whether the server should relay as well, to make up for what the direct path misses.
     pub is_backed: bool,
+}
+
+/// A [`Shortcut`] that is being considered, before its gain is rounded for the wire.
+struct Offer {
+    gain: f64,
+    is_backed: bool,
 }
 
 /// What the server tells one player.
@@ -72,30 +79,41 @@ impl Planner {
         }
     }
 
-    /// What `from` gains by sending straight to `to`, and whether the server should back that up.
-    fn weigh(&self, view: &View, from: NodeId, to: NodeId) -> Option<(f64, bool)> {
-        let deadline_ms = view.monitor.pace.deadline_ms;
-        let [up, down] =
-            [(from, view.me), (view.me, to)].map(|(a, b)| view.edge(a, b, 0.0).journey);
-        let relayed = up
-            .then(Journey::of_ms(crate::time::millis(self.hold)))
-            .then(down);
-        let missed = 1.0 - relayed.timely(deadline_ms);
-        let rating = view
-            .rating(from, to)
-            .filter(|_| missed > LEAST_GAIN && !view.is_down(from, to))?;
+    /// Through the server, which holds each update for a while.
+    fn relayed(&self, view: &View, from: NodeId, to: NodeId) -> Journey {
+        let up = view.edge(from, view.me, 0.0).journey;
+        let down = view.edge(view.me, to, 0.0).journey;
+        up.then(Journey::of_ms(millis(self.hold))).then(down)
+    }
 
+    /// What `from` gains by sending straight to `to`, if that is worth a link.
+    fn weigh(&self, view: &View, from: NodeId, to: NodeId) -> Option<Offer> {
+        let deadline_ms = view.monitor.pace.deadline_ms;
+        let relayed = self.relayed(view, from, to);
+        let relayed_misses = 1.0 - relayed.timely(deadline_ms);
+        if relayed_misses <= LEAST_GAIN || view.is_down(from, to) {
+            return None;
+        }
+
+        // Nothing is repaired beside a server, so the link's whole loss counts.
+        let loss = view.rating(from, to)?.loss(0.0);
         let direct = view.edge(from, to, CAUTION).journey;
-        let direct_missed =
-            1.0 - direct.timely(deadline_ms) * (1.0 - rating.loss(0.0)) / direct.kept;
-        let backing_price = COST_OF_DATAGRAM + view.edge(view.me, to, 0.0).price;
-        let is_backed =
-            direct_missed * (1.0 - missed) > backing_price || rating.loss(0.0) > UNRELIABLE;
-        let gain = match is_backed {
-            true => missed * direct.timely(deadline_ms),
-            false => relayed.cost(deadline_ms) - direct.cost(deadline_ms),
+        let unrepaired = Journey {
+            kept: 1.0 - loss,
+            ..direct
         };
-        (gain > LEAST_GAIN).then_some((gain, is_backed))
+        let direct_misses = 1.0 - unrepaired.timely(deadline_ms);
+
+        let saved_by_backing = direct_misses * (1.0 - relayed_misses);
+        let backing_price = COST_OF_DATAGRAM + view.edge(view.me, to, 0.0).price;
+        let is_backed = saved_by_backing > backing_price || loss > UNRELIABLE;
+
+        let gain = if is_backed {
+            relayed_misses * direct.timely(deadline_ms)
+        } else {
+            relayed.cost(deadline_ms) - direct.cost(deadline_ms)
+        };
+        (gain > LEAST_GAIN).then_some(Offer { gain, is_backed })
     }
 
     pub fn review(&mut self, cx: &mut Context, view: &View) {
@@ -104,7 +122,7 @@ impl Planner {
         for (from, advert) in adverts.iter() {
             let room = f64::from(advert.room) / f64::from(advert.degree.max(1));
             for to in adverts.select(|_| true).without(from) {
-                if let Some((gain, is_backed)) = self.weigh(view, from, to) {
+                if let Some(Offer { gain, is_backed }) = self.weigh(view, from, to) {
                     *gains.entry((from.min(to), from.max(to))).or_default() += gain * room;
                     let gain = Fixed::new(gain);
                     shortcuts.insert((from, to), Shortcut { gain, is_backed });

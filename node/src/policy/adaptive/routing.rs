@@ -151,62 +151,113 @@ impl Router {
         relays: &PerNode<Journey>,
         receiver: NodeId,
     ) -> Option<NodeId> {
-        let (old, below) = (
-            tree.relay_of(receiver).unwrap_or(view.me),
-            tree.below(receiver),
-        );
-        let onward = |it| journey(view, tree, receiver, it, 0.0);
-        let onward = Vec::from_iter(below.with(receiver).iter().map(onward));
-        let cost = |journey: Journey| -> f64 {
-            let deadline_ms = view.monitor.pace.deadline_ms;
-            onward
-                .iter()
-                .map(|&it| journey.then(it).cost(deadline_ms))
-                .sum()
-        };
+        let branch = Branch::new(view, tree, receiver);
+        let mut best = None;
+        let mut best_gain = 0.0;
+        for parent in std::iter::once(view.me).chain(view.peers - branch.members) {
+            let gain = match relays.get(parent) {
+                _ if parent == branch.parent => None,
+                Some(&to_parent) => branch.gain_through(parent, to_parent),
+                None => branch.gain_direct(),
+            };
+            let Some(gain) = gain else { continue };
 
-        let old_price = view.edge(old, receiver, 0.0).price;
-        let hopeful = journey(view, tree, view.me, receiver, -CAUTION);
-        let regret = |parent| match self.regrets.get(&(parent, receiver)) {
-            Some(regret) if hopeful.kept > 0.0 => MARGIN + regret.cost(view.now),
-            _ => MARGIN,
-        };
-
-        // The direct path needs nobody else, so it is taken back on the bare evidence.
-        let (mut best, mut best_gain) = (None, 0.0);
-        let is_known = view.rating(view.me, receiver).is_some();
-        if old != view.me && (is_known || hopeful.kept == 0.0) {
-            let direct = view.edge(view.me, receiver, 0.0);
-            let kept = view.edge(view.me, receiver, -1.5).journey.kept;
-            let old_cost = cost(journey(view, tree, view.me, receiver, 0.0)) + old_price;
-            let gain = old_cost
-                - cost(Journey {
-                    kept,
-                    ..direct.journey
-                })
-                - direct.price
-                - regret(view.me);
-            if gain > 0.0 {
-                (best, best_gain) = (Some(view.me), gain);
-            }
-        }
-
-        let old_cost = cost(hopeful) + old_price / PRICE_CAUTION;
-        for parent in (view.peers - below).without(receiver).without(old) {
-            let edge = view.edge(parent, receiver, CAUTION);
-            let offered = relays.get(parent)?.then(edge.journey).then(RELAY);
-            let is_no_better = offered.delay_ms >= hopeful.delay_ms && offered.kept <= hopeful.kept;
-            if is_no_better && edge.price >= old_price {
-                continue;
-            }
-
-            let gain = old_cost - cost(offered) - edge.price * PRICE_CAUTION - regret(parent);
-            let fits = || tree.path_to(parent).len() + tree.depth_below(receiver) < MAX_RELAYS;
-            let is_alive = offered.kept > 0.0 || hopeful.kept == 0.0;
-            if gain > best_gain && is_alive && fits() {
-                (best, best_gain) = (Some(parent), gain);
+            // A path that delivers nothing is left whatever has happened before.
+            let regret = self
+                .regrets
+                .get(&(parent, receiver))
+                .filter(|_| branch.is_reached());
+            let gain = gain - MARGIN - regret.map_or(0.0, |it| it.cost(view.now));
+            if gain > best_gain && branch.fits_below(parent) {
+                best = Some(parent);
+                best_gain = gain;
             }
         }
         best
+    }
+}
+
+/// A receiver and all that it relays to, which move together.
+struct Branch<'a> {
+    view: &'a View<'a>,
+    tree: &'a Tree,
+    receiver: NodeId,
+    parent: NodeId,
+    members: NodeSet,
+    /// From the receiver on to each of the members.
+    onward: Vec<Journey>,
+    /// The path in use at its best, and the price of its last link.
+    hopeful: Journey,
+    price: f64,
+}
+
+impl<'a> Branch<'a> {
+    fn new(view: &'a View<'a>, tree: &'a Tree, receiver: NodeId) -> Self {
+        let parent = tree.relay_of(receiver).unwrap_or(view.me);
+        let members = tree.below(receiver).with(receiver);
+        let onward = members
+            .iter()
+            .map(|it| journey(view, tree, receiver, it, 0.0));
+        Self {
+            view,
+            tree,
+            receiver,
+            parent,
+            members,
+            onward: onward.collect(),
+            hopeful: journey(view, tree, view.me, receiver, -CAUTION),
+            price: view.edge(parent, receiver, 0.0).price,
+        }
+    }
+
+    fn is_reached(&self) -> bool {
+        self.hopeful.kept > 0.0
+    }
+
+    fn fits_below(&self, parent: NodeId) -> bool {
+        parent == self.view.me
+            || self.tree.path_to(parent).len() + self.tree.depth_below(self.receiver) < MAX_RELAYS
+    }
+
+    /// To all its members, if the receiver is reached by `journey`.
+    fn cost(&self, journey: Journey) -> f64 {
+        let deadline_ms = self.view.monitor.pace.deadline_ms;
+        self.onward
+            .iter()
+            .map(|&it| journey.then(it).cost(deadline_ms))
+            .sum()
+    }
+
+    /// The direct path needs nobody else, so it is taken back on the bare evidence.
+    fn gain_direct(&self) -> Option<f64> {
+        let Self { view, receiver, .. } = *self;
+        if self.is_reached() && view.rating(view.me, receiver).is_none() {
+            return None;
+        }
+
+        let direct = view.edge(view.me, receiver, 0.0);
+        let kept = view.edge(view.me, receiver, -CAUTION / 2.0).journey.kept;
+        let offered = Journey {
+            kept,
+            ..direct.journey
+        };
+        let in_use = journey(view, self.tree, view.me, receiver, 0.0);
+        Some(self.cost(in_use) + self.price - self.cost(offered) - direct.price)
+    }
+
+    fn gain_through(&self, relay: NodeId, to_relay: Journey) -> Option<f64> {
+        let edge = self.view.edge(relay, self.receiver, CAUTION);
+        let offered = to_relay.then(edge.journey).then(RELAY);
+
+        let is_no_better = offered.delay_ms >= self.hopeful.delay_ms
+            && offered.kept <= self.hopeful.kept
+            && edge.price >= self.price;
+        let is_dead = offered.kept == 0.0 && self.is_reached();
+        if is_no_better || is_dead {
+            return None;
+        }
+
+        let old_cost = self.cost(self.hopeful) + self.price / PRICE_CAUTION;
+        Some(old_cost - self.cost(offered) - edge.price * PRICE_CAUTION)
     }
 }

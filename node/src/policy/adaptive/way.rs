@@ -23,8 +23,10 @@ const SETTLES_IN_S: f64 = 0.7;
 /// Evidence of loss halves with this many datagrams, and with this much time.
 const LOSS_HALVES_IN: f64 = 200.0;
 const LOSS_HALVES_IN_S: f64 = 12.0;
-/// Loss beside this much of a queue is taken for overflow.
-const OVERFLOW_QUEUE_MS: f64 = 4.0;
+/// On a steady link, loss beside this much of a queue is taken for overflow.
+const OVERFLOW_QUEUE_MS: f64 = 1.0;
+/// A shorter queue, or a smaller rise, shows no overload.
+const SHORT_QUEUE_MS: f64 = 4.0;
 const BUSY_SHARE: f64 = 0.2;
 const HIGHEST_PRICE: f64 = 1.2;
 /// A price halves in this time, doubled for each recent spell of congestion.
@@ -58,7 +60,8 @@ pub struct Way {
     strays: SmallVec<[f64; STRAYS]>,
     strayed_at: Time,
 
-    sent: f64,
+    /// Recent datagrams.
+    pub sent: f64,
     lost: f64,
     /// Losses in bursts scatter more than a binomial says.
     scatter: f64,
@@ -100,7 +103,7 @@ impl Way {
 
     fn add_lag(&mut self, now: Time, lag_ms: f64) -> bool {
         // A queue that comes and goes widens the deviation, and must not hide behind it.
-        let widest_ms = 2.0 * self.jitter_ms + OVERFLOW_QUEUE_MS;
+        let widest_ms = 2.0 * self.jitter_ms + SHORT_QUEUE_MS;
         let usual_ms = 1.0 + 3.0 * self.deviation_ms.min(widest_ms);
         let is_stray = !self.is_young() && (lag_ms - self.lag_ms).abs() > usual_ms;
         if !is_stray || self.is_falling() != (lag_ms < self.lag_ms) {
@@ -146,7 +149,8 @@ impl Way {
 
     fn reprice(&mut self, elapsed_s: f64, pace: Pace) {
         let overload = (self.overload_ms(pace) / pace.deadline_ms).powi(2);
-        let is_overflowing = self.queue_ms() > OVERFLOW_QUEUE_MS;
+        let least_queue_ms = SHORT_QUEUE_MS.min(OVERFLOW_QUEUE_MS + 2.0 * self.jitter_ms);
+        let is_overflowing = self.queue_ms() > least_queue_ms;
         let overflow = f64::from(is_overflowing) * self.sure_loss();
         let pressure = HIGHEST_PRICE.min(overload + overflow);
 
@@ -165,8 +169,8 @@ impl Way {
 
     /// The queue that is left when the next tick comes. A delay that is steady and loses nothing is a new route.
     fn overload_ms(&self, pace: Pace) -> f64 {
-        let is_queue = self.rise_ms().abs() > OVERFLOW_QUEUE_MS || self.sure_loss() > 0.0;
-        f64::from(is_queue) * (self.queue_ms() - OVERFLOW_QUEUE_MS - pace.tick_ms).max(0.0)
+        let is_queue = self.rise_ms().abs() > SHORT_QUEUE_MS || self.sure_loss() > 0.0;
+        f64::from(is_queue) * (self.queue_ms() - SHORT_QUEUE_MS - pace.tick_ms).max(0.0)
     }
 
     fn rise_ms(&self) -> f64 {
@@ -175,12 +179,12 @@ impl Way {
 
     /// Whether more load would make things worse.
     pub fn is_filling(&self, pace: Pace) -> bool {
-        self.overload_ms(pace) > 0.0 || self.rise_ms() > OVERFLOW_QUEUE_MS + self.deviation_ms
+        self.overload_ms(pace) > 0.0 || self.rise_ms() > SHORT_QUEUE_MS + self.deviation_ms
     }
 
     /// Whether a tick's datagrams already take so much of the tick that copies might not fit.
     pub fn is_busy(&self, pace: Pace) -> bool {
-        self.queue_ms() > OVERFLOW_QUEUE_MS.max(BUSY_SHARE * pace.tick_ms)
+        self.queue_ms() > SHORT_QUEUE_MS.max(BUSY_SHARE * pace.tick_ms)
     }
 
     fn sure_loss(&self) -> f64 {
