@@ -38,8 +38,8 @@ struct Options {
     /// The server modes, in place of the peer-to-peer ones
     #[arg(long)]
     server: bool,
-    /// The first network's seed. Those below 200,000 have been used for tuning
-    #[arg(long, default_value_t = 200_000)]
+    /// The first network's seed. Those below 300,000 have been used for tuning
+    #[arg(long, default_value_t = 300_000)]
     first: u64,
     /// How many networks
     #[arg(long, default_value_t = 200)]

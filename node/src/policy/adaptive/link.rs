@@ -45,6 +45,8 @@ pub struct Link {
     /// When this node last sent a game message on it.
     pub used_at: Option<Time>,
     pub hiccups: Hiccups,
+    /// The least that `least_delay_ms` has been. A queue that stands for minutes raises that, but not this.
+    pub shortest_delay_ms: Option<f64>,
     health: Health,
     heard_at: Time,
     /// When game traffic last came, while it flows, and the longest recent gap in it.
@@ -79,6 +81,7 @@ impl Link {
             outbound: Way::default(),
             used_at: None,
             hiccups: Hiccups::default(),
+            shortest_delay_ms: None,
             health: Health::Suspect(cx.now + FIRST_ANSWER),
             heard_at: cx.now,
             flow: None,
@@ -259,7 +262,16 @@ impl Link {
 
         let has_jumped = self.inbound.add(now, lag_ms, sample, pace);
         let add_echo = |it: Sample| self.outbound.add(now, it.lag.ms_near(-lag_ms), it, pace);
-        note.echo.is_some_and(add_echo) || has_jumped
+        let has_jumped = note.echo.is_some_and(add_echo) || has_jumped;
+
+        if note.echo.is_some() {
+            let least_ms = self.least_delay_ms();
+            self.shortest_delay_ms = Some(
+                self.shortest_delay_ms
+                    .map_or(least_ms, |ms| ms.min(least_ms)),
+            );
+        }
+        has_jumped
     }
 
     /// Checks at once a link that nothing is flowing on, which may have died unseen.

@@ -4,6 +4,7 @@
 //! tree, and [`Star`] the pairs that talk directly beside a server.
 
 mod adverts;
+mod air;
 mod allowance;
 mod crowding;
 mod hiccups;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Control;
 use super::adverts::{Advert, Adverts};
+use super::air;
 use super::allowance::Allowance;
 use super::crowding::Crowding;
 use super::journey::{COST_OF_DATAGRAM, COST_OF_MS, CROWDED, Journey};
@@ -264,10 +265,8 @@ impl Monitor {
 
     /// Gives the uplink's spare room to the best of `extras` and of copies. Returns the peers of the `extras` taken.
     pub fn spend(&mut self, cx: &mut Context, mut extras: Vec<Extra>) -> NodeSet {
-        // On a radio, a dead link takes the most air of all. If every link is dead, there is nobody to spare.
         let dead = self.links.select(Link::is_down);
-        let is_crowded = self.toll(cx.now) > CROWDED && dead != cx.peers;
-        cx.withhold_from(if is_crowded { dead } else { NodeSet::default() });
+        cx.withhold_from(self.not_worth_the_line(cx, dead));
 
         let used = self
             .links
@@ -289,6 +288,17 @@ impl Monitor {
         let (copies, others): (Vec<_>, Vec<_>) = extras.iter().partition(|it| it.is_copy);
         cx.send_twice_to(copies.iter().map(|it| it.peer).collect());
         others.iter().map(|it| it.peer).collect()
+    }
+
+    /// On a radio, a dead link takes the most air of all. If every link is dead, there is nobody to spare.
+    fn not_worth_the_line(&self, cx: &Context, dead: NodeSet) -> NodeSet {
+        if self.toll(cx.now) <= CROWDED || dead == cx.peers {
+            NodeSet::default()
+        } else if air::is_shared(&self.links) {
+            dead | air::hopeless(&self.links)
+        } else {
+            dead
+        }
     }
 
     fn bundling_wait(&self, cx: &Context, used: NodeSet) -> Duration {

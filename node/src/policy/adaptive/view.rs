@@ -3,6 +3,7 @@
 //! No one-way delay can be measured without the clocks' offset. But every path to a receiver has the same offset, so
 //! whole paths compare exactly. Only the time left before the deadline needs a guess: that most links are symmetric.
 
+use super::air;
 use super::journey::Journey;
 use super::link::Link;
 use super::monitor::{Monitor, RECENT};
@@ -31,6 +32,7 @@ pub struct View<'a> {
     /// Each member's clock less this node's.
     offsets_ms: PerNode<f64>,
     own_toll: f64,
+    shares_air: bool,
 }
 
 impl<'a> View<'a> {
@@ -43,12 +45,14 @@ impl<'a> View<'a> {
             monitor,
             offsets_ms: PerNode::default(),
             own_toll: 0.0,
+            shares_air: false,
         }
     }
 
     pub fn new(cx: &Context, monitor: &'a Monitor) -> Self {
         let mut view = Self::rough(cx, monitor);
         view.own_toll = monitor.toll(cx.now);
+        view.shares_air = air::is_shared(&monitor.links);
         view.offsets_ms.insert(cx.me, 0.0);
         for peer in cx.peers {
             *view.offsets_ms.slot(peer) = view.rating(cx.me, peer).map(|it| it.offset.ms_near(0.0));
@@ -135,7 +139,11 @@ impl<'a> View<'a> {
             .map_or(f64::from(from == self.me) * self.own_toll, |it| {
                 it.toll.get()
             });
-        let price = rating.map_or(0.0, |it| it.price.get()).max(toll);
+        let mut price = rating.map_or(0.0, |it| it.price.get()).max(toll);
+        if self.shares_air {
+            let loss = |rating: Option<Rating>| rating.map_or(0.0, |it| it.loss(0.0));
+            price = air::price(price, loss(rating).min(loss(self.rating(to, from))));
+        }
         Edge { journey, price }
     }
 
