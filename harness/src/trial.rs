@@ -256,6 +256,7 @@ impl Game {
         let entry = Entry::Join(others.map(|door| doors.of(door, me)).collect());
         Some(Part {
             entry,
+            is_late: true,
             seed: derive_seed(part.seed, "restart", event.at.as_nanos() as u64),
             ..part.clone()
         })

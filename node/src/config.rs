@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::NodeId;
 use crate::policy::server::ServerConfig;
+use crate::{Identity, MAX_MESSAGE, NodeId};
+
+/// A message of this many bytes fits an MTU of 1,492 over IPv6, encrypted and in an envelope.
+pub const LONGEST_ON_ETHERNET: usize = 1360;
 
 macro_rules! modes {
     ($($(#[$doc:meta])* $mode:ident = $name:literal,)*) => {
@@ -151,7 +154,7 @@ impl Default for AngelConfig {
 /// Who may join, and whose datagrams are believed.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Security {
-    /// Only holders of this secret. Datagrams are authenticated and replays dropped; they are not encrypted.
+    /// Only holders of this secret. Datagrams are encrypted, and forged or replayed ones are dropped.
     Key(Vec<u8>),
     /// Anyone who can reach the socket. For closed networks and experiments.
     Unauthenticated,
@@ -179,6 +182,15 @@ pub enum Entry {
     Search(Vec<SocketAddr>),
 }
 
+impl Entry {
+    pub(crate) fn doors(&self) -> &[SocketAddr] {
+        match self {
+            Self::Host => &[],
+            Self::Join(doors) | Self::Search(doors) => doors,
+        }
+    }
+}
+
 /// A node's settings.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Config {
@@ -186,6 +198,15 @@ pub struct Config {
     pub mode: Mode,
     /// Who may take part.
     pub security: Security,
+    /// Who this player is. Without one, it is someone new at each start.
+    pub identity: Option<Identity>,
+    /// A member that is silent for this long has left. With `None`, paths are taken to be direct and to stay as they are:
+    /// nothing is sent to check them or to pass NATs, and nobody times out.
+    pub timeout: Option<Duration>,
+    /// The socket's own addresses, by which players behind one NAT find one another. [`Session`](crate::Session) adds its own.
+    pub local_addresses: Vec<SocketAddr>,
+    /// The longest message, in bytes. It can be raised to [`LONGEST_ON_ETHERNET`], except in the server modes.
+    pub longest_message: usize,
     /// The one-way time after which a message is of no more use.
     pub deadline: Duration,
     /// The number to ask for. Without one, or if it is taken, the member that admits this node picks.
@@ -207,11 +228,15 @@ impl Config {
         }
     }
 
-    /// Settings for a game that anyone can join, and whose datagrams anyone can forge.
+    /// Settings for a game that anyone can join, and whose datagrams anyone can read and forge.
     pub fn unauthenticated(mode: Mode) -> Self {
         Self {
             mode,
             security: Security::Unauthenticated,
+            identity: None,
+            timeout: Some(Duration::from_secs(10)),
+            local_addresses: Vec::new(),
+            longest_message: MAX_MESSAGE,
             deadline: Duration::from_millis(100),
             id: None,
             hold_start: false,
@@ -230,6 +255,19 @@ impl Config {
             Some("probe and replication intervals are at least 10 ms")
         } else if self.id.is_some_and(|id| id.index() >= crate::MAX_PLAYERS) {
             Some("a member's number is below 250")
+        } else if self
+            .timeout
+            .is_some_and(|timeout| timeout < Duration::from_secs(1))
+        {
+            Some("the timeout is at least a second")
+        } else if self.longest_message
+            > if self.mode.has_server() {
+                MAX_MESSAGE
+            } else {
+                LONGEST_ON_ETHERNET
+            }
+        {
+            Some("messages are at most 1,360 bytes long, and 1,150 with a server")
         } else {
             self.server.fault()
         }

@@ -20,9 +20,8 @@ pub struct Driver {
 
 impl Driver {
     /// Opens a socket. It must be called within a tokio runtime.
-    pub async fn bind(address: SocketAddr) -> io::Result<Self> {
-        let socket = UdpSocket::bind(address).await?;
-        socket.set_broadcast(true)?;
+    pub fn bind(address: SocketAddr) -> io::Result<Self> {
+        let socket = UdpSocket::from_std(crate::socket::bind(address)?)?;
         let (alarm, buffer) = (alarm::Alarm::new()?, vec![0; 1 << 16]);
         Ok(Self {
             socket,
@@ -47,8 +46,9 @@ impl Driver {
         loop {
             self.unsent = self.unsent.take().or_else(|| machine.poll_transmit());
             let Some(transmit) = &self.unsent else { return };
-            // An unreachable peer is one more way to lose a datagram.
-            let _ = self.socket.send_to(&transmit.datagram, transmit.to).await;
+            if let Err(error) = self.socket.send_to(&transmit.datagram, transmit.to).await {
+                machine.handle_send_error(transmit.to, &error);
+            }
             self.unsent = None;
         }
     }

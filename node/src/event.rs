@@ -1,3 +1,5 @@
+use std::net::SocketAddr;
+
 use serde::{Deserialize, Serialize};
 
 use crate::policy::server::Precedence;
@@ -16,6 +18,29 @@ pub struct Message {
     pub payload: Vec<u8>,
 }
 
+/// Why a member is no longer in the game.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Departure {
+    /// It said that it was leaving.
+    Quit,
+    /// Nothing was heard of it for [`Config::timeout`](crate::Config::timeout). It joins again if it is heard again.
+    TimedOut,
+    /// Its number has gone to a new start of the same node, or to another.
+    Replaced,
+}
+
+/// How datagrams get to a member.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reach {
+    /// Straight there.
+    Direct,
+    /// Through these members, since no direct path can be made.
+    Relayed(Path),
+    /// Not at all, for now.
+    Unreachable,
+}
+
 /// Something that a game may want to know.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -26,12 +51,18 @@ pub enum Event {
     State(Vec<u8>),
     /// This node is in the game, under this number.
     Admitted(NodeId),
-    /// The game would not have this node: it is full, or plays another mode.
+    /// The game would not have this node: it is full, plays another mode, or has since admitted the same identity elsewhere.
     Refused,
-    /// A member joined.
+    /// A member joined, and messages can now reach it.
     Joined(NodeId),
-    /// A member left, or was replaced by a new start of the same node.
+    /// A member is gone.
     Left(NodeId),
+    /// Follows each [`Event::Left`] with the reason.
+    Departed(NodeId, Departure),
+    /// A member is no longer reached as it was. It starts as [`Reach::Direct`].
+    Reach(NodeId, Reach),
+    /// The system would not send to this address, for this reason. Each is reported once.
+    SendFailed(SocketAddr, String),
     /// This node now takes that member for the root master.
     Master(NodeId),
     /// This node decided that a source's paths are to change.

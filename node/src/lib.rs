@@ -1,6 +1,6 @@
 //! Middleware for real-time multiplayer games that finds better paths than the direct ones.
 //!
-//! Each player's message goes to every other player. A [`Mode`] decides which way it travels: straight there, through
+//! A player's message goes to every other player, or to those that it names. A [`Mode`] decides which way it travels: straight there, through
 //! other players, or through a server. [`Session`] runs that on a UDP socket with tokio; [`Endpoint`] is the same
 //! protocol without I/O, for an engine with its own loop.
 //!
@@ -9,10 +9,10 @@
 //! ```
 #![warn(missing_docs)]
 
-mod auth;
 mod config;
 mod driver;
 mod endpoint;
+mod error;
 mod event;
 pub mod game;
 mod id;
@@ -23,23 +23,31 @@ pub mod policy;
 mod pose;
 mod roster;
 mod route;
+mod security;
 mod seed;
 mod session;
+pub mod socket;
 mod stats;
 mod time;
+mod transport;
 mod window;
 pub mod wire;
 pub mod workload;
 
-pub use config::{AngelConfig, Config, Election, Entry, Mode, Probing, Profile, Security, Tested};
-pub use endpoint::{Endpoint, Error, MAX_MESSAGE};
-pub use event::{Event, Message};
+pub use config::{
+    AngelConfig, Config, Election, Entry, LONGEST_ON_ETHERNET, Mode, Probing, Profile, Security,
+    Tested,
+};
+pub use endpoint::{Endpoint, MAX_MESSAGE};
+pub use error::Error;
+pub use event::{Departure, Event, Message, Reach};
 pub use id::{MAX_PLAYERS, NodeId, NodeSet, PerNode};
 pub use machine::{Machine, Transmit};
 pub use pose::{Point, Pose};
 pub use route::{MAX_RELAYS, Path, Tree};
+pub use security::{Identity, PublicKey};
 pub use seed::derive_seed;
 pub use session::Session;
-pub use stats::{LinkStats, PeerStats, Rejected, Stats, Tally, Traffic};
+pub use stats::{LinkStats, MemberInfo, PeerStats, Rejected, Stats, Tally, Traffic};
 pub use time::Time;
 pub use window::Window;

@@ -1,3 +1,4 @@
+use std::io;
 use std::net::SocketAddr;
 
 use crate::Time;
@@ -21,4 +22,7 @@ pub trait Machine {
     fn poll_transmit(&mut self) -> Option<Transmit>;
     /// When [`Machine::handle_timeout`] is next needed.
     fn next_deadline(&self) -> Option<Time>;
+    /// Takes note that the system would not send a datagram.
+    #[allow(unused_variables)]
+    fn handle_send_error(&mut self, to: SocketAddr, error: &io::Error) {}
 }

@@ -42,6 +42,22 @@ pub struct Part {
     pub duration: Duration,
     /// How much of it to keep for a replay.
     pub replay: Duration,
+    /// Whether it has started again in a game under way, where others may have died meanwhile.
+    pub is_late: bool,
+}
+
+impl Part {
+    /// Whether a node with this part has its number, and has found the other members.
+    pub fn is_ready(&self, endpoint: &Endpoint) -> bool {
+        let found = if self.is_late {
+            endpoint.roster()
+        } else {
+            endpoint.peers()
+        };
+        endpoint
+            .id()
+            .is_some_and(|me| Some(me) == self.config.id && found.with(me) == self.members)
+    }
 }
 
 /// What a node saw. Times count from the start of play.
@@ -52,6 +68,8 @@ pub enum Record {
     Ready,
     /// It sent a message.
     Sent { at: Duration },
+    /// It sent one for these members alone.
+    SentTo { at: Duration, to: NodeSet },
     /// It got one.
     Received {
         from: NodeId,
@@ -221,10 +239,7 @@ impl Player {
                 event => self.records.push_back(Record::Event { at, event }),
             }
         }
-        if !self.ready
-            && self.endpoint.id() == Some(self.me)
-            && self.endpoint.peers().with(self.me) == self.part.members
-        {
+        if !self.ready && self.part.is_ready(&self.endpoint) {
             self.ready = true;
             self.records.push_back(Record::Ready);
         }

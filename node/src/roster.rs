@@ -1,11 +1,10 @@
 //! Who is in the game. Rosters merge in any order to the same result, so any member can admit a player.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{MAX_PLAYERS, NodeId, NodeSet, PerNode};
+use crate::{MAX_PLAYERS, NodeId, NodeSet, PerNode, PublicKey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Member {
@@ -15,6 +14,8 @@ pub(crate) struct Member {
     /// Random, and new at every start of a node.
     pub token: u64,
     pub left: bool,
+    /// There is none in a game without a key.
+    pub key: Option<PublicKey>,
     /// A node does not know how others reach it, so its own entry has none.
     pub address: Option<SocketAddr>,
 }
@@ -28,17 +29,13 @@ impl Member {
 #[derive(Default)]
 pub(crate) struct Roster {
     members: PerNode<Member>,
-    by_address: BTreeMap<SocketAddr, NodeId>,
+
     present: NodeSet,
 }
 
 impl Roster {
     pub fn get(&self, id: NodeId) -> Option<&Member> {
         self.members.get(id)
-    }
-
-    pub fn at(&self, address: SocketAddr) -> Option<&Member> {
-        self.get(*self.by_address.get(&address)?)
     }
 
     pub fn present(&self) -> NodeSet {
@@ -54,13 +51,6 @@ impl Roster {
         let old = self.members.get(member.id).copied();
         if member.id.index() >= MAX_PLAYERS || old.is_some_and(|old| old.rank() >= member.rank()) {
             return false;
-        }
-        self.by_address.retain(|_, id| *id != member.id);
-        if let Some(address) = member
-            .address
-            .filter(|address| !member.left || self.at(*address).is_none())
-        {
-            self.by_address.insert(address, member.id);
         }
         self.present = if member.left {
             self.present.without(member.id)
@@ -82,13 +72,23 @@ impl Roster {
         crate::seed::first_word(&hasher)
     }
 
-    /// A number for a newcomer. Each admitter counts from its own place, so that two seldom pick the same at once.
-    pub fn free_number(&self, admitter: NodeId, wanted: Option<NodeId>) -> Option<NodeId> {
+    /// A number for a newcomer. Each admitter counts from its own place, so that two seldom pick the same at once. The
+    /// number of a member that has timed out is given away only on request, or when there is no other.
+    pub fn free_number(
+        &self,
+        admitter: NodeId,
+        wanted: Option<NodeId>,
+        timed_out: NodeSet,
+    ) -> Option<NodeId> {
+        if let Some(wanted) = wanted.filter(|&id| timed_out.contains(id)) {
+            return Some(wanted);
+        }
         let from_own_place =
             (0..MAX_PLAYERS).map(|i| NodeId(((admitter.index() * 37 + i) % MAX_PLAYERS) as u8));
         wanted
             .into_iter()
             .chain(from_own_place)
             .find(|&id| id.index() < MAX_PLAYERS && !self.present.contains(id))
+            .or(timed_out.iter().next())
     }
 }

@@ -5,8 +5,11 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use crate::driver::Driver;
-use crate::endpoint::check_length;
-use crate::{Config, Endpoint, Entry, Error, Event, Machine, Message, NodeId, Pose, Stats, Time};
+
+use crate::{
+    Config, Endpoint, Entry, Error, Event, MAX_MESSAGE, Machine, MemberInfo, Message, NodeId,
+    NodeSet, Pose, PublicKey, Stats, Time, socket,
+};
 
 const JOIN_PATIENCE: Duration = Duration::from_secs(10);
 const LEAVE_PATIENCE: Duration = Duration::from_secs(1);
@@ -20,6 +23,8 @@ pub struct Session {
     id: NodeId,
     address: SocketAddr,
     calls: mpsc::Sender<Call>,
+    public_key: Option<PublicKey>,
+    longest_message: usize,
     events: mpsc::Receiver<Event>,
     task: tokio::task::JoinHandle<std::io::Result<()>>,
 }
@@ -32,39 +37,36 @@ impl Session {
 
     /// Joins the game that `member` is in, from a port that the system picks.
     pub async fn join(member: SocketAddr, config: Config) -> Result<Self, Error> {
-        let any = if member.is_ipv4() {
-            SocketAddr::from(([0; 4], 0))
-        } else {
-            SocketAddr::from(([0; 16], 0))
-        };
-        Self::open(any, Entry::Join(vec![member]), config).await
+        Self::open(
+            socket::any_beside(member),
+            Entry::Join(vec![member]),
+            config,
+        )
+        .await
     }
 
     /// Enters a game from `listen` in any of the ways there are, and waits up to ten seconds to be admitted.
-    pub async fn open(listen: SocketAddr, entry: Entry, config: Config) -> Result<Self, Error> {
-        let failed = |cause| Error::Io("use the UDP socket", cause);
-        let mut driver = Driver::bind(listen)
-            .await
-            .map_err(|cause| Error::Io("bind the UDP socket", cause))?;
-        let address = driver.socket().local_addr().map_err(failed)?;
+    pub async fn open(listen: SocketAddr, entry: Entry, mut config: Config) -> Result<Self, Error> {
+        let mut driver =
+            Driver::bind(listen).map_err(|cause| Error::Io("bind the UDP socket", cause))?;
+        let address = driver.socket().local_addr().map_err(socket_failed)?;
+        config
+            .local_addresses
+            .extend(socket::own_address(address, &entry));
+
+        let doors = entry.doors().len();
+        let longest_message = config.longest_message;
         let mut endpoint = Endpoint::new(config, entry, driver.now())?;
-        let admission = async {
-            loop {
-                match endpoint.poll_event() {
-                    Some(Event::Admitted(id)) => return Ok(id),
-                    Some(Event::Refused) => return Err(Error::Refused),
-                    _ => driver.step(&mut endpoint).await.map_err(failed)?,
-                };
-            }
-        };
-        let id = timeout(JOIN_PATIENCE, admission)
-            .await
-            .map_err(|_| Error::NoAnswer)??;
-        let ((calls, called), (emit, events)) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
+        let id = be_admitted(&mut driver, &mut endpoint, doors).await?;
+
+        let (calls, called) = mpsc::channel(QUEUE);
+        let (emit, events) = mpsc::channel(QUEUE);
         Ok(Self {
             id,
             address,
             calls,
+            public_key: endpoint.public_key(),
+            longest_message,
             events,
             task: tokio::spawn(serve(driver, endpoint, called, emit)),
         })
@@ -73,6 +75,11 @@ impl Session {
     /// This node's number in the game.
     pub fn id(&self) -> NodeId {
         self.id
+    }
+
+    /// What the others know this node by, in a game with a key.
+    pub fn public_key(&self) -> Option<PublicKey> {
+        self.public_key
     }
 
     /// The address of its socket.
@@ -93,9 +100,22 @@ impl Session {
     /// Sends a message to every other player. Like UDP, it may be lost or overtaken.
     pub async fn send(&self, payload: impl Into<Vec<u8>>) -> Result<(), Error> {
         let payload = payload.into();
-        check_length(&payload)?;
+        Error::unless_within(self.longest_message, &payload)?;
         // It can fail only while the node is being admitted anew, which is one more way to lose a message.
         self.call(move |endpoint, now| drop(endpoint.send(now, &payload)))
+            .await
+    }
+
+    /// Sends a message to these players alone. See [`Endpoint::send_to`].
+    pub async fn send_to(
+        &self,
+        players: impl IntoIterator<Item = NodeId>,
+        payload: impl Into<Vec<u8>>,
+    ) -> Result<(), Error> {
+        let players = NodeSet::from_iter(players);
+        let payload = payload.into();
+        Error::unless_within(self.longest_message, &payload)?;
+        self.call(move |endpoint, now| drop(endpoint.send_to(now, players, &payload)))
             .await
     }
 
@@ -120,7 +140,7 @@ impl Session {
     /// See [`Endpoint::set_state`].
     pub async fn set_state(&self, state: impl Into<Vec<u8>>) -> Result<(), Error> {
         let state = state.into();
-        check_length(&state)?;
+        Error::unless_within(MAX_MESSAGE, &state)?;
         self.call(move |endpoint, _| drop(endpoint.set_state(&state)))
             .await
     }
@@ -133,10 +153,22 @@ impl Session {
 
     /// Links, routes and counters.
     pub async fn stats(&self) -> Result<Stats, Error> {
-        let (reply, stats) = oneshot::channel();
-        self.call(|endpoint, _| drop(reply.send(endpoint.stats())))
+        self.ask(Endpoint::stats).await
+    }
+
+    /// See [`Endpoint::member`].
+    pub async fn member(&self, id: NodeId) -> Result<Option<MemberInfo>, Error> {
+        self.ask(move |endpoint| endpoint.member(id)).await
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&Endpoint) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let (reply, answer) = oneshot::channel();
+        self.call(|endpoint, _| drop(reply.send(question(endpoint))))
             .await?;
-        stats.await.map_err(|_| Error::NotInGame)
+        answer.await.map_err(|_| Error::NotInGame)
     }
 
     /// Leaves the game, and waits up to a second for the others to confirm it.
@@ -146,8 +178,47 @@ impl Session {
             .task
             .await
             .unwrap_or_else(|panic| Err(std::io::Error::other(panic)));
-        ended.map_err(|cause| Error::Io("use the UDP socket", cause))
+        ended.map_err(socket_failed)
     }
+}
+
+fn socket_failed(cause: std::io::Error) -> Error {
+    Error::Io("use the UDP socket", cause)
+}
+
+/// Waits until a message can be sent: this node is admitted, and has reached a member if it knows of any. It fails at once
+/// if none of the `doors` can be sent to.
+async fn be_admitted(
+    driver: &mut Driver,
+    endpoint: &mut Endpoint,
+    doors: usize,
+) -> Result<NodeId, Error> {
+    let mut closed_doors = 0;
+    let admission = async {
+        let id = loop {
+            match endpoint.poll_event() {
+                Some(Event::Admitted(id)) => break id,
+                Some(Event::Refused) => return Err(Error::Refused),
+                Some(Event::SendFailed(to, reason)) => {
+                    closed_doors += 1;
+                    if closed_doors == doors {
+                        return Err(Error::Io(
+                            "send",
+                            std::io::Error::other(format!("to {to}: {reason}")),
+                        ));
+                    }
+                }
+                _ => driver.step(endpoint).await.map_err(socket_failed)?,
+            }
+        };
+        while endpoint.peers().is_empty() && !endpoint.roster().is_empty() {
+            driver.step(endpoint).await.map_err(socket_failed)?;
+        }
+        Ok(id)
+    };
+
+    let admitted = timeout(JOIN_PATIENCE, admission).await;
+    admitted.unwrap_or(Err(Error::NoAnswer))
 }
 
 async fn serve(

@@ -1,9 +1,11 @@
+use std::net::SocketAddr;
 use std::ops::AddAssign;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeId, Path};
+use crate::wire::Malformed;
+use crate::{NodeId, Path, PublicKey, Reach};
 
 /// Datagrams and their UDP payload bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,9 +48,19 @@ pub struct Traffic {
     pub baseline: Tally,
 }
 
+impl AddAssign for Traffic {
+    fn add_assign(&mut self, other: Self) {
+        self.game += other.game;
+        self.probes += other.probes;
+        self.control += other.control;
+        self.lobby += other.lobby;
+        self.baseline += other.baseline;
+    }
+}
+
 impl Traffic {
-    /// Bytes that authentication adds to each datagram, beyond those tallied here.
-    pub const AUTHENTICATION: usize = crate::auth::TRAILER;
+    /// Bytes that encryption adds to each datagram, beyond those tallied here.
+    pub const AUTHENTICATION: usize = crate::security::OVERHEAD;
 }
 
 /// Datagrams that were dropped on arrival, by cause.
@@ -56,7 +68,7 @@ impl Traffic {
 pub struct Rejected {
     /// Not a valid frame.
     pub malformed: u64,
-    /// From an address that is not a member's.
+    /// Not from a member.
     pub foreign: u64,
     /// Not sealed with the game's key for this receiver.
     pub forged: u64,
@@ -66,6 +78,46 @@ pub struct Rejected {
     pub duplicate: u64,
     /// Events dropped because the game left too many unread.
     pub unread: u64,
+}
+
+/// Why one datagram is dropped.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Rejection {
+    Malformed,
+    Foreign,
+    Forged,
+    Replayed,
+    Duplicate,
+}
+
+impl From<Malformed> for Rejection {
+    fn from(_: Malformed) -> Self {
+        Self::Malformed
+    }
+}
+
+impl Rejected {
+    pub(crate) fn count(&mut self, rejection: Rejection) {
+        *match rejection {
+            Rejection::Malformed => &mut self.malformed,
+            Rejection::Foreign => &mut self.foreign,
+            Rejection::Forged => &mut self.forged,
+            Rejection::Replayed => &mut self.replayed,
+            Rejection::Duplicate => &mut self.duplicate,
+        } += 1;
+    }
+}
+
+/// Who another member is, and how it is reached.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct MemberInfo {
+    /// It was pinned when the member joined. A game without a key has none.
+    pub public_key: Option<PublicKey>,
+    /// Where it was last heard from, or else where it joined from.
+    pub address: Option<SocketAddr>,
+    /// Whether there is a direct path. The mode may still choose a detour.
+    pub reach: Reach,
 }
 
 /// The direct link to a peer, as last measured.

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use laglab_node::{
-    Config, Election, Endpoint, Entry, Error, Event, MAX_MESSAGE, Machine, Mode, NodeId, Session,
-    Time, Transmit,
+    Config, Departure, Election, Endpoint, Entry, Error, Event, Identity, MAX_MESSAGE, Machine,
+    Mode, NodeId, Session, Time, Transmit,
 };
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -25,6 +25,8 @@ struct Wire {
     events: Vec<Vec<Event>>,
     flying: VecDeque<(usize, Transmit)>,
     recorded: Vec<(usize, Transmit)>,
+    /// Nothing passes between these and the others.
+    cut_off: Vec<usize>,
 }
 
 impl Wire {
@@ -57,6 +59,7 @@ impl Wire {
         for (from, transmit) in std::mem::take(&mut self.flying) {
             if let Some(Some(node)) = (0..self.nodes.len())
                 .find(|&to| address(to) == transmit.to)
+                .filter(|to| self.cut_off.contains(to) == self.cut_off.contains(&from))
                 .map(|to| &mut self.nodes[to])
             {
                 node.handle_datagram(self.now, address(from), &transmit.datagram);
@@ -118,17 +121,23 @@ fn only_the_key_admits_and_nothing_recorded_works_twice() {
     );
     wire.send(1, b"once");
     wire.run(1);
+    let is_from_member = |(from, sent): &&(usize, Transmit)| *from == 1 && sent.to == address(0);
+    let from_member = wire.recorded.iter().filter(is_from_member).count() as u64;
     for (from, transmit) in wire.recorded.clone() {
         let mut altered = transmit.clone();
-        altered.datagram[0] ^= 1;
+        *altered.datagram.last_mut().unwrap() ^= 1;
         wire.flying
             .extend([(from, transmit.clone()), (9, transmit), (from, altered)]);
     }
     wire.run(1);
     let stats = wire.node(0).stats();
+    assert_eq!(wire.messages(0), [b"once"]);
+    assert_eq!(stats.peers.len(), 1);
+    // Its knocks and its handshake too, each from two addresses.
+    assert_eq!(stats.rejected.replayed, 2 * from_member);
     assert_eq!(
-        (wire.messages(0), stats.peers.len(), stats.rejected.replayed),
-        (vec![&b"once"[..]], 1, 1)
+        wire.node(0).member(stats.peers[0].id).unwrap().address,
+        Some(address(1))
     );
     assert!(stats.rejected.foreign > 0 && stats.rejected.forged > 0);
 }
@@ -240,6 +249,139 @@ fn the_most_powerful_are_masters_replaced_when_they_die_and_the_root_replicates(
             .collect::<Vec<_>>(),
         [&Event::State(vec![17])]
     );
+}
+
+#[test]
+fn a_message_for_some_reaches_only_them_in_every_mode() {
+    for mode in Mode::ALL {
+        let mut wire = Wire::of(vec![Config::new(mode, "key"); 5]);
+        let chosen = [2, 3].map(|place| wire.node(place).id().unwrap());
+        let now = wire.now;
+        wire.node(1).send_to(now, chosen, b"for two").unwrap();
+        wire.run(1);
+
+        let counts = Vec::from_iter((0..5).map(|place| wire.messages(place).len()));
+        assert_eq!(counts, [0, 0, 1, 1, 0], "{mode}");
+    }
+}
+
+#[test]
+fn a_crashed_player_times_out_and_is_sent_no_more_messages() {
+    for mode in [Mode::P2p, Mode::Angel, Mode::Adaptive] {
+        let mut wire = Wire::of(vec![Config::new(mode, "key"); 3]);
+        let crashed = wire.node(2).id().unwrap();
+        wire.nodes[2] = None;
+        wire.run(7);
+        assert!(wire.node(1).peers().contains(crashed));
+        wire.run(4);
+        assert!(wire.events[1].contains(&Event::Departed(crashed, Departure::TimedOut)));
+        assert!(!wire.node(1).peers().contains(crashed));
+
+        wire.run(50);
+        wire.recorded.clear();
+        (0..100).for_each(|_| wire.send(1, b"message"));
+        wire.run(10);
+        let calls = wire
+            .recorded
+            .iter()
+            .filter(|(_, sent)| sent.to == address(2));
+        assert!(calls.count() <= 2, "{mode}");
+
+        wire.add(&Config::new(mode, "key"), 0);
+        wire.run(15);
+        assert_eq!(wire.node(3).peers().len(), 2);
+        assert!(
+            !wire.events[3]
+                .iter()
+                .any(|it| matches!(it, Event::Left(_) | Event::Reach(..)))
+        );
+    }
+}
+
+#[test]
+fn both_sides_of_a_partition_join_again_with_those_who_came_meanwhile() {
+    for config in [
+        Config::new(Mode::Adaptive, "key"),
+        Config::unauthenticated(Mode::P2p),
+    ] {
+        let mut wire = Wire::of(vec![config.clone(); 4]);
+        wire.cut_off = vec![2, 3, 4];
+        wire.run(15);
+        assert_eq!(wire.node(0).peers().len(), 1);
+        wire.add(&config, 2);
+        wire.run(15);
+
+        wire.cut_off.clear();
+        wire.run(8);
+        wire.send(4, b"healed");
+        wire.run(1);
+        assert!((0..4).all(|place| wire.messages(place) == [b"healed"]));
+    }
+}
+
+#[test]
+fn a_player_is_known_by_its_key_wherever_it_starts_again() {
+    let identity = Identity::generate().unwrap();
+    let key = Some(identity.public_key());
+    let others = Config::new(Mode::P2p, "key");
+    let own = Config {
+        identity: Some(identity),
+        ..others.clone()
+    };
+    let mut wire = Wire::of([others.clone(), others, own.clone()]);
+    let id = wire.node(2).id().unwrap();
+    assert_eq!(wire.node(1).member(id).unwrap().public_key, key);
+
+    wire.nodes[2] = None;
+    wire.add(&own, 0);
+    wire.run(1);
+    assert_eq!(wire.node(3).id(), Some(id));
+    assert!(wire.events[1].ends_with(&[
+        Event::Left(id),
+        Event::Departed(id, Departure::Replaced),
+        Event::Joined(id)
+    ]));
+    assert_eq!(wire.node(1).member(id).unwrap().public_key, key);
+}
+
+#[tokio::test]
+async fn players_of_both_families_meet_at_a_host_on_every_address() {
+    let config = Config::new(Mode::P2p, "key");
+    let host = Session::host("[::]:0".parse().unwrap(), config.clone())
+        .await
+        .unwrap();
+    let mut players = Vec::new();
+    for door in ["127.0.0.1", "127.0.0.1", "[::1]"] {
+        let door = format!("{door}:{}", host.local_addr().port())
+            .parse()
+            .unwrap();
+        players.push(Session::join(door, config.clone()).await.unwrap());
+    }
+
+    for player in &mut players {
+        let mut others = 0;
+        while others < 3 {
+            others += u32::from(matches!(
+                player.next_event().await.unwrap(),
+                Event::Joined(_)
+            ));
+        }
+    }
+    players[0].send("hello").await.unwrap();
+    assert!(players[1].recv().await.unwrap().via.is_empty());
+    assert_eq!(players[2].recv().await.unwrap().payload, b"hello");
+}
+
+#[tokio::test]
+async fn an_address_that_the_socket_cannot_send_to_is_named() {
+    let entry = Entry::Join(vec!["[::1]:7000".parse().unwrap()]);
+    let opened = Session::open(
+        "127.0.0.1:0".parse().unwrap(),
+        entry,
+        Config::new(Mode::P2p, "key"),
+    )
+    .await;
+    assert!(matches!(opened, Err(Error::Io(_, cause)) if cause.to_string().contains("[::1]:7000")));
 }
 
 #[tokio::test]

@@ -123,7 +123,9 @@ fn not_joined(trial: &Trial, absent: impl Iterator<Item = usize>) -> String {
         .collect();
     let of_nats = match trial.layout.nats.is_empty() {
         true => String::new(),
-        false => format!(", and `forward: udp/{GAME_PORT}` on each player's NAT"),
+        false => format!(
+            ", and a member that all can reach, such as one with `forward: udp/{GAME_PORT}` on its NAT"
+        ),
     };
     format!(
         "{} had not heard of all players within {} s; joining needs links that work both ways{of_nats}",

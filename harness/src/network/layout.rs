@@ -238,6 +238,14 @@ impl Layout {
         self.changes.extend(to_come);
     }
 
+    /// Whether a host may be seen at another address than its own, or than the one that it began with.
+    pub fn has_shifting_addresses(&self) -> bool {
+        let readdresses = |change: &Change| matches!(change.action, Action::Readdress { .. });
+        !self.nats.is_empty()
+            || self.interfaces.len() > self.hosts
+            || self.changes.iter().any(readdresses)
+    }
+
     pub fn interfaces_of(&self, host: Host) -> impl Iterator<Item = InterfaceId> {
         let further = self.hosts..self.interfaces.len();
         [host]

@@ -9,6 +9,7 @@ mod gate;
 mod hosts;
 mod input;
 mod lab;
+mod library;
 mod links;
 mod live;
 mod manual;

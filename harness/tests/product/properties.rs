@@ -22,7 +22,7 @@ const SETTLED_S: u64 = 22;
 /// Cases beyond the usual ones that have found a fault.
 const ONCE_FAILED: [u64; 3] = [759, 790, 3445];
 
-fn cases() -> std::ops::Range<u64> {
+pub fn cases() -> std::ops::Range<u64> {
     let range = std::env::var("LAGLAB_CASES").unwrap_or("0..300".into());
     let (first, end) = range
         .split_once("..")

@@ -1,6 +1,6 @@
 //! Routing policies: what decides which way messages go.
 //!
-//! The [`Endpoint`](crate::Endpoint) does the rest for any policy. It keeps the roster, checks authentication, answers
+//! The [`Endpoint`](crate::Endpoint) does the rest for any policy. It keeps the roster, encrypts, passes NATs, answers
 //! probes, passes messages on along the routes that they carry, and delivers each once.
 
 mod adaptive;
@@ -16,7 +16,7 @@ use std::time::Duration;
 use rand::rngs::ChaCha8Rng;
 use serde::Serialize;
 
-pub(crate) use self::outbox::{Outbox, Outgoing};
+pub(crate) use self::outbox::{Detour, Outbox, Outgoing};
 use crate::route::Branch;
 use crate::wire::{self, Frame, Malformed, Onward, Routed, Seq};
 use crate::{Config, Event, LinkStats, Mode, NodeId, NodeSet, Path, Pose, Tally, Time, Tree};
@@ -37,6 +37,22 @@ pub fn for_mode(config: &Config) -> Box<dyn Policy> {
 pub trait Policy: Send {
     /// Sends one of this node's own messages.
     fn send(&mut self, cx: &mut Context, seq: Seq, payload: &[u8]);
+
+    /// Sends one that is for a single member. By default it takes the [`route`](Policy::route) to that member.
+    fn send_to(&mut self, cx: &mut Context, to: NodeId, seq: Seq, payload: &[u8]) {
+        cx.send_along(
+            self.route(to),
+            to,
+            Frame::Private {
+                seq,
+                repair: false,
+                payload,
+            },
+        );
+    }
+
+    /// A direct path to a member has been made through NATs, where there was none.
+    fn on_direct_path(&mut self, cx: &mut Context, peer: NodeId) {}
 
     /// The game has begun, and links may be measured.
     fn start(&mut self, cx: &mut Context) {}
@@ -105,6 +121,8 @@ pub struct Context<'a> {
     pub peers: NodeSet,
     /// This node's generator.
     pub rng: &'a mut ChaCha8Rng,
+    /// Whether the frame at hand came in an envelope, and so says nothing of the link to its sender.
+    pub is_relayed: bool,
     outbox: &'a mut Outbox,
 }
 
@@ -121,6 +139,7 @@ impl<'a> Context<'a> {
             me,
             peers,
             rng,
+            is_relayed: false,
             outbox,
         }
     }
@@ -129,6 +148,19 @@ impl<'a> Context<'a> {
     pub fn send(&mut self, to: NodeId, frame: Frame) {
         if self.peers.contains(to) {
             self.outbox.push(self.now, to, frame);
+        }
+    }
+
+    /// Sends a frame to a member through `relays`, which cannot read it.
+    pub fn send_along(&mut self, relays: Path, to: NodeId, frame: Frame) {
+        if relays.is_empty() || !relays.iter().all(|&relay| self.peers.contains(relay)) {
+            self.send(to, frame);
+        } else if self.peers.contains(to) {
+            self.outbox.detours.push_back(Detour {
+                relays,
+                to,
+                frame: frame.encode(),
+            });
         }
     }
 

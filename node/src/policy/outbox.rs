@@ -4,12 +4,20 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::wire::{self, Frame, Routed};
-use crate::{Event, MAX_MESSAGE, NodeId, NodeSet, PerNode, Rejected, Tally, Time, Traffic};
+use crate::{Event, MAX_MESSAGE, NodeId, NodeSet, Path, PerNode, Rejected, Tally, Time, Traffic};
 
 const MAX_UNREAD: usize = 1 << 16;
 
 /// An encoded frame for a member.
 pub(crate) struct Outgoing {
+    pub is_game: bool,
+    pub to: NodeId,
+    pub frame: Vec<u8>,
+}
+
+/// A frame that has yet to be sealed and put in an envelope.
+pub(crate) struct Detour {
+    pub relays: Path,
     pub to: NodeId,
     pub frame: Vec<u8>,
 }
@@ -19,6 +27,7 @@ pub(crate) struct Outbox {
     pub events: VecDeque<Event>,
     pub traffic: Traffic,
     pub rejected: Rejected,
+    pub detours: VecDeque<Detour>,
 
     pub sent_twice_to: NodeSet,
     pub withheld_from: NodeSet,
@@ -63,7 +72,14 @@ impl Outbox {
 
     fn push_copy(&mut self, to: NodeId, frame: Frame) {
         let copy = match frame {
-            Frame::Message(message) if message.repair => return,
+            Frame::Message(Routed { repair: true, .. }) | Frame::Private { repair: true, .. } => {
+                return;
+            }
+            Frame::Private { seq, payload, .. } => Frame::Private {
+                seq,
+                repair: true,
+                payload,
+            },
             Frame::Message(message) => Frame::Message(Routed {
                 repair: true,
                 ..message
@@ -81,9 +97,10 @@ impl Outbox {
             Frame::Lobby(_) => &mut self.traffic.lobby,
             _ => &mut self.traffic.game,
         };
+        let is_game = frame.is_game();
         let frame = frame.encode();
         *tally += Tally::of(1, frame.len());
-        Outgoing { to, frame }
+        Outgoing { is_game, to, frame }
     }
 
     fn hold(&mut self, now: Time, to: NodeId, frame: Vec<u8>) {
@@ -91,7 +108,13 @@ impl Outbox {
         if wire::bundle_size(held.chain([&frame])) > MAX_MESSAGE {
             self.release_to(to);
         }
+
+        // No second one of its size could join it.
+        let is_large = 2 * frame.len() > MAX_MESSAGE;
         self.waiting.slot(to).get_or_insert_default().push(frame);
+        if is_large {
+            return self.release_to(to);
+        }
         self.release_at.get_or_insert(now + self.bundling_wait);
     }
 
@@ -99,7 +122,11 @@ impl Outbox {
         if let Some(frames) = self.waiting.slot(to).take() {
             let frame = wire::bundle(frames);
             self.traffic.game += Tally::of(1, frame.len());
-            self.ready.push_back(Outgoing { to, frame });
+            self.ready.push_back(Outgoing {
+                is_game: true,
+                to,
+                frame,
+            });
         }
     }
 

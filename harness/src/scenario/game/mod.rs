@@ -27,6 +27,8 @@ use crate::units::{Rate, Span};
 
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
 
+const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// Keys that only some modes read.
 const ANGEL_KEYS: [&str; 8] = [
     "probe_interval",
@@ -263,6 +265,8 @@ impl GameSpec {
         let rules = self.rules(seed)?;
         let mut config = Config {
             hold_start: true,
+            // Elsewhere the players keep to the paths that their mode gives them, as in the papers.
+            timeout: Some(USUAL_TIMEOUT).filter(|_| layout.has_shifting_addresses()),
             ..Config::unauthenticated(mode)
         };
         config.deadline = self.deadline.map_or(config.deadline, |span| span.0);
@@ -295,6 +299,13 @@ impl GameSpec {
                 ..config.clone()
             };
             config.server.degree = self.degree(seed, me.index(), rules)?;
+            config.local_addresses = vec![
+                (
+                    addresses.v4(Owner::Interface(me.index())),
+                    address::GAME_PORT,
+                )
+                    .into(),
+            ];
             if let Some(ranking) = &ranking {
                 let place = ranking.iter().position(|&host| host == me.index());
                 config.angel.election =
@@ -324,6 +335,7 @@ impl GameSpec {
                     interest,
                     duration,
                     replay: Duration::ZERO,
+                    is_late: false,
                 },
             ))
         };

@@ -19,6 +19,8 @@ use crate::{LinkStats, NodeId, Time};
 const NOTE_EVERY: u16 = 14;
 const SHORTEST_NOTE_GAP: Duration = Duration::from_millis(60);
 const LONGEST_NOTE_GAP: Duration = Duration::from_millis(700);
+/// A bulk transfer must not go half way round the count between two notes.
+const MOST_UNNOTED: u16 = 1 << 13;
 /// A link that carries nothing of ours is probed this often, or less often in a large game.
 const IDLE_PROBE: Duration = Duration::from_secs(3);
 const IDLE_PROBE_A_PEER: Duration = Duration::from_millis(200);
@@ -183,7 +185,8 @@ impl Link {
         let (unnoted, gap) = (self.sent.wrapping_sub(self.noted.0), now - self.noted.1);
         let is_learning = self.outbound.is_young() && self.notes <= BURST;
         let hurry = is_learning || self.inbound.is_in_doubt() || self.outbound.is_in_doubt();
-        let is_due = gap >= SHORTEST_NOTE_GAP && (hurry || unnoted >= NOTE_EVERY);
+        let is_due = unnoted >= MOST_UNNOTED
+            || (gap >= SHORTEST_NOTE_GAP && (hurry || unnoted >= NOTE_EVERY));
         if !(is_probe || is_due || is_learning || self.answer_now || gap >= LONGEST_NOTE_GAP) {
             return None;
         }
@@ -272,6 +275,14 @@ impl Link {
             );
         }
         has_jumped
+    }
+
+    /// What was lost while there was no path says nothing of the new one.
+    pub fn probe_afresh(&mut self, now: Time) {
+        self.count_heard = None;
+        self.probes_left = BURST;
+        self.probe_gap = PROBE_GAP;
+        self.probe_at = now;
     }
 
     /// Checks at once a link that nothing is flowing on, which may have died unseen.

@@ -7,11 +7,12 @@ use super::Control;
 use super::journey::CROWDED;
 use super::link::Link;
 use super::monitor::Monitor;
-use super::repair::Repairs;
+use super::repair::{Help, Kept, Repairs, Request};
 use super::routing::Router;
+use super::stream::Arrival;
 use super::view::View;
 use crate::policy::{Context, Policy};
-use crate::wire::{Frame, Malformed, Onward, Routed, Seq};
+use crate::wire::{self, Frame, Malformed, Onward, Routed, Seq};
 use crate::{LinkStats, NodeId, Path, Time};
 
 #[derive(Default)]
@@ -20,7 +21,7 @@ pub struct Mesh {
     monitor: Monitor,
     router: Router,
     repairs: Repairs,
-    repair_at: Option<Time>,
+    private_repairs: Repairs,
 }
 
 impl Mesh {
@@ -28,6 +29,7 @@ impl Mesh {
         Self {
             deadline,
             repairs: Repairs::new(deadline),
+            private_repairs: Repairs::new(deadline),
             ..Self::default()
         }
     }
@@ -40,23 +42,103 @@ impl Mesh {
         self.monitor.spend(cx, Vec::new());
 
         // Those who could not be reached get the latest message now, not a tick later.
-        let latest = self.repairs.latest_own(cx.now, cx.me);
-        let Some((seq, payload)) = latest.filter(|_| self.monitor.toll(cx.now) < CROWDED) else {
+        if self.monitor.toll(cx.now) < CROWDED {
+            rescued
+                .iter()
+                .for_each(|receiver| self.send_latest_again(cx, receiver));
+        }
+    }
+
+    fn send_latest_again(&self, cx: &mut Context, receiver: NodeId) {
+        if let Some(kept) = self.private_repairs.latest(cx.now, receiver) {
+            self.send_privately(cx, receiver, kept, false);
+        }
+        let Some(kept) = self.repairs.latest(cx.now, cx.me) else {
             return;
         };
-        for receiver in rescued {
-            let mut hops = self.route(receiver);
-            hops.push(receiver);
-            let pair = |place: usize| [hops[place].0, (hops.len() - 1 - place) as u8];
-            let chain = Vec::from_iter((1..hops.len()).flat_map(pair));
-            let onward = Onward::new(&chain);
-            cx.send(
-                hops[0],
-                Frame::Message(Routed {
-                    onward,
+
+        let mut hops = self.route(receiver);
+        hops.push(receiver);
+        let pair = |place: usize| [hops[place].0, (hops.len() - 1 - place) as u8];
+        let chain = Vec::from_iter((1..hops.len()).flat_map(pair));
+        let message = Routed {
+            onward: Onward::new(&chain),
+            ..Routed::direct(kept.seq, &kept.payload)
+        };
+        cx.send(hops[0], Frame::Message(message));
+    }
+
+    fn send_privately(&self, cx: &mut Context, to: NodeId, kept: &Kept, repair: bool) {
+        let frame = Frame::Private {
+            seq: kept.seq,
+            repair,
+            payload: &kept.payload,
+        };
+        cx.send_along(self.route(to), to, frame);
+    }
+
+    fn on_control(&self, cx: &mut Context, asker: NodeId, control: Control) -> Option<()> {
+        match control {
+            Control::Again { source, seq } => {
+                let trail: &[u8] = if source == cx.me { &[] } else { &[source.0] };
+                let payload = &self.repairs.find(source, seq)?.payload;
+                let repair = Routed {
+                    trail,
+                    repair: true,
                     ..Routed::direct(seq, payload)
-                }),
-            );
+                };
+                cx.send(asker, Frame::Message(repair));
+            }
+            Control::PrivateAgain(seq) => {
+                self.send_privately(cx, asker, self.private_repairs.find(asker, seq)?, true);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn on_new_frame(&mut self, now: Time, sender: NodeId, frame: Frame) {
+        match frame {
+            Frame::Message(message) => {
+                let source = message.source(sender);
+                let hops = message.trail.iter().map(|&id| NodeId(id)).chain([sender]);
+                let arrival = Arrival {
+                    seq: message.seq,
+                    hops: hops.collect(),
+                    is_repair: message.repair,
+                };
+                self.repairs.keep(now, source, message.seq, message.payload);
+                self.repairs.on_arrival(now, source, arrival);
+            }
+            Frame::Private { seq, repair, .. } => {
+                let arrival = Arrival {
+                    seq,
+                    hops: Path::new(),
+                    is_repair: repair,
+                };
+                self.private_repairs.on_arrival(now, sender, arrival);
+            }
+            _ => {}
+        }
+    }
+
+    fn ask_for_repairs(&mut self, cx: &mut Context) {
+        let view = View::rough(cx, &self.monitor);
+        let help = |source, hops: &[NodeId]| Help::from_neighbours(&view, source, hops);
+        for Request {
+            helper,
+            source,
+            seq,
+        } in self.repairs.poll(cx.now, help)
+        {
+            cx.send_control(helper, &Control::Again { source, seq });
+        }
+
+        let tree = self.router.routes.tree();
+        let help = |source, _: &[NodeId]| Help::from_source(&view, source, &tree.path_to(source));
+        for Request { source, seq, .. } in self.private_repairs.poll(cx.now, help) {
+            let request = wire::pack(&Control::PrivateAgain(seq));
+            cx.send_along(tree.path_to(source), source, Frame::Control(&request));
         }
     }
 }
@@ -65,6 +147,24 @@ impl Policy for Mesh {
     fn send(&mut self, cx: &mut Context, seq: Seq, payload: &[u8]) {
         self.repairs.keep(cx.now, cx.me, seq, payload);
         cx.multicast(&mut self.router.routes, seq, payload);
+    }
+
+    fn send_to(&mut self, cx: &mut Context, to: NodeId, seq: Seq, payload: &[u8]) {
+        self.private_repairs.keep(cx.now, to, seq, payload);
+        cx.send_along(
+            self.route(to),
+            to,
+            Frame::Private {
+                seq,
+                repair: false,
+                payload,
+            },
+        );
+    }
+
+    fn on_direct_path(&mut self, cx: &mut Context, peer: NodeId) {
+        self.monitor.on_direct_path(cx, peer);
+        self.router.forgive(cx.me, peer);
     }
 
     fn start(&mut self, cx: &mut Context) {
@@ -78,14 +178,11 @@ impl Policy for Mesh {
         frame: Frame,
         fresh: bool,
     ) -> Result<(), Malformed> {
-        if let Some((asker, Control::Again { source, seq })) =
-            self.monitor.on_frame(cx, sender, frame)?
-        {
-            self.repairs.on_request(cx, asker, source, seq);
+        if let Some((asker, control)) = self.monitor.on_frame(cx, sender, frame)? {
+            self.on_control(cx, asker, control);
         }
-        if let (Frame::Message(message), true) = (frame, fresh) {
-            let due = self.repairs.on_message(cx.now, sender, message);
-            self.repair_at = Time::earliest([self.repair_at, due]);
+        if fresh {
+            self.on_new_frame(cx.now, sender, frame);
         }
         Ok(())
     }
@@ -99,21 +196,24 @@ impl Policy for Mesh {
     }
 
     fn on_timeout(&mut self, cx: &mut Context) {
-        if self.repair_at.is_some_and(|due| due <= cx.now) {
-            self.repair_at = self.repairs.poll(cx, &View::rough(cx, &self.monitor));
-        }
+        self.ask_for_repairs(cx);
         if self.monitor.poll(cx) {
             self.review(cx);
         }
     }
 
     fn next_deadline(&self) -> Option<Time> {
-        Time::earliest([self.monitor.next_deadline(), self.repair_at])
+        Time::earliest([
+            self.monitor.next_deadline(),
+            self.repairs.poll_at,
+            self.private_repairs.poll_at,
+        ])
     }
 
     fn on_member_change(&mut self, cx: &mut Context, member: NodeId) {
         self.monitor.on_member_change(cx, member);
         self.repairs.forget(member);
+        self.private_repairs.forget(member);
     }
 
     fn link(&self, peer: NodeId) -> Option<LinkStats> {

@@ -19,6 +19,7 @@ mod rating;
 mod repair;
 mod routing;
 mod star;
+mod stream;
 mod view;
 mod way;
 
@@ -32,7 +33,12 @@ use crate::wire::Seq;
 #[derive(Serialize, Deserialize)]
 enum Control {
     Advert(adverts::Advert),
-    Again { source: NodeId, seq: Seq },
+    Again {
+        source: NodeId,
+        seq: Seq,
+    },
     Plan(planner::Plan),
     PlanTaken(u32),
+    /// Asks its source for a message that was for this node alone.
+    PrivateAgain(Seq),
 }

@@ -85,17 +85,12 @@ impl Monitor {
         sender: NodeId,
         frame: Frame,
     ) -> Result<Option<(NodeId, Control)>, Malformed> {
-        let Some(link) = self.links.get_mut(sender) else {
+        if self.links.get(sender).is_none() {
             return Ok(None);
-        };
-        let source = match frame {
-            Frame::Message(message) if !message.repair => Some(message.source(sender)),
-            Frame::Upload { .. } | Frame::Snapshot(_) => Some(sender),
-            _ => None,
-        };
-        link.on_datagram(cx.now, source);
-        self.pace.tick_ms = link.hiccups.tick().map_or(self.pace.tick_ms, millis);
-        self.wake_at = Time::earliest([self.wake_at, Some(link.next_deadline())]);
+        }
+        if !cx.is_relayed {
+            self.on_datagram(cx.now, sender, frame);
+        }
 
         let (origin, control) = match frame {
             Frame::Control(body) => (sender, wire::unpack(body)?),
@@ -111,6 +106,34 @@ impl Monitor {
         self.adverts.on_advert(origin, advert);
         self.think_soon(cx);
         Ok(None)
+    }
+
+    fn on_datagram(&mut self, now: Time, sender: NodeId, frame: Frame) {
+        let Some(link) = self.links.get_mut(sender) else {
+            return;
+        };
+        let source = match frame {
+            Frame::Message(message) if !message.repair => Some(message.source(sender)),
+            Frame::Envelope(envelope) => Some(envelope.origin),
+            Frame::Upload { .. } | Frame::Snapshot(_) | Frame::Private { repair: false, .. } => {
+                Some(sender)
+            }
+            _ => None,
+        };
+
+        link.on_datagram(now, source);
+        self.pace.tick_ms = link.hiccups.tick().map_or(self.pace.tick_ms, millis);
+        self.wake_at = Time::earliest([self.wake_at, Some(link.next_deadline())]);
+    }
+
+    pub fn on_direct_path(&mut self, cx: &Context, peer: NodeId) {
+        if let Some(link) = self.links.get_mut(peer) {
+            link.probe_afresh(cx.now);
+            self.wake_at = Some(cx.now);
+        }
+        if let Some(advert) = self.adverts.others.get_mut(peer) {
+            advert.down.remove(cx.me);
+        }
     }
 
     pub fn note_for(&mut self, now: Time, peer: NodeId, datagram: &[u8]) -> Option<Vec<u8>> {

@@ -89,6 +89,10 @@ fn journey(view: &View, tree: &Tree, top: NodeId, mut member: NodeId, errors: f6
 }
 
 impl Router {
+    pub fn forgive(&mut self, from: NodeId, to: NodeId) {
+        self.regrets.remove(&(from, to));
+    }
+
     pub fn first_hops(&self, peers: NodeSet) -> NodeSet {
         peers - self.routes.tree().relayed()
     }

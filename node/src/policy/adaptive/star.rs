@@ -80,6 +80,10 @@ impl Policy for Star {
         server::send(cx, self.server, self.linked, served, seq, payload);
     }
 
+    fn on_direct_path(&mut self, cx: &mut Context, peer: NodeId) {
+        self.monitor.on_direct_path(cx, peer);
+    }
+
     fn start(&mut self, cx: &mut Context) {
         self.is_server = cx.me == self.server;
         if self.is_server {

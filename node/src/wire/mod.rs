@@ -9,13 +9,21 @@
 //! | `86` | message for the server to relay | number, count, members to leave out, payload |
 //! | `87` | snapshot | number, count, entry size, entries, padding |
 //! | `88` | several frames in one datagram | for each, two bytes of length and the frame |
+//! | `89`, `8a` | message for the receiver alone, and a second copy of one | number, payload |
+//! | `8b` | upkeep of a path | a postcard-encoded body |
+//! | `8c` | the sender's name, where no key shows it | member, token, frame |
+//! | `8d` | [`Envelope`] | its head, relays, a datagram |
 //! | `90`-`9f` | a note of 0 to 15 bytes riding on another frame | note, frame |
 //! | `a0`-`ff` | routed message | number, trail, onward tree, payload |
 
+mod datagram;
+mod envelope;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use smallvec::{SmallVec, smallvec};
 
+pub(crate) use self::datagram::*;
+pub use self::envelope::{Envelope, Purpose};
 use crate::{MAX_RELAYS, NodeId};
 
 const ESCAPED: u8 = 0x80;
@@ -27,6 +35,11 @@ const LOBBY: u8 = 0x85;
 const UPLOAD: u8 = 0x86;
 const SNAPSHOT: u8 = 0x87;
 const BUNDLE: u8 = 0x88;
+const PRIVATE: u8 = 0x89;
+const PRIVATE_REPAIR: u8 = 0x8a;
+const UPKEEP: u8 = 0x8b;
+const NAMED: u8 = 0x8c;
+const ENVELOPE: u8 = 0x8d;
 const NOTE: u8 = 0x90;
 /// The low four bits hold the trail's length and the next one marks a repair.
 const ROUTED_TO_END: u8 = 0xa0;
@@ -36,6 +49,8 @@ const REPAIR: u8 = 0x10;
 
 /// Bytes of header on a direct message.
 pub const DIRECT_HEADER: usize = 2;
+/// Bytes of header on a direct message for its receiver alone.
+pub const PRIVATE_HEADER: usize = 3;
 /// Bytes of header on a message that one relay has passed on to its last receiver.
 pub const RELAYED_HEADER: usize = 4;
 /// The longest note that can ride on a frame.
@@ -186,6 +201,19 @@ pub enum Frame<'a> {
     Bare(&'a [u8]),
     /// A numbered game message.
     Message(Routed<'a>),
+    /// A game message for its receiver alone.
+    Private {
+        /// The source's number for it, among those for this receiver.
+        seq: Seq,
+        /// Whether this is a second copy, sent to make up for a loss.
+        repair: bool,
+        /// The game's bytes.
+        payload: &'a [u8],
+    },
+    /// What two members have sealed for each other, on its way through others.
+    Envelope(Envelope<'a>),
+    /// Checks a path, or helps to make one. No policy sees it.
+    Upkeep(&'a [u8]),
     /// A game message for the server to relay.
     Upload {
         /// The source's number for it.
@@ -247,6 +275,13 @@ impl<'a> Frame<'a> {
             CONTROL => Self::Control(reader.0),
             PASSED => Self::Passed(reader.0),
             LOBBY => Self::Lobby(reader.0),
+            PRIVATE | PRIVATE_REPAIR => Self::Private {
+                seq: reader.word()?.into(),
+                repair: kind == PRIVATE_REPAIR,
+                payload: reader.0,
+            },
+            UPKEEP => Self::Upkeep(reader.0),
+            ENVELOPE => Self::Envelope(Envelope::decode(reader.0)?),
             UPLOAD => Self::Upload {
                 seq: reader.word()?.into(),
                 except: reader.counted(1)?,
@@ -287,10 +322,14 @@ impl<'a> Frame<'a> {
 
     /// Whether it carries the game's messages.
     pub fn is_game(&self) -> bool {
-        matches!(
-            self,
-            Self::Bare(_) | Self::Message(_) | Self::Upload { .. } | Self::Snapshot(_)
-        )
+        match self {
+            Self::Bare(_) | Self::Message(_) | Self::Private { .. } => true,
+            Self::Upload { .. } | Self::Snapshot(_) => true,
+            Self::Envelope(envelope) => {
+                matches!(envelope.purpose, Purpose::Routed | Purpose::Fallback)
+            }
+            _ => false,
+        }
     }
 
     /// Writes the frame.
@@ -347,57 +386,17 @@ impl<'a> Frame<'a> {
             Self::Control(body) => [&[CONTROL], body].concat(),
             Self::Passed(body) => [&[PASSED], body].concat(),
             Self::Lobby(body) => [&[LOBBY], body].concat(),
+            Self::Private {
+                seq,
+                repair,
+                payload,
+            } => {
+                let kind = if repair { PRIVATE_REPAIR } else { PRIVATE };
+                [&[kind][..], &seq.0.to_be_bytes(), payload].concat()
+            }
+            Self::Upkeep(body) => [&[UPKEEP], body].concat(),
+            Self::Envelope(envelope) => envelope.encode_after(ENVELOPE),
         }
-    }
-}
-
-pub(crate) fn is_lobby(datagram: &[u8]) -> bool {
-    datagram.first() == Some(&LOBBY)
-}
-
-/// The size of the datagram that [`bundle`] makes of several frames.
-pub(crate) fn bundle_size<'a>(frames: impl Iterator<Item = &'a Vec<u8>>) -> usize {
-    1 + frames.map(|it| size_of::<u16>() + it.len()).sum::<usize>()
-}
-
-/// One datagram that holds all of `frames`.
-pub(crate) fn bundle(mut frames: Vec<Vec<u8>>) -> Vec<u8> {
-    if frames.len() == 1 {
-        return frames.remove(0);
-    }
-    let mut datagram = vec![BUNDLE];
-    for frame in frames {
-        datagram.extend((frame.len() as u16).to_be_bytes());
-        datagram.extend(frame);
-    }
-    datagram
-}
-
-/// The frames in a datagram, which holds one unless it is a bundle.
-pub(crate) fn unbundle(datagram: &[u8]) -> Result<SmallVec<[&[u8]; 8]>, Malformed> {
-    let [BUNDLE, entries @ ..] = datagram else {
-        return Ok(smallvec![datagram]);
-    };
-    let mut reader = Reader(entries);
-    let mut frames = SmallVec::new();
-    while !reader.0.is_empty() {
-        let length = reader.word()?;
-        frames.push(reader.take(length.into())?);
-    }
-    Ok(frames)
-}
-
-pub(crate) fn with_note(note: &[u8], frame: &[u8]) -> Vec<u8> {
-    assert!(note.len() <= MAX_NOTE, "a note is at most {MAX_NOTE} bytes");
-    [&[NOTE | note.len() as u8], note, frame].concat()
-}
-
-/// The note that rides on a datagram, if any, and the frame that it rides on.
-pub(crate) fn split_note(datagram: &[u8]) -> Result<(Option<&[u8]>, &[u8]), Malformed> {
-    let mut reader = Reader(datagram);
-    match reader.byte()? {
-        kind @ NOTE..ROUTED_TO_END => Ok((Some(reader.take(usize::from(kind - NOTE))?), reader.0)),
-        _ => Ok((None, datagram)),
     }
 }
 
