@@ -10,7 +10,7 @@ use crate::network::{InterfaceId, NatId, Node};
 
 pub const NETWORK: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 0);
 /// Behind any NAT. No two hosts have the same address even there.
-const PRIVATE_NETWORK: Ipv4Addr = Ipv4Addr::new(192, 168, 0, 0);
+pub const PRIVATE_NETWORK: Ipv4Addr = Ipv4Addr::new(192, 168, 0, 0);
 pub const NETWORK_V6: Ipv6Addr = Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, 0);
 pub const PREFIX: u8 = 16;
 pub const PREFIX_V6: u8 = 64;

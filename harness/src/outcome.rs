@@ -7,6 +7,7 @@ use std::time::Duration;
 use laglab_node::Point;
 use serde::{Deserialize, Serialize};
 
+pub use crate::deliveries::{Step, shortfall_pct};
 use crate::distribution::Distribution;
 use crate::map::Map;
 use crate::measure::{Reading, TimeSeries};
@@ -202,11 +203,6 @@ pub struct PairRow {
     pub best: Option<Way>,
 }
 
-/// What `sent` lacks of `got`, as a percentage.
-pub fn shortfall_pct(sent: u64, got: u64) -> Option<f64> {
-    (sent > 0).then(|| 100.0 * sent.saturating_sub(got) as f64 / sent as f64)
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Detail {
     /// How long the trial ran, and the step of its series, in seconds.
@@ -233,53 +229,6 @@ pub struct Detail {
     pub series: Vec<TimeSeries>,
     #[serde(default)]
     pub events: Vec<Event>,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(from = "(u32, u32, f32)", into = "(u32, u32, f32)")]
-pub struct Step {
-    pub sent: u32,
-    pub delivered: u32,
-    pub latency_sum_ms: f32,
-}
-
-impl From<(u32, u32, f32)> for Step {
-    fn from((sent, delivered, latency_sum_ms): (u32, u32, f32)) -> Self {
-        Self {
-            sent,
-            delivered,
-            latency_sum_ms,
-        }
-    }
-}
-
-impl From<Step> for (u32, u32, f32) {
-    fn from(step: Step) -> Self {
-        (step.sent, step.delivered, step.latency_sum_ms)
-    }
-}
-
-impl Step {
-    pub fn latency_mean_ms(self) -> Option<f64> {
-        (self.delivered > 0).then(|| f64::from(self.latency_sum_ms) / f64::from(self.delivered))
-    }
-
-    pub fn loss_pct(self) -> Option<f64> {
-        shortfall_pct(self.sent.into(), self.delivered.into())
-    }
-
-    /// Adds one series to another.
-    pub fn pool(sum: &mut Vec<Self>, series: &[Self]) {
-        sum.resize(sum.len().max(series.len()), Self::default());
-        for (sum, step) in sum.iter_mut().zip(series) {
-            *sum = (
-                sum.sent + step.sent,
-                sum.delivered + step.delivered,
-                sum.latency_sum_ms + step.latency_sum_ms,
-            )
-                .into();
-        }
-    }
 }
 
 /// The first message of a pair over another path.

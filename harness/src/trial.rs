@@ -12,14 +12,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::address::GAME_PORT;
+use crate::deliveries::Counting;
 use crate::machine::MACHINE;
 use crate::map::Map;
 use crate::network::{
-    Addresses, Amendment, Host, Layout, Network, Node, Payload, Place, Service, Watchlist,
+    Absence, Addresses, Amendment, BareWatch, Host, Layout, Network, Node, Payload, Place, Service,
+    Watchlist,
 };
+use crate::overlay::Directory;
 use crate::text::suggest;
 use crate::traffic::Stream;
 
+/// A message sent this shortly before its receiver is killed is not counted.
+pub const LAST_WORDS: Duration = Duration::from_secs(1);
 /// The kernel keeps up to half of a buffer for its own records, and a sender in recovery holds two windows.
 const TCP_BUFFER_WINDOWS: u64 = 4;
 /// Linux's long-standing default for receiving.
@@ -99,7 +104,75 @@ impl Target {
 impl Trial {
     /// Whether nothing but the sample game will run, as opposed to programs, traffic or a shell.
     pub fn is_game_only(&self) -> bool {
-        self.game.is_some() && self.programs.is_empty() && self.traffic.is_empty()
+        self.game.is_some()
+            && !self.has_overlay()
+            && self.programs.is_empty()
+            && self.traffic.is_empty()
+    }
+
+    pub fn has_overlay(&self) -> bool {
+        self.game
+            .as_ref()
+            .is_some_and(|game| game.overlay.is_some())
+    }
+
+    /// The addresses that an overlay carries packets to, unless there is none or its mode is `p2p`.
+    pub fn diverted(&self) -> Option<&Directory> {
+        self.game
+            .as_ref()
+            .filter(|game| !game.is_bare())?
+            .overlay
+            .as_ref()
+    }
+
+    /// The hosts whose programs meet the bare network whatever the mode.
+    pub fn uncarried_hosts(&self) -> impl Iterator<Item = &String> {
+        let is_uncarried = |&host: &Host| {
+            self.game.as_ref().is_some_and(|game| {
+                game.overlay.is_none() || !game.shared().members.contains(NodeId(host as u8))
+            })
+        };
+        self.hosts_with_programs()
+            .into_iter()
+            .filter(is_uncarried)
+            .map(|host| &self.hosts[host])
+    }
+
+    pub fn counting(&self, game: &Game) -> Counting {
+        Counting {
+            step: self.step(),
+            measure_from: self.measure_from,
+            duration: self.duration,
+            deadline: game.shared().config.deadline,
+        }
+    }
+
+    /// What the network is to count in place of an overlay's nodes, if they are not there.
+    pub fn bare_watch(&self) -> Option<BareWatch> {
+        let game = self.game.as_ref().filter(|game| game.is_bare())?;
+        let hosts = Vec::from_iter(game.shared().members.iter().map(NodeId::index));
+        let absence = |death: &LifeEvent| {
+            let is_return = |it: &&LifeEvent| it.at >= death.at && it.what == Life::Restart;
+            let back_at = self
+                .deaths(death.host)
+                .find(is_return)
+                .map_or(Duration::MAX, |it| it.at);
+            Absence {
+                host: death.host,
+                span: death.at.saturating_sub(LAST_WORDS)..back_at,
+            }
+        };
+
+        Some(BareWatch {
+            counting: self.counting(game),
+            ports_left_out: self.traffic.iter().map(|it| it.service().port).collect(),
+            absences: hosts
+                .iter()
+                .flat_map(|&host| self.deaths(host))
+                .map(absence)
+                .collect(),
+            hosts,
+        })
     }
 
     pub fn host_called(&self, name: &str) -> Result<Host> {
@@ -240,9 +313,21 @@ pub struct Game {
     pub mode: Mode,
     pub server: Option<Host>,
     pub parts: PerNode<Part>,
+    /// With one, the members carry their programs' packets and do not play.
+    pub overlay: Option<Directory>,
 }
 
 impl Game {
+    /// Whether it is an overlay's `p2p`, which has no nodes.
+    pub fn is_bare(&self) -> bool {
+        self.overlay.is_some() && self.mode == Mode::P2p
+    }
+
+    /// The parts of the members that have a node.
+    pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &Part)> {
+        self.parts.iter().filter(|_| !self.is_bare())
+    }
+
     /// Any member's part, for what all share.
     pub fn shared(&self) -> &Part {
         self.parts.iter().next().expect("a game has members").1
@@ -251,7 +336,7 @@ impl Game {
     /// The part of a host that starts again, and must now find its way back in.
     pub fn part_after(&self, event: &LifeEvent, doors: Doors) -> Option<Part> {
         let me = NodeId(event.host as u8);
-        let part = self.parts.get(me)?;
+        let part = self.parts.get(me).filter(|_| !self.is_bare())?;
         let others = part.members.without(me).iter();
         let entry = Entry::Join(others.map(|door| doors.of(door, me)).collect());
         Some(Part {

@@ -1,5 +1,5 @@
 use std::net::SocketAddr;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Sub};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,17 @@ impl AddAssign for Tally {
     }
 }
 
+impl Sub for Tally {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        Self {
+            packets: self.packets - earlier.packets,
+            bytes: self.bytes - earlier.bytes,
+        }
+    }
+}
+
 /// What a node has sent, by purpose.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Traffic {
@@ -55,6 +66,20 @@ impl AddAssign for Traffic {
         self.control += other.control;
         self.lobby += other.lobby;
         self.baseline += other.baseline;
+    }
+}
+
+impl Sub for Traffic {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        Self {
+            game: self.game - earlier.game,
+            probes: self.probes - earlier.probes,
+            control: self.control - earlier.control,
+            lobby: self.lobby - earlier.lobby,
+            baseline: self.baseline - earlier.baseline,
+        }
     }
 }
 

@@ -78,3 +78,16 @@ fn on_traces(trial: &Trial) -> Vec<String> {
     }
     notes
 }
+
+/// A figure in a mode's row would otherwise pass for that mode's doing.
+pub fn on_uncarried(trial: &Trial) -> Option<String> {
+    let hosts = crate::text::listed(trial.uncarried_hosts());
+    let reason = if trial.has_overlay() {
+        "those hosts are not among the overlay's `hosts`"
+    } else {
+        "the modes carry only the sample game; `overlay` in place of `game` would carry programs"
+    };
+    (!hosts.is_empty()).then(|| {
+        format!("the programs on {hosts} meet the bare network in every mode, since {reason}")
+    })
+}

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::inputs::{Inputs, Role};
 use super::notes;
-use super::request::{INTERVAL_KEY, Opened, Request};
+use super::request::{INTERVAL, Opened, Request};
 use super::variants::Variant;
 use crate::machine::MACHINE;
 use crate::map::Map;
@@ -103,6 +103,7 @@ impl Plan {
                 .context(base.source.origin.clone())?;
             expansion.note(notes::on_network(&scenario, &trial));
             expansion.note(backend.caveats(&trial));
+            expansion.note(notes::on_uncarried(&trial));
         }
 
         let own_name = Path::new(&base.source.origin)
@@ -130,6 +131,7 @@ impl Plan {
             programs: expansion.inputs.digests(Role::Program),
             named_files: expansion.inputs.digests(Role::Named),
             hosts: expansion.hosts,
+            uncarried_hosts: expansion.uncarried_hosts,
             notes: [expansion.idle_settings.unwrap_or_default(), expansion.notes].concat(),
             scenario: base.source.value.clone(),
             sweep,
@@ -184,8 +186,9 @@ impl Plan {
             .iter()
             .rev()
             .take_while(|other| other.mode == combination.mode);
-        if let Some(game) = trial.game.as_mut().filter(|_| {
-            id.repeat == 1
+        if let Some(game) = trial.game.as_mut().filter(|game| {
+            game.overlay.is_none()
+                && id.repeat == 1
                 && same_mode_before.take(REPLAYED_COMBINATIONS).count() < REPLAYED_COMBINATIONS
         }) {
             game.parts
@@ -206,6 +209,7 @@ struct Expansion {
     /// The first combination's.
     hosts: Vec<String>,
     inputs: Inputs,
+    uncarried_hosts: BTreeSet<String>,
     /// Those that are idle in every combination so far.
     idle_settings: Option<Vec<String>>,
     notes: Vec<String>,
@@ -235,6 +239,8 @@ impl Expansion {
         }
         self.combinations.push(combination);
         self.choices.push(choice);
+        self.uncarried_hosts
+            .extend(trial.uncarried_hosts().cloned());
 
         match &mut self.idle_settings {
             None => self.idle_settings = Some(scenario.idle_settings(&trial)),
@@ -283,17 +289,20 @@ fn choices_in(base: &Scenario, sweep: &[Setting], variants: &[Variant]) -> Resul
         variants.push(None);
     }
 
-    let intervals = match base.source.value.pointer("/game/probe_interval") {
+    let interval_key = base.source.protocol_key(INTERVAL);
+    let pointer = format!("/{}", interval_key.replace('.', "/"));
+    let intervals = match base.source.value.pointer(&pointer) {
         Some(Value::Array(intervals)) => Some(Setting {
-            key: INTERVAL_KEY.into(),
+            key: interval_key,
             values: intervals.clone(),
         }),
         _ => None,
     };
     let axes: Vec<_> = sweep.iter().chain(&intervals).collect();
-    let modes = match base.spec.game {
-        Some(_) => base.modes().into_iter().map(Some).collect(),
-        None => vec![None],
+    let modes = if base.spec.has_modes() {
+        base.modes().into_iter().map(Some).collect()
+    } else {
+        vec![None]
     };
 
     let size = axes
@@ -364,12 +373,10 @@ fn check_repeatable(stored: &Manifest, now: &Manifest) -> Result<Vec<String>> {
 
 fn combination_of(scenario: &Scenario, choice: &Choice, trial: &Trial) -> Combination {
     let spec = &scenario.spec;
-    let angel = spec
-        .game
-        .as_ref()
-        .filter(|_| choice.mode == Some(Mode::Angel));
+    let angel = spec.protocol().filter(|_| choice.mode == Some(Mode::Angel));
 
-    let swept = choice.values.iter().filter(|(key, _)| key != INTERVAL_KEY);
+    let interval_key = scenario.source.protocol_key(INTERVAL);
+    let swept = choice.values.iter().filter(|(key, _)| *key != interval_key);
     let swept = swept.map(|(key, value)| (key.clone(), text_of(value)));
     let variant = choice
         .variant

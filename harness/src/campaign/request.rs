@@ -11,9 +11,9 @@ use crate::data::Files;
 use crate::scenario::{self, Setting, Source};
 use crate::store::{self, Manifest};
 
-pub(super) const INTERVAL_KEY: &str = "game.probe_interval";
-/// These take a list themselves.
-const LISTS: [&str; 2] = ["game.modes", INTERVAL_KEY];
+pub(super) const INTERVAL: &str = "probe_interval";
+/// These keys of the modes take a list themselves.
+const LISTS: [&str; 2] = ["modes", INTERVAL];
 
 /// What the user asked to run.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +21,8 @@ pub struct Request {
     /// A scenario file, a shipped scenario's name, or a result folder's `manifest.json`.
     pub scenario: String,
     pub settings: Vec<Setting>,
+    /// Those whose keys lie under `game` or `overlay`, whichever the scenario has.
+    pub protocol_settings: Vec<Setting>,
     pub backend: Option<Backend>,
     pub pcap: bool,
     pub baseline: Option<Setting>,
@@ -66,9 +68,17 @@ impl Request {
             .chain(written);
         source.remove("sweep");
 
+        let of_protocol = Vec::from_iter(self.protocol_settings.iter().map(|it| Setting {
+            key: source.protocol_key(&it.key),
+            values: it.values.clone(),
+        }));
         let is_for_variant = |it: &Setting| it.key.to_lowercase().starts_with("variants.");
-        let (for_variants, given): (Vec<_>, Vec<_>) =
-            self.settings.iter().cloned().partition(is_for_variant);
+        let (for_variants, given): (Vec<_>, Vec<_>) = self
+            .settings
+            .iter()
+            .cloned()
+            .chain(of_protocol)
+            .partition(is_for_variant);
         for Setting { key, values } in for_variants {
             ensure!(
                 values.len() == 1,
@@ -80,7 +90,8 @@ impl Request {
 
         let mut settings = merge(&source, written.collect(), &given)?;
         check_apart(&source, &variants, &settings)?;
-        for listed in settings.extract_if(.., |setting| LISTS.contains(&setting.key.as_str())) {
+        let lists = LISTS.map(|key| source.protocol_key(key));
+        for listed in settings.extract_if(.., |setting| lists.contains(&setting.key)) {
             source.set(&listed.key, listed.values.into())?;
         }
         // A pair that is not listed starts from the default link, so it must wait for that link's swept values.

@@ -6,7 +6,14 @@ use serde_json::{Map, Value, json};
 use crate::scenario::{Fault, Source};
 
 /// All variants must agree on these, or their trials could not be paired.
-const SHARED_KEYS: [&str; 5] = ["seed", "repeat", "sweep", "variants", "game.modes"];
+const SHARED_KEYS: [&str; 6] = [
+    "seed",
+    "repeat",
+    "sweep",
+    "variants",
+    "game.modes",
+    "overlay.modes",
+];
 
 #[derive(Clone)]
 pub struct Variant {

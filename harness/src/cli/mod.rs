@@ -8,6 +8,7 @@ mod reproduce;
 mod results;
 mod run;
 mod shell;
+mod tunnel;
 
 use std::io::Write;
 
@@ -68,6 +69,8 @@ enum Command {
     Reproduce(reproduce::Reproduce),
     /// Play the sample game in this terminal
     Play(play::Play),
+    /// Join machines into a small virtual LAN, encrypted and routed by `adaptive`
+    Tunnel(tunnel::Tunnel),
     /// Try each step of set-up, and name the cause and remedy of any that fails
     Doctor,
     /// Print shell completions, the man page or the scenarios' JSON Schema
@@ -109,7 +112,7 @@ struct ScenarioArgs {
 struct CampaignArgs {
     #[command(flatten)]
     scenario: ScenarioArgs,
-    /// The game's modes: p2p, angel, adaptive, server, server-location, server-adaptive
+    /// The modes of the game or the overlay: p2p, angel, adaptive, server, server-location, server-adaptive
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     mode: Vec<String>,
     /// ANGEL's probe intervals
@@ -151,6 +154,7 @@ impl ScenarioArgs {
         Request {
             scenario: self.scenario.clone(),
             settings,
+            protocol_settings: Vec::new(),
             backend: self.backend,
             pcap: self.pcap,
             baseline: None,
@@ -161,9 +165,15 @@ impl ScenarioArgs {
 impl CampaignArgs {
     fn request(&self) -> Request {
         let mut request = self.scenario.request();
+        let of_protocol = [
+            setting("modes", &self.mode),
+            setting("probe_interval", &self.probe_interval),
+        ];
+        request
+            .protocol_settings
+            .extend(of_protocol.into_iter().flatten());
+
         let named = [
-            setting("game.modes", &self.mode),
-            setting("game.probe_interval", &self.probe_interval),
             setting("repeat", self.repeat),
             setting("duration", &self.duration),
         ];
@@ -226,6 +236,7 @@ fn dispatch(command: Command) -> Result<i32> {
         Command::Compare(compare) => return compare.execute(),
         Command::Reproduce(reproduce) => return reproduce.execute(),
         Command::Play(play) => return play.execute(),
+        Command::Tunnel(tunnel) => return tunnel.execute(),
         Command::Doctor => return doctor::execute(),
         Command::Check(check) => check.execute()?,
         Command::Trend(trend) => trend.execute()?,

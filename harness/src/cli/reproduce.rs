@@ -147,8 +147,7 @@ impl Session<'_> {
             scenario: format!("shipped:{scenario}"),
             settings,
             backend: Some(backend),
-            pcap: false,
-            baseline: None,
+            ..Request::default()
         })?;
         let (folder, ending) = run_into(
             &plan,

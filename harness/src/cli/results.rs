@@ -129,7 +129,7 @@ fn warn_of_problems(folder: &Folder, summary: &Summary, trials: &[Stored]) {
 }
 
 fn print_summary(folder: &Folder, summary: &Summary, options: report::Options) -> Result<()> {
-    say(tables::headline(summary)
+    say(tables::headline(&folder.manifest, summary)
         .cut(SHOWN_ROWS, "summary.json")
         .text())?;
     let by_host = tables::headline_by_host(&folder.manifest, summary);

@@ -47,6 +47,11 @@ impl Run {
             "{}: there is nothing to run; add `game`, `programs` or `traffic`, or use `laglab shell`",
             self.campaign.scenario.scenario
         );
+        ensure!(
+            spec.overlay.is_none() || !spec.programs.is_empty(),
+            "{}: `overlay` has nothing to carry; add `programs`",
+            self.campaign.scenario.scenario
+        );
         self.showing.check_gate(&plan.manifest)?;
         ensure!(
             self.shard.is_none() || plan.manifest.looks.is_none(),

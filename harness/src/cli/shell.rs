@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use laglab_node::Mode;
 
 use super::ScenarioArgs;
 use crate::backend::live::control::{Named, Presence};
@@ -27,6 +28,9 @@ pub struct Shell {
     scenario: ScenarioArgs,
     /// The host to run on
     host: String,
+    /// Carry the programs' packets by this mode of the scenario's `overlay` [default: p2p, the bare network]
+    #[arg(long, value_parser = ["p2p", "angel", "adaptive"])]
+    mode: Option<String>,
     /// Keep the programs' logs, the timeline and the captures in this new folder [default: nothing is kept, unless --pcap]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -39,7 +43,7 @@ pub struct Shell {
 }
 
 /// A scenario's network and programs, without its game.
-pub fn network_of(request: &Request) -> Result<(Scenario, Trial)> {
+pub fn network_of(request: &Request, overlay_mode: Option<Mode>) -> Result<(Scenario, Trial)> {
     let Opened {
         mut source,
         files,
@@ -64,7 +68,12 @@ pub fn network_of(request: &Request) -> Result<(Scenario, Trial)> {
         baseline.apply_to(&mut source)?;
     }
     let scenario = Scenario::new(source, files)?;
-    let mut trial = scenario.trial(None, scenario.seed_of(1))?;
+    ensure!(
+        overlay_mode.is_none() || scenario.spec.overlay.is_some(),
+        "--mode: {} has no `overlay`; add `overlay: {{}}`",
+        scenario.source.origin
+    );
+    let mut trial = scenario.trial(overlay_mode, scenario.seed_of(1))?;
     // A shell judges nothing.
     trial.watched.clear();
     Ok((scenario, trial))
@@ -73,7 +82,13 @@ pub fn network_of(request: &Request) -> Result<(Scenario, Trial)> {
 impl Shell {
     pub fn execute(self) -> Result<i32> {
         let request = self.scenario.request();
-        let (backend, (_, trial)) = (request.backend.unwrap_or_default(), network_of(&request)?);
+        let mode = Mode::ALL
+            .into_iter()
+            .find(|it| Some(it.name()) == self.mode.as_deref());
+        let (backend, (_, trial)) = (
+            request.backend.unwrap_or_default(),
+            network_of(&request, mode)?,
+        );
         ensure!(
             backend != Backend::Sim,
             "the sim back end has no real hosts; use `--backend pipe`"

@@ -87,10 +87,12 @@ impl DirectLinks {
         // The settings show that the direct path is to blame, and the messages that nothing made up for it.
         let loses_more = |spell: &Spell| {
             let pair = meter.pair(spell.from, spell.to);
-            let lost_pct = 100.0 * (1.0 - pair.latency_ms.count() as f64 / pair.sent as f64);
+            let lost_pct = 100.0
+                * (1.0 - pair.deliveries.latency_ms.count() as f64 / pair.deliveries.sent as f64);
             let both = ways.direct(spell.from, spell.to).zip(through_server(spell));
             both.is_some_and(|(direct, relayed)| {
-                pair.sent > 0 && lost_pct.min(direct.loss_pct) > relayed.loss_pct + SAME_LOSS_PCT
+                pair.deliveries.sent > 0
+                    && lost_pct.min(direct.loss_pct) > relayed.loss_pct + SAME_LOSS_PCT
             })
         };
 

@@ -10,19 +10,17 @@ use std::time::Duration;
 
 use laglab_node::game::{self, Pattern};
 use laglab_node::player::{REPLAYED_PLAYERS, Record};
-use laglab_node::{Event, NodeId, Path, Point, Traffic, Window};
+use laglab_node::{Event, NodeId, NodeSet, Path, Point, Traffic, Window};
 
 use self::direct_links::DirectLinks;
 pub use self::paths::Ways;
 use self::recovery::Waits;
-use crate::distribution::Distribution;
-use crate::network::Host;
+use crate::deliveries::{Counting, Deliveries};
+use crate::network::{BareCounts, Host};
 use crate::outcome::{Outcome, PairRow, Replay, RouteChange, Step, shortfall_pct};
-use crate::trial::{Game, LiveEvent, Trial};
+use crate::trial::{Game, LAST_WORDS, LiveEvent, Trial};
 use crate::units::millis;
 
-/// A message sent this shortly before its receiver is killed is not counted.
-pub const LAST_WORDS: Duration = Duration::from_secs(1);
 const QUIET: Duration = Duration::from_secs(2);
 /// More are counted but not listed.
 const KEPT_CHANGES: usize = 200_000;
@@ -31,10 +29,7 @@ pub const MAX_DRAIN: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 struct Pair {
-    sent: u64,
-    timely: u64,
-    latency_ms: Distribution,
-    steps: Vec<Step>,
+    deliveries: Deliveries,
     seen: Option<Window>,
     /// When the latest message to arrive by its usual path was sent, and that path.
     latest: Option<(Duration, Path)>,
@@ -52,7 +47,7 @@ pub struct Meter<'a> {
     game: &'a Game,
     players: Vec<Host>,
     pairs: Vec<Pair>,
-    step: Duration,
+    counting: Counting,
     truth: Vec<Pattern>,
     phases: Vec<Duration>,
     first_order: Option<Duration>,
@@ -75,7 +70,7 @@ impl<'a> Meter<'a> {
             game,
             players: part.players.iter().map(NodeId::index).collect(),
             pairs: (0..hosts * hosts).map(|_| Pair::default()).collect(),
-            step: trial.step(),
+            counting: trial.counting(game),
             truth: ids().map(|id| Pattern::new(part.rules.seed, id)).collect(),
             phases: ids().map(|id| clockwork.phase(id)).collect(),
             first_order: None,
@@ -108,7 +103,8 @@ impl<'a> Meter<'a> {
     }
 
     /// Whether a message was meant for `to`: its process was up, and its character near enough.
-    fn concerns(&mut self, from: Host, to: Host, sent_at: Duration, interest: Option<f64>) -> bool {
+    fn concerns(&mut self, from: Host, to: Host, sent_at: Duration) -> bool {
+        let interest = self.game.shared().interest;
         let mut place = |host: Host| self.truth[host].at(sent_at).position;
         interest.is_none_or(|radius| place(from).distance(place(to)) <= radius)
             && (self.trial.lives.is_empty()
@@ -126,17 +122,39 @@ impl<'a> Meter<'a> {
         )
     }
 
-    fn step_of(&mut self, from: Host, to: Host, time: Duration) -> &mut Step {
-        let index = (time.min(self.trial.duration).as_nanos() as u64 / self.step.as_nanos() as u64)
-            as usize;
-        let steps = &mut self.pairs[from * self.trial.hosts.len() + to].steps;
-        steps.resize(steps.len().max(index + 1), Step::default());
-        &mut steps[index]
+    fn deliveries(&mut self, from: Host, to: Host) -> &mut Deliveries {
+        &mut self.pairs[from * self.trial.hosts.len() + to].deliveries
+    }
+
+    /// For an overlay, whose programs may end the trial early. Nothing sent after that may have been recorded.
+    pub fn end_after(&mut self, lasted: Duration) {
+        let duration = &mut self.trial.to_mut().duration;
+        *duration = lasted.min(*duration);
+    }
+
+    /// Takes the network's count, where there were no nodes to record anything.
+    pub fn take_bare(&mut self, counts: BareCounts) {
+        for ((from, to), deliveries) in counts.pairs {
+            let pair = &mut self.pairs[from * self.trial.hosts.len() + to];
+            pair.latest = Some((Duration::ZERO, Path::new()));
+            pair.deliveries = deliveries;
+        }
+        for (host, sent) in counts.sent {
+            self.traffic[host].push(Traffic {
+                game: sent,
+                baseline: sent,
+                ..Traffic::default()
+            });
+        }
     }
 
     pub fn record(&mut self, host: Host, record: Record) {
         match record {
-            Record::Sent { at } => self.on_sent(host, at),
+            Record::Sent { at } => {
+                let players = self.game.shared().players;
+                self.on_sent(host, players, self.slot(host, at).1);
+            }
+            Record::SentTo { at, to } if at < self.trial.duration => self.on_sent(host, to, at),
             Record::Received {
                 from,
                 sent_at,
@@ -144,7 +162,12 @@ impl<'a> Meter<'a> {
                 via,
                 repaired,
             } if from.index() < self.trial.hosts.len() => {
-                self.on_received(from.index(), host, sent_at, at, (!repaired).then_some(via));
+                if let Some(counted_at) = self.admit(from.index(), host, sent_at) {
+                    if !repaired {
+                        self.follow_path(from.index(), host, sent_at, at, via);
+                    }
+                    self.on_received(from.index(), host, counted_at, at.saturating_sub(sent_at));
+                }
             }
             Record::ViewError { at, total, others } if at >= self.trial.measure_from => {
                 self.view_error = (
@@ -165,71 +188,66 @@ impl<'a> Meter<'a> {
         }
     }
 
-    fn on_sent(&mut self, from: Host, at: Duration) {
-        let ((_, time), interest) = (self.slot(from, at), self.game.shared().interest);
-        for place in 0..self.players.len() {
-            let to = self.players[place];
-            if to != from && self.concerns(from, to, time, interest) {
-                self.step_of(from, to, time).sent += 1;
-                self.pairs[from * self.trial.hosts.len() + to].sent +=
-                    u64::from(time >= self.trial.measure_from);
+    fn on_sent(&mut self, from: Host, receivers: NodeSet, time: Duration) {
+        let counting = self.counting;
+        for to in receivers.iter().map(NodeId::index) {
+            if to != from && self.concerns(from, to, time) {
+                self.deliveries(from, to).send(counting, time, 1);
             }
         }
     }
 
-    fn on_received(
-        &mut self,
-        from: Host,
-        to: Host,
-        sent_at: Duration,
-        at: Duration,
-        via: Option<Path>,
-    ) {
-        let (part, (tick, time)) = (self.game.shared(), self.slot(from, sent_at));
-        let (index, latency) = (
-            from * self.trial.hosts.len() + to,
-            at.saturating_sub(sent_at),
-        );
-        let pair = &mut self.pairs[index];
-        if !pair.seen.get_or_insert_default().accept(tick) {
-            self.duplicates += 1;
+    /// The time by which an arrival is counted, unless it is not to be.
+    fn admit(&mut self, from: Host, to: Host, sent_at: Duration) -> Option<Duration> {
+        if self.game.overlay.is_some() {
+            return (sent_at < self.trial.duration).then_some(sent_at);
+        }
+
+        let (tick, time) = self.slot(from, sent_at);
+        let seen = self.pairs[from * self.trial.hosts.len() + to]
+            .seen
+            .get_or_insert_default();
+        let is_new = seen.accept(tick);
+        self.duplicates += u64::from(!is_new);
+        is_new.then_some(time)
+    }
+
+    fn follow_path(&mut self, from: Host, to: Host, sent_at: Duration, at: Duration, via: Path) {
+        let pair = &mut self.pairs[from * self.trial.hosts.len() + to];
+        let way = &mut pair.by_way[via.len().min(1)];
+        *way = (way.0 + millis(at.saturating_sub(sent_at)), way.1 + 1);
+        self.most_relays = self.most_relays.max(via.len());
+
+        let first_path = || {
+            self.game
+                .server
+                .iter()
+                .map(|&server| NodeId(server as u8))
+                .collect()
+        };
+        let (latest, path) = pair.latest.get_or_insert_with(|| (sent_at, first_path()));
+        if sent_at < *latest {
             return;
         }
-        if let Some(via) = via {
-            let way = &mut pair.by_way[via.len().min(1)];
-            *way = (way.0 + millis(latency), way.1 + 1);
-            self.most_relays = self.most_relays.max(via.len());
-            let first_path = || {
-                self.game
-                    .server
-                    .iter()
-                    .map(|&server| NodeId(server as u8))
-                    .collect()
-            };
-            let (latest, path) = pair.latest.get_or_insert_with(|| (sent_at, first_path()));
-            if sent_at >= *latest {
-                if *path != via {
-                    pair.changes += 1;
-                    let change = RouteChange {
-                        at_ms: millis(at),
-                        from,
-                        to,
-                        via: hosts_of(&via),
-                    };
-                    self.changes
-                        .extend((self.changes.len() < KEPT_CHANGES).then_some(change));
-                }
-                (*latest, *path) = (sent_at, via);
+        if *path != via {
+            pair.changes += 1;
+            if self.changes.len() < KEPT_CHANGES {
+                self.changes.push(RouteChange {
+                    at_ms: millis(at),
+                    from,
+                    to,
+                    via: hosts_of(&via),
+                });
             }
         }
-        if self.concerns(from, to, time, part.interest) {
-            let step = self.step_of(from, to, time);
-            step.delivered += 1;
-            step.latency_sum_ms += millis(latency) as f32;
-            if time >= self.trial.measure_from {
-                self.pairs[index].latency_ms.add(millis(latency));
-                self.pairs[index].timely += u64::from(latency < part.config.deadline);
-            }
+        (*latest, *path) = (sent_at, via);
+    }
+
+    fn on_received(&mut self, from: Host, to: Host, time: Duration, latency: Duration) {
+        let counting = self.counting;
+        if self.concerns(from, to, time) {
+            self.deliveries(from, to)
+                .deliver(counting, time, latency, 1);
         }
     }
 
@@ -254,6 +272,17 @@ impl<'a> Meter<'a> {
                 .collect::<Vec<_>>(),
         );
         outcome.pairs.rows = self.rows(&ways);
+        if self.game.overlay.is_some() {
+            // Programs, unlike players, need not all talk to one another.
+            outcome
+                .pairs
+                .rows
+                .retain(|row| !self.pair(row.from, row.to).deliveries.steps.is_empty());
+            if outcome.pairs.rows.is_empty() {
+                outcome.figures.notes.push("no packet passed between the overlay's hosts, so the modes had nothing to carry".into());
+            }
+        }
+
         self.delivery_figures(outcome);
         self.route_figures(outcome);
         traffic::figures(&self, &mut outcome.figures);
@@ -270,12 +299,12 @@ impl<'a> Meter<'a> {
             PairRow {
                 from,
                 to,
-                sent: pair.sent,
-                delivered: pair.latency_ms.count(),
-                timely: Some(pair.timely),
-                latency_mean_ms: pair.latency_ms.mean(),
-                latency_p50_ms: pair.latency_ms.quantile(0.5),
-                latency_p99_ms: pair.latency_ms.quantile(0.99),
+                sent: pair.deliveries.sent,
+                delivered: pair.deliveries.latency_ms.count(),
+                timely: Some(pair.deliveries.timely),
+                latency_mean_ms: pair.deliveries.latency_ms.mean(),
+                latency_p50_ms: pair.deliveries.latency_ms.quantile(0.5),
+                latency_p99_ms: pair.deliveries.latency_ms.quantile(0.99),
                 mbit: None,
                 longest_gap_ms: None,
                 final_via: pair.latest.as_ref().map(|(_, path)| hosts_of(path)),
@@ -303,8 +332,8 @@ impl<'a> Meter<'a> {
         } = outcome;
         let rows = || pairs.rows.iter();
         for pair in rows().map(|row| self.pair(row.from, row.to)) {
-            detail.latency_ms.merge(&pair.latency_ms);
-            Step::pool(&mut detail.all_steps, &pair.steps);
+            detail.latency_ms.merge(&pair.deliveries.latency_ms);
+            Step::pool(&mut detail.all_steps, &pair.deliveries.steps);
         }
         let total = |of: fn(&PairRow) -> u64| rows().map(of).sum();
         let worst = |of: fn(&PairRow) -> Option<f64>| rows().filter_map(of).reduce(f64::max);
@@ -341,11 +370,13 @@ impl<'a> Meter<'a> {
             "best_pair_latency_mean_ms",
             mean(rows().filter_map(|row| Some(row.best.as_ref()?.delay_ms))),
         );
-        figures.set("duplicates", self.duplicates as f64);
+        if self.game.overlay.is_none() {
+            figures.set("duplicates", self.duplicates as f64);
+        }
         figures.set("view_error", self.view_error.0 / self.view_error.1 as f64);
         // Over the whole trial, so that a pair that was rescued before `measure_from` is still the one shown.
         let badness = |row: &&PairRow| {
-            let steps = || self.pair(row.from, row.to).steps.iter();
+            let steps = || self.pair(row.from, row.to).deliveries.steps.iter();
             let lost: u32 = steps()
                 .map(|step| step.sent.saturating_sub(step.delivered))
                 .sum();
@@ -356,14 +387,19 @@ impl<'a> Meter<'a> {
         if let Some(row) = rows().rev().max_by_key(badness) {
             let pair = self.pair(row.from, row.to);
             detail.worst_pair = Some((row.from, row.to));
-            (detail.worst_latency_ms, detail.worst_steps) =
-                (pair.latency_ms.clone(), pair.steps.clone());
+            (detail.worst_latency_ms, detail.worst_steps) = (
+                pair.deliveries.latency_ms.clone(),
+                pair.deliveries.steps.clone(),
+            );
         }
     }
 
     fn route_figures(&self, outcome: &mut Outcome) {
         let Outcome {
-            figures, detail, ..
+            figures,
+            detail,
+            pairs,
+            ..
         } = outcome;
         let times = || self.changes.iter().map(|change| change.at_ms);
         let config = &self.game.shared().config;
@@ -397,7 +433,7 @@ impl<'a> Meter<'a> {
         );
 
         let Waits { mended, unmended } =
-            recovery::longest_waits(&self.trial, self.game, &self.changes);
+            recovery::longest_waits(&self.trial, self.game, &pairs.rows, &self.changes);
         if let Some(wait) = mended.as_ref().or(unmended.as_ref()) {
             detail.harmed_at_ms = Some(wait.since_ms);
             figures.set("recovery_ms", mended.map(|it| it.length_ms));

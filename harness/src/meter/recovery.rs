@@ -6,7 +6,7 @@ use std::time::Duration;
 use laglab_node::Time;
 
 use crate::network::{Condition, Host};
-use crate::outcome::RouteChange;
+use crate::outcome::{PairRow, RouteChange};
 use crate::trial::{Game, Trial};
 use crate::units::millis;
 
@@ -59,7 +59,12 @@ impl Waits {
     }
 }
 
-pub fn longest_waits(trial: &Trial, game: &Game, changes: &[RouteChange]) -> Waits {
+pub fn longest_waits(
+    trial: &Trial,
+    game: &Game,
+    pairs: &[PairRow],
+    changes: &[RouteChange],
+) -> Waits {
     let mut waits = Waits::default();
     let layout = &trial.layout;
     let mut times: BTreeSet<_> = layout
@@ -67,6 +72,7 @@ pub fn longest_waits(trial: &Trial, game: &Game, changes: &[RouteChange]) -> Wai
         .iter()
         .map(|change| change.at)
         .chain(trial.lives.iter().map(|event| event.at))
+        .filter(|&at| at <= trial.duration)
         .collect();
     if layout.radio.is_some() || !layout.traces.is_empty() {
         let look = LOOK.max(trial.duration / 50_000);
@@ -81,19 +87,9 @@ pub fn longest_waits(trial: &Trial, game: &Game, changes: &[RouteChange]) -> Wai
     }
 
     let mut network = trial.still_network();
-    let players = game.shared().players;
-    let pairs: Vec<Pair> = players
-        .iter()
-        .flat_map(|a| {
-            players
-                .without(a)
-                .iter()
-                .map(move |b| (a.index(), b.index()))
-        })
-        .collect();
     let mut paths: BTreeMap<Pair, Vec<Host>> = pairs
         .iter()
-        .map(|&pair| (pair, game.server.into_iter().collect()))
+        .map(|row| ((row.from, row.to), game.server.into_iter().collect()))
         .collect();
     let mut best: BTreeMap<Pair, Condition> = layout
         .pairs()

@@ -1,11 +1,12 @@
 //! Overhead: what all nodes sent, above what the baseline mode would have sent for the same messages.
 
-use laglab_node::wire::DIRECT_HEADER;
+use laglab_node::wire::{DIRECT_HEADER, PRIVATE_HEADER};
 use laglab_node::{Mode, Security, Tally, Traffic};
 
 use super::{Meter, mean};
 use crate::address::HEADERS;
 use crate::outcome::Figures;
+use crate::overlay::PIECE_HEADER;
 
 pub fn figures(meter: &Meter, figures: &mut Figures) {
     let config = &meter.game.shared().config;
@@ -30,12 +31,14 @@ pub fn figures(meter: &Meter, figures: &mut Figures) {
         of_all(&[|it| it.baseline]),
     );
     let percent = |bytes: f64| 100.0 * bytes / baseline.bytes as f64;
-    // The server modes' baseline has the same headers.
-    let headers = if config.mode != Mode::P2p && !config.mode.has_server() {
-        game.packets * DIRECT_HEADER as u64
-    } else {
-        0
+    let header = match meter.game.overlay {
+        // The server modes' baseline has the same headers.
+        _ if config.mode == Mode::P2p || config.mode.has_server() => 0,
+        // A program's own IP and UDP headers travel inside the message.
+        Some(_) => PRIVATE_HEADER + PIECE_HEADER + HEADERS,
+        None => DIRECT_HEADER,
     };
+    let headers = game.packets * header as u64;
     figures.set(
         "overhead_payload_pct",
         percent((sent.bytes + sent.packets * sealing) as f64 - baseline.bytes as f64),

@@ -166,6 +166,7 @@ impl<P: Payload> Network<P> {
         self.memory -= packet.datagram.size.memory();
         self.ledger.drop(cause, packets);
         self.flows.lose(self.bounds, now, packet, cause);
+        self.settle(packet, None);
         self.drops.add(now, site, cause, packets);
     }
 

@@ -47,11 +47,12 @@ pub use self::link::{
 use self::links::Links;
 pub use self::mobility::Track;
 pub use self::nat::{Dependence, Forward, Nat, NatId, PortChoice, Ports};
-use self::observe::{Bounds, DropLog, Flows};
 pub use self::observe::{
-    Course, FlowFigures, FlowRow, Incident, LinkFigures, LinkRow, Observed, PairFigures, Protocol,
-    RadioFigures, Service, ServiceFigures, Watchlist, keep_ends, seconds_from, step_for,
+    Absence, BareCounts, BareWatch, Course, FlowFigures, FlowRow, Incident, LinkFigures, LinkRow,
+    Observed, PairFigures, Protocol, RadioFigures, Service, ServiceFigures, Watchlist, keep_ends,
+    seconds_from, step_for,
 };
+use self::observe::{Bounds, DropLog, Flows};
 pub use self::packet::{
     Answer, Contents, DEFAULT_TTL, Datagram, Ecn, Flow, Header, Packet, Payload, Size, TcpSegment,
     UDP, UDP_OVER_IPV4,
@@ -119,6 +120,7 @@ pub struct Network<P> {
     watchlist: Watchlist,
     bounds: Bounds,
     flows: Flows,
+    bare: BareCounts,
     drops: DropLog,
 }
 
@@ -171,6 +173,7 @@ impl<P: Payload> Network<P> {
             total_transit: Duration::ZERO,
 
             flows: Flows::new(&watchlist),
+            bare: BareCounts::default(),
             watchlist,
             bounds: Bounds::UNKNOWN,
             drops: DropLog::default(),
@@ -289,9 +292,16 @@ impl<P: Payload> Network<P> {
         self.ledger.corrupted += u64::from(packet.corruption.is_some());
         self.total_transit += (due - packet.entered) * size.packets;
 
+        self.settle(packet, packet.corruption.is_none().then_some(now));
         match packet.corruption {
             None => self.flows.deliver(self.bounds, now, packet),
             Some(_) => self.flows.lose(self.bounds, now, packet, Cause::Corrupted),
+        }
+    }
+
+    fn settle(&mut self, packet: &Packet<P>, arrived_at: Option<Time>) {
+        if let Some(watch) = &self.watchlist.bare {
+            self.bare.settle(watch, self.bounds, packet, arrived_at);
         }
     }
 

@@ -155,6 +155,11 @@ impl<P> Packet<P> {
         self.progress.to()
     }
 
+    /// Whether it is measured, and neither a duplicate nor a later fragment that the network has made.
+    pub fn is_original(&self) -> bool {
+        self.flow != FlowId::NONE && self.serial.is_multiple_of(super::SERIAL_STEP)
+    }
+
     pub fn receiving_interface(&self) -> InterfaceId {
         self.progress.receiver()
     }

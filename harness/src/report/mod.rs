@@ -209,7 +209,7 @@ fn overview(manifest: &Manifest, summary: &Summary, options: Options) -> Markup 
         p.finding { (summary.finding) }
         @if !warnings.is_empty() { p.finding.warning { (warnings.join(" ")) } }
         (matrix::html(&matrix::all(manifest, summary)))
-        (tables::headline(summary).cut(MAX_ROWS, "summary.json").html())
+        (tables::headline(manifest, summary).cut(MAX_ROWS, "summary.json").html())
         p.quiet {
             "Means over valid trials, ± the 95% interval."
             @if summary.combinations[0].mode.is_some() { " Latency is one way, game to game." }

@@ -15,6 +15,8 @@ use crate::units::round;
 
 /// The headline has this many of the programs' metrics.
 const LEADING_METRICS: usize = 6;
+/// Marks the figures of programs that the modes in the table never touched.
+const NOT_CARRIED: &str = "(not carried)";
 
 fn trials_cell(group: &Group) -> String {
     let of_all = if group.valid < group.planned {
@@ -66,8 +68,24 @@ pub fn labelled(summary: &Summary, names: &[&str]) -> Table {
     )
 }
 
+fn users_heading(manifest: &Manifest, summary: &Summary, metric: &str) -> String {
+    let is_uncarried = |group: &Group| {
+        manifest.uncarried_hosts.iter().any(|host| {
+            group
+                .hosts
+                .get(host)
+                .is_some_and(|it| it.contains_key(metric))
+        })
+    };
+    if summary.combinations.iter().any(is_uncarried) {
+        format!("{metric}\n{NOT_CARRIED}")
+    } else {
+        metric.into()
+    }
+}
+
 /// The figures to lead with.
-pub fn headline(summary: &Summary) -> Table {
+pub fn headline(manifest: &Manifest, summary: &Summary) -> Table {
     let has = |metric| {
         summary
             .combinations
@@ -97,13 +115,13 @@ pub fn headline(summary: &Summary) -> Table {
     if summary.combinations[0].mode.is_none() {
         columns.clear();
     }
-    columns.extend(
-        summary
-            .users_metrics()
-            .into_iter()
-            .take(LEADING_METRICS)
-            .map(|name| (name, name)),
+    let names = Vec::from_iter(summary.users_metrics().into_iter().take(LEADING_METRICS));
+    let headings = Vec::from_iter(
+        names
+            .iter()
+            .map(|name| users_heading(manifest, summary, name)),
     );
+    columns.extend(names.into_iter().zip(headings.iter().map(String::as_str)));
 
     let mut table = of_metrics(summary, &columns);
     if summary
@@ -198,7 +216,12 @@ pub fn by_host(manifest: &Manifest, summary: &Summary, columns: &[&str]) -> Tabl
     for group in &summary.combinations {
         for (host, estimates) in manifest.in_hosts_order(&group.hosts) {
             if columns.iter().any(|&column| estimates.contains_key(column)) {
-                let mut row = vec![group.label.clone(), host.clone()];
+                let name = if manifest.uncarried_hosts.contains(host) {
+                    format!("{host} {NOT_CARRIED}")
+                } else {
+                    host.clone()
+                };
+                let mut row = vec![group.label.clone(), name];
                 row.extend(
                     columns
                         .iter()

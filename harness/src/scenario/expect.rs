@@ -70,7 +70,7 @@ impl Expectation {
         let mode_names = || Mode::ALL.into_iter().map(Mode::name);
         let is_unknown_mode = |name: &&String| !mode_names().any(|known| known == *name);
         let could_be_users = !spec.programs.is_empty()
-            && metrics::check_users_name(metric, spec.game.is_some()).is_ok();
+            && metrics::check_users_name(metric, spec.has_modes()).is_ok();
 
         if let Some(odd) = self.modes.iter().flatten().find(is_unknown_mode) {
             Fault::at(

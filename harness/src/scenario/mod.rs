@@ -129,13 +129,22 @@ impl Scenario {
                 "this is not before the trial's end; lower it, or raise `duration`",
             );
         }
+        if self.spec.overlay.is_some() && self.spec.game.is_some() {
+            return Fault::at(
+                "overlay",
+                "the modes carry either your programs or the sample game; remove `game` or `overlay`",
+            );
+        }
         let modes = self.modes();
         if let Some((_, twice)) = modes
             .iter()
             .enumerate()
             .find(|(place, mode)| modes[..*place].contains(mode))
         {
-            return Fault::at("game.modes", format!("`{twice}` is listed twice; keep one"));
+            return Fault::at(
+                self.source.protocol_key("modes"),
+                format!("`{twice}` is listed twice; keep one"),
+            );
         }
         for (metric, expectation) in &self.spec.expect {
             expectation.check(metric, &self.spec)?;
@@ -156,8 +165,7 @@ impl Scenario {
 
     pub fn modes(&self) -> Vec<Mode> {
         self.spec
-            .game
-            .as_ref()
+            .protocol()
             .map(|game| game.modes())
             .unwrap_or_default()
     }
@@ -272,12 +280,15 @@ impl Scenario {
             .as_ref()
             .map(|radio| radio.resolve(&hosts, &self.files, seed, duration))
             .transpose()?;
-        let game = spec
-            .game
-            .as_ref()
-            .zip(mode)
-            .map(|(game, mode)| game.resolve(mode, &hosts, &layout, seed, duration))
-            .transpose()?;
+        let game = match (mode, &spec.game, &spec.overlay) {
+            (Some(mode), Some(game), _) => {
+                Some(game.resolve(mode, &hosts, &layout, seed, duration)?)
+            }
+            (Some(mode), _, Some(overlay)) => {
+                Some(overlay.resolve(mode, &hosts, &layout, seed, duration)?)
+            }
+            _ => None,
+        };
 
         let traffic = traffic::resolve(&spec.traffic, &hosts, duration, seed)?;
         let measure_from = spec.measure_from.map(|span| span.0).unwrap_or_default();
@@ -289,7 +300,7 @@ impl Scenario {
                     .iter()
                     .map(|it| (it.service(), it.planned(duration))),
             ),
-            game_port: game.is_some().then_some(GAME_PORT),
+            game_port: (spec.game.is_some() && game.is_some()).then_some(GAME_PORT),
             ..Watchlist::default()
         };
 
@@ -322,6 +333,7 @@ impl Scenario {
             seed,
         };
 
+        trial.watchlist.bare = trial.bare_watch();
         if !trial.is_game_only() {
             trial.watchlist.follows_idle_links = true;
             trial.origin = Some(Origin {

@@ -54,7 +54,7 @@ pub fn resolve(spec: &Spec, hosts: &Hosts, duration: Duration) -> Result<Vec<Pro
     for (entry, program) in spec.programs.iter().enumerate() {
         let path = format!("programs[{entry}]");
         program.check(&path, duration)?;
-        let patterns = program.patterns(&path, spec.game.is_some())?;
+        let patterns = program.patterns(&path, spec.has_modes())?;
         let ok_status = match &program.ok_status {
             Some(statuses) => statuses.0.iter().copied().map(i32::from).collect(),
             None => vec![0],

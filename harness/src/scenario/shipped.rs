@@ -29,7 +29,9 @@ shipped!(
     "etcd",
     "hole-punch",
     "handover",
-    "crowded-wifi"
+    "crowded-wifi",
+    "overlay",
+    "openarena"
 );
 
 pub fn text_of(name: &str) -> Option<&'static str> {

@@ -180,6 +180,16 @@ impl Source {
     }
 
     /// As `game.yaml:7`.
+    /// The full name of a key of the modes, which lies under `overlay` if there is one and otherwise under `game`.
+    pub fn protocol_key(&self, key: &str) -> String {
+        let section = if self.value.get("overlay").is_some() {
+            "overlay"
+        } else {
+            "game"
+        };
+        format!("{section}.{key}")
+    }
+
     pub fn place_of(&self, path: &str) -> String {
         let mut outer = std::iter::successors(Some(path), |path| {
             path.rfind(['.', '[']).map(|end| &path[..end])

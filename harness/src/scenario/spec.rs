@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::expect::Expectation;
 use super::forms::{Many, OrShort};
-use super::game::GameSpec;
+use super::game::{GameSpec, OverlaySpec};
 use super::hosts::HostList;
 use super::link_spec::{
     AccessSpec, BottleneckSpec, EventSpec, LinkSpec, RouterList, Settings, TopologySpec,
@@ -60,6 +60,8 @@ pub struct Spec {
     pub events: Vec<EventSpec>,
     /// The sample game.
     pub game: Option<GameSpec>,
+    /// Carries your programs' packets by the game's modes.
+    pub overlay: Option<OverlaySpec>,
     /// Your own values. Programs get each as $LAGLAB_NAME.
     #[serde(default)]
     pub vars: BTreeMap<String, Value>,
@@ -92,6 +94,20 @@ pub struct Spec {
     pub seed: Option<u64>,
     /// How late the emulator and the nodes may run at the 99th percentile (limits that follow the harm).
     pub tolerance: Option<Span>,
+}
+
+impl Spec {
+    /// The settings of its modes, whether those carry the sample game or an overlay.
+    pub fn protocol(&self) -> Option<GameSpec> {
+        self.overlay
+            .as_ref()
+            .map(OverlaySpec::protocol)
+            .or_else(|| self.game.clone())
+    }
+
+    pub fn has_modes(&self) -> bool {
+        self.game.is_some() || self.overlay.is_some()
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

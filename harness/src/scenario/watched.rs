@@ -29,7 +29,7 @@ pub fn resolve(
             return Fault::at(entry.path, message);
         }
         if watched.is_empty() && !entry.may_be_users && metrics::find(key).is_none() {
-            return Fault::at(entry.path, unknown_metric(key, spec.game.is_some()));
+            return Fault::at(entry.path, unknown_metric(key, spec.has_modes()));
         }
         if metrics::OF_RADIO.contains(&key.as_str()) && layout.radio.is_none() {
             return Fault::at(entry.path, "the scenario has no `radio`");

@@ -83,8 +83,10 @@ impl Manifest {
         );
 
         let wanted = match given.key.as_str() {
-            key if alike(key, "game.modes") => MODE,
-            key if alike(key, "game.probe_interval") => PROBE_INTERVAL,
+            key if alike(key, "game.modes") || alike(key, "overlay.modes") => MODE,
+            key if alike(key, "game.probe_interval") || alike(key, "overlay.probe_interval") => {
+                PROBE_INTERVAL
+            }
             key => key,
         };
         let key = keys

@@ -1,6 +1,6 @@
 //! What a run set out to do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -42,6 +42,9 @@ pub struct Manifest {
     pub named_files: BTreeMap<String, String>,
     /// Those of the first trial.
     pub hosts: Vec<String>,
+    /// In a run with modes, the hosts whose programs no mode carries.
+    #[serde(default)]
+    pub uncarried_hosts: BTreeSet<String>,
     /// What a user should know before reading any figure.
     #[serde(default)]
     pub notes: Vec<String>,

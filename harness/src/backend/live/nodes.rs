@@ -11,14 +11,14 @@ use laglab_node::player::{Part, Record};
 use nix::unistd::Pid;
 
 use super::launcher::{Launcher, Notice};
-use super::node::{self, Cue, Report};
+use super::node::{self, Brief, Cue, Report};
 use super::streams::{Output, Pump, Source};
 use super::{LatenessRecord, get, host_path, myself, put};
 
-use crate::meter::{LAST_WORDS, Meter};
+use crate::meter::Meter;
 use crate::network::{Cause, Host, Ledger};
 use crate::outcome::Outcome;
-use crate::trial::{Game, Trial};
+use crate::trial::{Game, LAST_WORDS, Trial};
 
 /// A node that reports nothing for this long has hung.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -88,9 +88,15 @@ impl<'a> Nodes<'a> {
             .spawn_node(host, &mut command)
             .context("cannot start a node")?;
 
+        let brief = Brief {
+            part: part.clone(),
+            overlay: self.trial.diverted().cloned(),
+            mtu: launcher.hosts.mtu(host),
+            timer_slack: job.timer_slack(),
+        };
         let mut cues = child.stdin.take().expect("it was piped");
         // If it has died already, its reports end at once.
-        let _ = put(&mut cues, &(part, job.timer_slack()));
+        let _ = put(&mut cues, &brief);
 
         let index = self.nodes.len();
         let notices = launcher.notices.clone();
@@ -213,8 +219,12 @@ impl<'a> Nodes<'a> {
         }
     }
 
-    /// Takes note that there will be no more live events.
-    pub fn stop_holding(&mut self) {
+    /// Takes note that there will be no more live events, and that what is sent from `end` on does not count.
+    pub fn end_measuring(&mut self, end: Time) {
+        if let Some(zero) = self.zero.filter(|_| self.trial.has_overlay()) {
+            self.meter.end_after(end - zero);
+            self.cue(None, &Cue::EndMeasuring);
+        }
         for batch in self.held.take().into_iter().flatten() {
             self.take(batch);
         }

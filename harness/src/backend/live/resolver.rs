@@ -12,6 +12,7 @@ use anyhow::Result;
 
 use super::mounts;
 use crate::network::{Addresses, Host, InterfaceId, Layout, Owner};
+use crate::overlay::Directory;
 
 const HOSTS_FILE: &str = "/etc/hosts";
 
@@ -38,25 +39,33 @@ fn file_of(view: View) -> PathBuf {
     mounts::scratch(&view.map_or("hosts".into(), |host| format!("hosts-{host}")))
 }
 
-fn mount(layout: &Layout, addresses: &Addresses, view: View) -> Result<()> {
+fn mount(
+    layout: &Layout,
+    addresses: &Addresses,
+    view: View,
+    overlay: Option<&Directory>,
+) -> Result<()> {
     mounts::replace_file(HOSTS_FILE, &file_of(view), || {
-        table(layout, addresses, view)
+        table(layout, addresses, view, overlay)
     })
 }
 
 pub fn mount_public_view(layout: &Layout) -> Result<()> {
-    mount(layout, &Addresses::new(layout), None)
+    mount(layout, &Addresses::new(layout), None, None)
 }
 
 pub struct Resolver {
     addresses: RefCell<Addresses>,
     /// Those that have a file.
     views: RefCell<BTreeSet<View>>,
+    /// Its hosts know one another by the addresses that they began with, whatever NATs lie between.
+    overlay: Option<Directory>,
 }
 
 impl Resolver {
-    pub fn new(addresses: Addresses) -> Self {
+    pub fn new(addresses: Addresses, overlay: Option<Directory>) -> Self {
         Self {
+            overlay,
             addresses: addresses.into(),
             views: BTreeSet::from([None]).into(),
         }
@@ -68,10 +77,19 @@ impl Resolver {
 
     /// This thread must be in a mount namespace that is the program's alone.
     pub fn mount_view_of(&self, layout: &Layout, host: Host) -> Result<()> {
-        let view = view_of(layout, host);
+        let view = if self.overlay.is_some() {
+            Some(host)
+        } else {
+            view_of(layout, host)
+        };
         if view.is_some() {
             self.views.borrow_mut().insert(view);
-            mount(layout, &self.addresses.borrow(), view)?;
+            mount(
+                layout,
+                &self.addresses.borrow(),
+                view,
+                self.overlay.as_ref(),
+            )?;
         }
         Ok(())
     }
@@ -84,13 +102,24 @@ impl Resolver {
         // A file keeps its length, so a program that is reading it finds every name.
         for &view in self.views.borrow().iter() {
             let file = File::options().write(true).open(file_of(view))?;
-            file.write_all_at(table(layout, &addresses, view).as_bytes(), 0)?;
+            file.write_all_at(
+                table(layout, &addresses, view, self.overlay.as_ref()).as_bytes(),
+                0,
+            )?;
         }
         Ok(addresses.v4(owner))
     }
 }
 
-fn table(layout: &Layout, addresses: &Addresses, view: View) -> String {
+fn table(
+    layout: &Layout,
+    addresses: &Addresses,
+    view: View,
+    overlay: Option<&Directory>,
+) -> String {
+    let overlay = overlay.filter(|it| view.is_some_and(|viewer| it.has_member(viewer)));
+    let at_start = overlay.map(|_| Addresses::new(layout));
+
     let mut table = String::from("127.0.0.1 localhost\n::1 localhost\n");
     let mut add = |address: &dyn Display, names: &[String], suffix: &str| {
         let _ = write!(table, "{address:15}");
@@ -116,8 +145,11 @@ fn table(layout: &Layout, addresses: &Addresses, view: View) -> String {
 
         let public = addresses.seen_within(layout, None, id);
         let seen = view.map_or(public, |viewer| addresses.seen_from(layout, viewer, id));
-        add(&seen, &names, "");
-        add(&addresses.v6(own), &names, "");
+        let carried = at_start
+            .as_ref()
+            .filter(|_| overlay.is_some_and(|it| it.has_member(interface.host)));
+        add(&carried.map_or(seen, |it| it.v4(own)), &names, "");
+        add(&carried.unwrap_or(addresses).v6(own), &names, "");
         add(&addresses.v4(own), &names, ".private");
         add(&public, &names, ".public");
     }

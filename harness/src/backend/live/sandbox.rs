@@ -12,7 +12,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitStatus, waitpid};
-use nix::unistd::{ForkResult, Pid, getegid, geteuid};
+use nix::unistd::{ForkResult, Gid, Pid, Uid, getegid, geteuid};
 
 use crate::machine::{MACHINE, sysctl};
 use crate::sys;
@@ -31,20 +31,10 @@ pub enum Side {
 pub fn enter() -> Result<Side> {
     LazyLock::force(&MACHINE);
 
-    let (user, group) = (geteuid(), getegid());
     let ours = CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
     // In a user namespace root would lose its right to other users' files, so it takes one only if it must.
-    if !(user.is_root() && unshare(ours).is_ok()) {
-        unshare(CloneFlags::CLONE_NEWUSER)
-            .map_err(|errno| blocked("create a user namespace", errno))?;
-        for (file, line) in [
-            ("setgroups", "deny".into()),
-            ("uid_map", format!("0 {user} 1")),
-            ("gid_map", format!("0 {group} 1")),
-        ] {
-            fs::write(format!("/proc/self/{file}"), line)
-                .map_err(|error| blocked("become root in a user namespace", error))?;
-        }
+    if !(geteuid().is_root() && unshare(ours).is_ok()) {
+        enter_user_namespace(Uid::from_raw(0), Gid::from_raw(0))?;
         unshare(ours)
             .map_err(|errno| blocked("create network, mount and PID namespaces", errno))?;
     }
@@ -61,6 +51,22 @@ pub fn enter() -> Result<Side> {
         std::process::exit(1);
     }
     Ok(Side::Inside)
+}
+
+/// In it this process has every right, and appears as the user and group given.
+pub fn enter_user_namespace(as_user: Uid, as_group: Gid) -> Result<()> {
+    let (user, group) = (geteuid(), getegid());
+    unshare(CloneFlags::CLONE_NEWUSER)
+        .map_err(|errno| blocked("create a user namespace", errno))?;
+    for (file, line) in [
+        ("setgroups", "deny".into()),
+        ("uid_map", format!("{as_user} {user} 1")),
+        ("gid_map", format!("{as_group} {group} 1")),
+    ] {
+        fs::write(format!("/proc/self/{file}"), line)
+            .map_err(|error| blocked("map its user in a user namespace", error))?;
+    }
+    Ok(())
 }
 
 /// A process's exit status, as a shell would give it.

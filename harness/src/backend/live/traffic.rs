@@ -140,8 +140,15 @@ impl Cues {
     }
 }
 
-fn bound(kind: Type, port: u16) -> Result<Socket> {
+/// Built-in traffic stands for other people's, so no overlay carries it.
+fn bare_socket(kind: Type) -> Result<Socket> {
     let socket = Socket::new(Domain::IPV4, kind, None)?;
+    socket.set_mark(crate::overlay::BARE_MARK)?;
+    Ok(socket)
+}
+
+fn bound(kind: Type, port: u16) -> Result<Socket> {
+    let socket = bare_socket(kind)?;
     socket
         .bind(&SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)).into())
         .with_context(|| format!("`traffic` cannot listen on port {port}"))?;
@@ -200,7 +207,7 @@ fn receive(listener: &Socket, cues: &Cues) -> Result<Option<String>> {
 }
 
 fn tcp_socket(algorithm: &str) -> Result<Socket> {
-    let socket = Socket::new(Domain::IPV4, Type::STREAM.nonblocking(), None)?;
+    let socket = bare_socket(Type::STREAM.nonblocking())?;
     // When its time is up it must fall quiet, and not go on with what it has buffered.
     socket.set_linger(Some(Duration::ZERO))?;
     socket.set_tcp_notsent_lowat(CHUNK as u32)?;
@@ -259,7 +266,7 @@ impl Sender {
     }
 
     fn send_udp(&self, zero: Time, pacing: Pacing) -> Result<Option<String>> {
-        let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+        let socket = bare_socket(Type::DGRAM)?;
         let payload = vec![0; pacing.size];
         let mut lag = Duration::ZERO;
         let mut due = Duration::ZERO;

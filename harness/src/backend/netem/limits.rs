@@ -25,6 +25,7 @@ pub fn refusal(trial: &Trial) -> Option<&'static str> {
     let watched = (!trial.watched.is_empty()).then_some("flows or links under `expect`");
     of_layout(&trial.layout)
         .or(watched)
+        .or(trial.has_overlay().then_some("`overlay`"))
         .or_else(|| over_time(trial))
 }
 

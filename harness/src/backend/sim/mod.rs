@@ -27,7 +27,9 @@ type SimNetwork = Network<Vec<u8>>;
 
 pub fn refusal(trial: &Trial) -> Option<&'static str> {
     let mut settings = trial.layout.settings();
-    if !trial.programs.is_empty() {
+    if trial.has_overlay() {
+        Some("`overlay`")
+    } else if !trial.programs.is_empty() {
         Some("`programs`")
     } else if trial.traffic.iter().any(|it| it.algorithm().is_some()) {
         Some("`traffic` over TCP")

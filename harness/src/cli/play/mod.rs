@@ -14,6 +14,7 @@ use laglab_node::{Config, Entry, Event, Mode, NodeId, Path, Profile, Session, Ti
 
 use self::screen::{Input, Screen};
 use super::shell::{network_of, visit};
+use super::tunnel::KEY_VARIABLE;
 use crate::backend::{Backend, Job};
 use crate::campaign::Request;
 use crate::network::Addresses;
@@ -21,7 +22,6 @@ use crate::trial::Program;
 use crate::{address, sys};
 
 const TICK: Duration = Duration::from_millis(50);
-const KEY_VARIABLE: &str = "LAGLAB_KEY";
 
 #[derive(Args)]
 pub struct Play {
@@ -80,10 +80,13 @@ impl Play {
     }
 
     fn inside(&self, scenario: &str) -> Result<i32> {
-        let (scenario, mut trial) = network_of(&Request {
-            scenario: scenario.into(),
-            ..Request::default()
-        })?;
+        let (scenario, mut trial) = network_of(
+            &Request {
+                scenario: scenario.into(),
+                ..Request::default()
+            },
+            None,
+        )?;
         ensure!(trial.hosts.len() <= 50, "`play` takes at most 50 hosts");
         let wireless = self.wireless
             || scenario

@@ -24,6 +24,7 @@ pub struct Observed {
     pub radio: Option<RadioFigures>,
     /// What was left out.
     pub notes: Vec<String>,
+    pub bare: super::BareCounts,
 }
 
 /// Of one station, or of the whole channel.

@@ -1,5 +1,6 @@
 //! What the network sees of the packets that it carries, flow by flow and link by link.
 
+mod bare;
 mod figures;
 mod flows;
 mod incidents;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use laglab_node::Time;
 
+pub use self::bare::{Absence, BareCounts, BareWatch};
 pub use self::figures::{
     Course, FlowFigures, FlowRow, LinkFigures, LinkRow, Observed, PairFigures, RadioFigures,
     ServiceFigures,
@@ -41,6 +43,7 @@ pub struct Watchlist {
     pub game_port: Option<u16>,
     /// Whether links that never hold a packet up are followed over time too.
     pub follows_idle_links: bool,
+    pub bare: Option<BareWatch>,
 }
 
 /// The times that bound a trial's figures. Each lies in the far future until it is known.

@@ -29,7 +29,10 @@ impl<P> Network<P> {
         self.flows.include_silences(self.bounds, &self.watchlist);
         self.links.count_waits_so_far(self.bounds, self.clock);
         let (names, bounds) = (&self.layout.names, self.bounds);
-        let mut observed = Observed::default();
+        let mut observed = Observed {
+            bare: self.bare,
+            ..Observed::default()
+        };
         if bounds.until < bounds.zero {
             return observed;
         }

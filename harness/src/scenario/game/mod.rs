@@ -1,5 +1,6 @@
 //! The `game` key: who plays the sample game, and with what settings in each mode.
 
+mod overlay;
 mod server;
 
 use std::net::SocketAddr;
@@ -15,6 +16,7 @@ use laglab_node::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use self::overlay::OverlaySpec;
 use super::forms::Many;
 use super::hosts::{Hosts, Name, Names};
 use super::source::Fault;
@@ -56,6 +58,7 @@ const LOCATION_KEYS: [&str; 7] = [
 pub fn reads(mode: Mode, key: &str) -> bool {
     let Some(key) = key
         .strip_prefix("game.")
+        .or(key.strip_prefix("overlay."))
         .and_then(|rest| rest.split(['.', '[']).next())
     else {
         return true;
@@ -115,7 +118,7 @@ struct Weights {
     latency: f64,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GameSpec {
     /// The hosts that play (all but the server).
@@ -136,7 +139,7 @@ pub struct GameSpec {
     deadline: Option<Span>,
     /// Through the first host, or by search packets (hybrid).
     join: Option<Joining>,
-    /// Seals every datagram with a key (false).
+    /// Encrypts every datagram (false).
     authenticate: Option<bool>,
     /// ANGEL's time between probes; a list sweeps it (100ms).
     pub probe_interval: Option<Many<Span>>,
@@ -342,6 +345,7 @@ impl GameSpec {
         Ok(Game {
             mode,
             server,
+            overlay: None,
             parts: members.iter().map(part).collect::<Result<_, _>>()?,
         })
     }

@@ -10,14 +10,13 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use anyhow::{Context, Result};
 use netlink_packet_route::route::RouteMessage;
 
-use super::netlink::{self, Netlink, Request, RoutePlace, VethEnd};
+use super::netlink::{self, LOOPBACK, Netlink, Request, RoutePlace, VethEnd};
 use crate::address::{self, GATEWAY_MAC, GATEWAY_V6, Mac};
 use crate::backend::live::sandbox::blocked;
 use crate::machine::sysctl;
 use crate::network::InterfaceId;
 use crate::sys;
 
-pub const LOOPBACK: u32 = 1;
 /// Past the tunnel devices that some kernels put in every namespace.
 pub const ETH0: u32 = 100;
 const FIRST_HUB_INTERFACE: u32 = 101;
@@ -279,7 +278,7 @@ impl Interface {
         netlink::default_route(self.index(), gateway, place, self.ttl, algorithm)
     }
 
-    fn v4(&self) -> Ipv4Addr {
+    pub fn v4(&self) -> Ipv4Addr {
         Ipv4Addr::from_bits(self.v4.load(Ordering::Relaxed))
     }
 

@@ -3,6 +3,7 @@
 mod carrier;
 mod interface;
 pub mod netlink;
+mod overlay;
 mod router;
 mod sockets;
 mod sysfs;
@@ -90,6 +91,10 @@ impl Hosts {
                 interface.create(&in_hub, &file)?;
             }
 
+            if let Some(directory) = trial.diverted().filter(|it| it.has_member(host)) {
+                overlay::divert(host, &interfaces, directory)?;
+            }
+
             by_inode.insert(file.metadata()?.ino(), host);
             namespaces.push(Namespace {
                 file,
@@ -111,7 +116,7 @@ impl Hosts {
             hub,
             namespaces,
             by_inode,
-            resolver: Resolver::new(addresses),
+            resolver: Resolver::new(addresses, trial.diverted().cloned()),
             tcp_buffer: trial.tcp_buffer(),
             slugs: address::slugs(&trial.hosts),
         })
@@ -158,6 +163,10 @@ impl Hosts {
                 act()
             })
         })
+    }
+
+    pub fn mtu(&self, host: Host) -> u32 {
+        self.namespaces[host].interfaces[0].mtu
     }
 
     /// Whether any of the host's interfaces has been down at any time.

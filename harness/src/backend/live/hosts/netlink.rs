@@ -1,7 +1,7 @@
 //! The few rtnetlink requests that make hosts and routers, sent in batches.
 
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::os::fd::RawFd;
 
 use netlink_packet_core::{
@@ -22,12 +22,13 @@ use netlink_packet_route::route::{
     RouteAttribute, RouteFlags, RouteHeader, RouteMessage, RouteMetric, RouteProtocol, RouteScope,
     RouteType,
 };
-use netlink_packet_route::rule::{RuleAction, RuleAttribute, RuleMessage};
+use netlink_packet_route::rule::{RuleAction, RuleAttribute, RuleFlags, RuleMessage};
 use netlink_sys::Socket;
 
 use crate::address::{Mac, NETWORK_V6, PREFIX, PREFIX_V6, broadcast_beside, subnet_of};
 use crate::network::DEFAULT_TTL;
 
+pub const LOOPBACK: u32 = 1;
 /// The kernel puts no more than this in one datagram of a dump.
 const LONGEST_DATAGRAM: usize = 32 << 10;
 
@@ -195,6 +196,25 @@ pub fn no_link_local(index: u32) -> Request {
     Request::SetLink(link(index, LinkFlags::empty(), attributes))
 }
 
+/// The most segments that a device is handed as one batch.
+pub fn batch_segments(index: u32, segments: u32) -> Request {
+    Request::SetLink(link(
+        index,
+        LinkFlags::empty(),
+        vec![LinkAttribute::GsoMaxSegs(segments)],
+    ))
+}
+
+/// An address without a subnet, for which the kernel makes no route.
+pub fn lone_address(index: u32, address: IpAddr) -> Request {
+    let mut message = address_message(index, address);
+    message.header.prefix_len = whole_length(address);
+    message
+        .attributes
+        .retain(|it| !matches!(it, AddressAttribute::Broadcast(_)));
+    Request::NewAddress(message)
+}
+
 pub fn address(index: u32, address: IpAddr) -> Request {
     Request::NewAddress(address_message(index, address))
 }
@@ -329,6 +349,76 @@ pub fn source_rule(source: IpAddr, table: u32) -> RuleMessage {
         RuleAttribute::Priority(table),
     ];
     rule
+}
+
+/// Packets without this mark, in the family of `like`, look at this table first. Its number is also the rule's priority.
+pub fn unmarked_rule(like: IpAddr, mark: u32, table: u32) -> Request {
+    let mut rule = RuleMessage::default();
+    rule.header.family = family(like);
+    rule.header.action = RuleAction::ToTable;
+    rule.header.flags = RuleFlags::Invert;
+    rule.attributes = vec![
+        RuleAttribute::FwMark(mark),
+        RuleAttribute::Table(table),
+        RuleAttribute::Priority(table),
+    ];
+    Request::NewRule(rule)
+}
+
+/// A route into a device that has no neighbours.
+pub struct DeviceRoute {
+    pub destination: IpAddr,
+    pub prefix: u8,
+    pub index: u32,
+    pub table: u32,
+    /// What TCP tells the other side that it can take.
+    pub largest_segment: Option<u32>,
+    pub congestion_control: Option<String>,
+}
+
+impl DeviceRoute {
+    pub fn to(destination: IpAddr, index: u32) -> Self {
+        Self {
+            destination,
+            prefix: whole_length(destination),
+            index,
+            table: RoutePlace::MAIN_TABLE,
+            largest_segment: None,
+            congestion_control: None,
+        }
+    }
+
+    fn message(self) -> RouteMessage {
+        let mut route = route(self.index, self.destination, RouteProtocol::Static);
+        route.header.scope = RouteScope::Link;
+        route.header.destination_prefix_length = self.prefix;
+
+        let metrics = [
+            self.largest_segment.map(RouteMetric::Advmss),
+            self.congestion_control.map(RouteMetric::CcAlgo),
+        ];
+        route.attributes.extend([
+            RouteAttribute::Destination(self.destination.into()),
+            RouteAttribute::Table(self.table),
+            RouteAttribute::Metrics(metrics.into_iter().flatten().collect()),
+        ]);
+        route
+    }
+
+    pub fn request(self) -> Request {
+        Request::NewRoute(self.message())
+    }
+}
+
+/// Makes an address a broadcast that this host takes, and that it sends by this device.
+pub fn broadcast_route(index: u32, address: Ipv4Addr) -> Request {
+    let mut route = DeviceRoute {
+        table: libc::RT_TABLE_LOCAL.into(),
+        ..DeviceRoute::to(address.into(), index)
+    }
+    .message();
+    route.header.kind = RouteType::Broadcast;
+    Request::NewRoute(route)
 }
 
 fn whole_length(address: IpAddr) -> u8 {

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use nix::sched::{CloneFlags, setns, unshare};
 
 use super::OWN_NAMESPACE;
-use super::interface::{self, ETH0, HAS_IPV6, LOOPBACK, hub_interface, hub_interface_name};
-use super::netlink::{self, Netlink, VethEnd};
+use super::interface::{self, ETH0, HAS_IPV6, hub_interface, hub_interface_name};
+use super::netlink::{self, LOOPBACK, Netlink, VethEnd};
 use crate::address;
 use crate::backend::live::sandbox::blocked;
 use crate::network::{FULL_MTU, Layout, Node};

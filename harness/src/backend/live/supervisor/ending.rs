@@ -50,7 +50,10 @@ impl Supervisor<'_> {
         book_kernel_drops(&mut carried, hosts, trial)?;
 
         let mut stalls = std::mem::take(&mut carried.lateness.stalls);
-        if let Some(nodes) = self.nodes {
+        if let Some(mut nodes) = self.nodes {
+            nodes
+                .meter
+                .take_bare(std::mem::take(&mut carried.observed.bare));
             let is_whole = was_played && !nodes.has_failed();
             let lateness = nodes.finish(is_whole, &mut carried.ledger, &mut outcome)?;
             outcome.figures.timing.nodes = Lateness::of(&lateness.ms);

@@ -70,6 +70,7 @@ pub struct Supervisor<'a> {
     /// Restarts that wait for the old node to let go of its port.
     reviving: Vec<LifeEvent>,
     began: Time,
+    may_start_programs: bool,
     zero: Option<Time>,
     /// Nothing more is measured, though packets may still be waited for.
     is_over: bool,
@@ -126,6 +127,7 @@ impl<'a> Supervisor<'a> {
             interface_changes: for_kernels.cloned().collect(),
             reviving: Vec::new(),
             began: sys::now(),
+            may_start_programs: false,
             zero: None,
             is_over: false,
             is_stopping: false,
@@ -142,18 +144,16 @@ impl<'a> Supervisor<'a> {
     pub fn run_trial(mut self, set_up: impl FnOnce()) -> Result<Outcome> {
         let mut outcome = blank_outcome(self.trial);
         self.watch = Some(Watch::start(self.trial, self.launcher.job.crowd)?);
-        self.run_until(None, |it| it.programs.prelude_is_ready())?;
 
-        if let Some((nodes, game)) = self.nodes.as_mut().zip(self.trial.game.as_ref()) {
-            for (id, part) in game.parts.iter() {
-                nodes.spawn(&self.launcher, id.index(), part, sys::now())?;
-            }
+        // Programs need their overlay from their first packet. The sample game is better not kept waiting for them.
+        if self.trial.has_overlay() {
+            self.join(|| ())?;
+            self.start_programs()?;
+            set_up();
+        } else {
+            self.start_programs()?;
+            self.join(set_up)?;
         }
-        set_up();
-
-        self.run_until(Some(sys::now() + JOIN_LIMIT), |it| {
-            it.joining().next().is_none()
-        })?;
         if self.has_failed() {
             return self.finish(outcome);
         }
@@ -164,6 +164,27 @@ impl<'a> Supervisor<'a> {
             self.play(&mut outcome)?;
         }
         self.finish(outcome)
+    }
+
+    fn start_programs(&mut self) -> Result<()> {
+        let have_all_joined = self.joining().next().is_none();
+        self.may_start_programs = have_all_joined;
+        self.run_until(None, |it| {
+            !it.may_start_programs || it.programs.prelude_is_ready()
+        })
+    }
+
+    /// Starts the nodes, and gives them their time to find one another.
+    fn join(&mut self, started: impl FnOnce()) -> Result<()> {
+        if let Some((nodes, game)) = self.nodes.as_mut().zip(self.trial.game.as_ref()) {
+            for (id, part) in game.nodes() {
+                nodes.spawn(&self.launcher, id.index(), part, sys::now())?;
+            }
+        }
+        started();
+        self.run_until(Some(sys::now() + JOIN_LIMIT), |it| {
+            it.joining().next().is_none()
+        })
     }
 
     fn joining(&self) -> impl Iterator<Item = Host> {
@@ -185,7 +206,8 @@ impl<'a> Supervisor<'a> {
         self.run_until(Some(zero + traffic_ends.unwrap_or_default()), |_| false)?;
 
         self.run_until(Some(end), |it| {
-            it.nodes.is_none() && it.programs.are_done(|host| it.will_restart(host))
+            (it.nodes.is_none() || it.trial.has_overlay())
+                && it.programs.are_done(|host| it.will_restart(host))
         })?;
         let end = sys::now().min(end);
         outcome.detail.seconds = (end - zero).as_secs_f64();
@@ -215,7 +237,7 @@ impl<'a> Supervisor<'a> {
         self.engine.end_at(end);
         self.traffic.stop();
         if let Some(nodes) = &mut self.nodes {
-            nodes.stop_holding();
+            nodes.end_measuring(end);
         }
     }
 
@@ -227,7 +249,12 @@ impl<'a> Supervisor<'a> {
 
     /// Runs `command` on a host, with this process's own input and output, for as long as it takes.
     pub fn run_guest(mut self, host: Host, command: &[OsString]) -> Result<(Option<i32>, Outcome)> {
-        self.run_until(None, |it| it.programs.prelude_is_ready())?;
+        self.join(|| ())?;
+        ensure!(
+            self.joining().next().is_none(),
+            not_joined(self.trial, self.joining())
+        );
+        self.start_programs()?;
 
         if !self.has_failed() {
             self.start(sys::now());
@@ -355,7 +382,11 @@ impl<'a> Supervisor<'a> {
     fn do_what_is_due(&mut self, now: Time) -> Result<Option<Time>> {
         let next_change = self.change_interfaces(now)?;
         let next_life = self.make_life_events(now)?;
-        let next_program = self.programs.poll(&self.launcher, now, self.zero)?;
+        let next_program = if self.may_start_programs {
+            self.programs.poll(&self.launcher, now, self.zero)?
+        } else {
+            None
+        };
         Ok(Time::earliest([next_change, next_life, next_program]))
     }
 }
