@@ -11,7 +11,7 @@ pub const DEVICE: &str = "laglab0";
 pub const MOST_SEGMENTS: usize = 128;
 const LONGEST_BATCH: usize = 2 * VIRTIO_NET_HDR_LEN + u16::MAX as usize;
 /// Batches that may wait for the pump.
-const QUEUE: u32 = 4096;
+pub const QUEUE: u32 = 4096;
 
 pub struct Device {
     tun: SyncDevice,
@@ -32,7 +32,7 @@ impl Device {
             .name(name)
             .mtu(mtu.try_into()?)
             .inherit_enable_state();
-        let tun = builder.with(|it| _ = it.offload(true).tx_queue_len(QUEUE)).build_sync().with_context(|| {
+        let tun = builder.offload(true).build_sync().with_context(|| {
             format!("cannot make the interface {name}; /dev/net/tun must be there and open to you (`sudo modprobe tun`, or in Docker `--device /dev/net/tun`)")
         })?;
         tun.set_nonblocking(true)?;

@@ -9,7 +9,7 @@ mod pieces;
 mod pump;
 mod socket;
 
-pub use self::device::{DEVICE, Device, MOST_SEGMENTS};
+pub use self::device::{DEVICE, Device, MOST_SEGMENTS, QUEUE};
 pub use self::lan::{Directory, Passage};
 pub use self::pieces::{PIECE_HEADER, WHOLE_PACKET};
 pub use self::pump::{Pump, Stepped};

@@ -9,7 +9,6 @@ use nix::unistd::{getegid, geteuid};
 
 use crate::backend::live::netlink::{self, DeviceRoute, LOOPBACK, Netlink};
 use crate::backend::live::sandbox::{blocked, enter_user_namespace};
-use crate::overlay::MOST_SEGMENTS;
 
 /// Moves this process into a network of its own. It stays the same user, so its command has no new rights.
 pub fn leave_machines_network() -> Result<()> {
@@ -31,7 +30,7 @@ pub fn leave_machines_network() -> Result<()> {
 /// Where the LAN is all that there is, it also gets the default route, which broadcasts and multicasts take.
 pub fn configure(index: u32, address: Ipv4Addr, is_enclosed: bool) -> Result<()> {
     let mut requests = vec![
-        netlink::batch_segments(index, MOST_SEGMENTS as u32),
+        netlink::fit_to_pump(index),
         netlink::up(index),
         netlink::address(index, address.into()),
     ];

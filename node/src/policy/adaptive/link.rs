@@ -25,6 +25,10 @@ const MOST_UNNOTED: u16 = 1 << 13;
 const IDLE_PROBE: Duration = Duration::from_secs(3);
 const IDLE_PROBE_A_PEER: Duration = Duration::from_millis(200);
 const EAGER_PROBE: Duration = Duration::from_millis(400);
+/// While a link in use loses more than this, idle ones are probed this much faster, until they have had so many datagrams.
+const TROUBLE: f64 = 0.1;
+const SURVEY_SPEED_UP: u32 = 75;
+const WELL_KNOWN: f64 = 80.0;
 const PROBE_GAP: Duration = Duration::from_millis(8);
 const BURST: u32 = 4;
 /// How long a link that has never answered gets.
@@ -46,6 +50,8 @@ pub struct Link {
     pub outbound: Way,
     /// When this node last sent a game message on it.
     pub used_at: Option<Time>,
+    /// Whether that was for one receiver, so that no neighbour could repair it.
+    pub is_used_privately: bool,
     pub hiccups: Hiccups,
     /// The least that `least_delay_ms` has been. A queue that stands for minutes raises that, but not this.
     pub shortest_delay_ms: Option<f64>,
@@ -64,6 +70,7 @@ pub struct Link {
     idle_probe: Duration,
     /// Above 1 while the node spares a crowded line.
     probe_stretch: f64,
+    is_needed: bool,
 
     sent: u16,
     /// The count and the time of this node's last note.
@@ -82,6 +89,7 @@ impl Link {
             inbound: Way::default(),
             outbound: Way::default(),
             used_at: None,
+            is_used_privately: false,
             hiccups: Hiccups::default(),
             shortest_delay_ms: None,
             health: Health::Suspect(cx.now + FIRST_ANSWER),
@@ -94,6 +102,7 @@ impl Link {
             probe_at: if has_burst { cx.now } else { cx.now + wait },
             idle_probe: IDLE_PROBE.max(IDLE_PROBE_A_PEER * cx.peers.len() as u32),
             probe_stretch: 1.0,
+            is_needed: false,
             sent: 0,
             noted: (0, cx.now),
             notes: 0,
@@ -104,11 +113,28 @@ impl Link {
         }
     }
 
-    pub fn stretch_probes(&mut self, now: Time, stretch: f64) {
-        let was = std::mem::replace(&mut self.probe_stretch, stretch);
-        if stretch < was {
-            self.probe_at = self.probe_at.min(now + self.probe_interval(now));
+    /// `is_needed` says that a detour is being looked for, for which any link may serve.
+    pub fn pace_probes(&mut self, now: Time, stretch: f64, is_needed: bool) {
+        let before = self.probe_interval(now);
+        self.probe_stretch = stretch;
+        self.is_needed = is_needed;
+
+        let interval = self.probe_interval(now);
+        if interval < before {
+            self.probe_at = self.probe_at.min(now + interval);
         }
+    }
+
+    /// Whether game messages have lately crossed it, and it clearly loses many.
+    pub fn is_in_trouble(&self, now: Time) -> bool {
+        let is_sending = self.used_at.is_some_and(|at| now - at < LONGEST_NOTE_GAP);
+        (is_sending && self.outbound.sure_loss() > TROUBLE)
+            || (self.flow.is_some() && self.inbound.sure_loss() > TROUBLE)
+    }
+
+    /// A few probes cannot tell a loss of 2% from one of 30%.
+    fn is_little_known(&self) -> bool {
+        !self.is_down() && self.outbound.sent < WELL_KNOWN && self.outbound.sure_loss() < TROUBLE
     }
 
     fn longest_probe_interval(&self) -> Duration {
@@ -207,7 +233,9 @@ impl Link {
 
     fn probe_interval(&self, now: Time) -> Duration {
         let silence = now - self.heard_at;
-        let interval = if self.is_down() || self.outbound.samples < 3.0 {
+        let interval = if self.is_needed && self.is_little_known() {
+            self.idle_probe / SURVEY_SPEED_UP
+        } else if self.is_down() || self.outbound.samples < 3.0 {
             (silence / 4).clamp(EAGER_PROBE, self.idle_probe)
         } else if self.inbound.is_falling() || self.outbound.is_falling() {
             EAGER_PROBE * 2

@@ -28,8 +28,8 @@ impl Mesh {
     pub fn new(deadline: Duration) -> Self {
         Self {
             deadline,
-            repairs: Repairs::new(deadline),
-            private_repairs: Repairs::new(deadline),
+            repairs: Repairs::for_all(deadline),
+            private_repairs: Repairs::for_one(deadline),
             ..Self::default()
         }
     }

@@ -142,6 +142,7 @@ impl Monitor {
         let frame = Frame::decode(frames.first()?, false).ok()?;
         if frame.is_game() {
             link.used_at = Some(now);
+            link.is_used_privately = matches!(frame, Frame::Private { .. } | Frame::Envelope(_));
         }
         let is_probe = matches!(frame, Frame::Probe(_) | Frame::Echo(_));
         let note = link.on_send(now, frames.len(), is_probe, self.adverts.version_of(peer))?;
@@ -231,8 +232,13 @@ impl Monitor {
     fn spare_the_line(&mut self, cx: &Context) {
         self.crowding.update(cx.now, &self.links);
         self.adverts.line_price = self.crowding.price;
+        let is_in_trouble = self
+            .links
+            .iter()
+            .any(|(_, link)| link.is_in_trouble(cx.now));
+        let needs_detour = is_in_trouble && self.server.is_none() && !self.crowding.is_crowded();
         for (_, link) in self.links.iter_mut() {
-            link.stretch_probes(cx.now, self.crowding.probe_stretch());
+            link.pace_probes(cx.now, self.crowding.probe_stretch(), needs_detour);
             self.wake_at = Time::earliest([self.wake_at, Some(link.next_deadline())]);
         }
 
@@ -349,11 +355,14 @@ impl Monitor {
             kept: 1.0,
             ..rating.journey(0.0)
         };
+        let in_time = journey
+            .then(Journey::of_ms(millis(link.round_trip())))
+            .timely(self.pace.deadline_ms);
         let repaired = match self.server {
             Some(_) => 0.0,
-            None => journey
-                .then(Journey::of_ms(millis(link.round_trip())))
-                .timely(self.pace.deadline_ms),
+            // The request and the repair must then both cross this link.
+            None if link.is_used_privately => in_time * (1.0 - rating.loss(0.0)).powi(2),
+            None => in_time,
         };
 
         let saved =

@@ -15,6 +15,8 @@ const MAX_ASKS: u32 = 6;
 /// Asking where it does not help only adds load, so it stops after this many requests that were not made up for.
 const MOST_WASTED: f64 = 8.0;
 const FORGIVEN_FOR_REPAIR: f64 = 2.5;
+/// Only its source has a message for one, so its request and its repair must cross the very path that lost it.
+const FORGIVEN_FOR_PRIVATE_REPAIR: f64 = 5.0;
 const FORGIVEN_FOR_MESSAGE: f64 = 0.02;
 /// Nobody is asked over a link that costs more.
 const HIGHEST_PRICE: f64 = 0.1;
@@ -54,14 +56,23 @@ pub struct Repairs {
     streams: PerNode<Stream>,
     /// Requests that have brought nothing, less those forgiven.
     wasted: f64,
+    forgiven_for_repair: f64,
     pub poll_at: Option<Time>,
 }
 
 impl Repairs {
-    pub fn new(deadline: Duration) -> Self {
+    pub fn for_all(deadline: Duration) -> Self {
         Self {
             deadline_ms: millis(deadline),
+            forgiven_for_repair: FORGIVEN_FOR_REPAIR,
             ..Self::default()
+        }
+    }
+
+    pub fn for_one(deadline: Duration) -> Self {
+        Self {
+            forgiven_for_repair: FORGIVEN_FOR_PRIVATE_REPAIR,
+            ..Self::for_all(deadline)
         }
     }
 
@@ -104,7 +115,7 @@ impl Repairs {
         let has_helped = stream.on_arrival(now, arrival) && is_repair;
 
         let forgiven = if has_helped {
-            FORGIVEN_FOR_REPAIR
+            self.forgiven_for_repair
         } else {
             FORGIVEN_FOR_MESSAGE
         };

@@ -187,7 +187,7 @@ impl Way {
         self.queue_ms() > SHORT_QUEUE_MS.max(BUSY_SHARE * pace.tick_ms)
     }
 
-    fn sure_loss(&self) -> f64 {
+    pub fn sure_loss(&self) -> f64 {
         (self.loss() - self.loss_doubt()).max(0.0)
     }
 

@@ -27,6 +27,7 @@ use netlink_sys::Socket;
 
 use crate::address::{Mac, NETWORK_V6, PREFIX, PREFIX_V6, broadcast_beside, subnet_of};
 use crate::network::DEFAULT_TTL;
+use crate::overlay::{MOST_SEGMENTS, QUEUE};
 
 pub const LOOPBACK: u32 = 1;
 /// The kernel puts no more than this in one datagram of a dump.
@@ -196,13 +197,13 @@ pub fn no_link_local(index: u32) -> Request {
     Request::SetLink(link(index, LinkFlags::empty(), attributes))
 }
 
-/// The most segments that a device is handed as one batch.
-pub fn batch_segments(index: u32, segments: u32) -> Request {
-    Request::SetLink(link(
-        index,
-        LinkFlags::empty(),
-        vec![LinkAttribute::GsoMaxSegs(segments)],
-    ))
+/// Fits a TUN device to the pump that reads it. The ioctl for its queue would need the machine's root.
+pub fn fit_to_pump(index: u32) -> Request {
+    let limits = vec![
+        LinkAttribute::GsoMaxSegs(MOST_SEGMENTS as u32),
+        LinkAttribute::TxQueueLen(QUEUE),
+    ];
+    Request::SetLink(link(index, LinkFlags::empty(), limits))
 }
 
 /// An address without a subnet, for which the kernel makes no route.

@@ -8,7 +8,7 @@ use laglab_node::NodeId;
 use super::interface::{HAS_IPV6, Interface, set_ipv4};
 use super::netlink::{self, DeviceRoute, Netlink};
 use crate::network::Host;
-use crate::overlay::{BARE_MARK, DEVICE, Device, Directory, MOST_SEGMENTS, WHOLE_PACKET};
+use crate::overlay::{BARE_MARK, DEVICE, Device, Directory, WHOLE_PACKET};
 
 /// It is looked at before the tables of a host with several interfaces.
 const TABLE: u32 = 900;
@@ -34,7 +34,7 @@ pub fn divert(host: Host, interfaces: &[Interface], directory: &Directory) -> Re
     }
 
     // A broadcast from a bound socket leaves by the device that was last given its address, whatever the routes say.
-    let mut requests = vec![netlink::batch_segments(index, MOST_SEGMENTS as u32)];
+    let mut requests = vec![netlink::fit_to_pump(index)];
     requests.extend(HAS_IPV6.then(|| netlink::no_link_local(index)));
     requests.extend([
         netlink::up(index),
