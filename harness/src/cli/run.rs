@@ -43,13 +43,13 @@ impl Run {
         let mut plan = Plan::new(&self.campaign.request())?;
         let spec = &plan.scenario(0)?.spec;
         ensure!(
-            spec.game.is_some() || !spec.programs.is_empty() || !spec.traffic.is_empty(),
-            "{}: there is nothing to run; add `game`, `programs` or `traffic`, or use `laglab shell`",
+            spec.overlay.is_none() || !spec.programs.is_empty(),
+            "{}: `overlay` has nothing to carry; add `programs`",
             self.campaign.scenario.scenario
         );
         ensure!(
-            spec.overlay.is_none() || !spec.programs.is_empty(),
-            "{}: `overlay` has nothing to carry; add `programs`",
+            spec.game.is_some() || !spec.programs.is_empty() || !spec.traffic.is_empty(),
+            "{}: there is nothing to run; add `game`, `programs` or `traffic`, or use `laglab shell`",
             self.campaign.scenario.scenario
         );
         self.showing.check_gate(&plan.manifest)?;

@@ -14,6 +14,7 @@ mod links;
 mod live;
 mod manual;
 mod nats;
+mod overlay;
 mod programs;
 mod properties;
 mod provenance;

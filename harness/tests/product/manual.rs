@@ -47,6 +47,7 @@ fn every_scenario_key_and_metric_is_documented() {
         "nats",
         "interfaces",
         "wifi",
+        "overlay",
     ]
     .map(page)
     .concat();

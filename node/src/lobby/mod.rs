@@ -251,11 +251,11 @@ impl Membership {
                 self.on_knock(now, sender, at_address, knock)
             }
             (Lobby::Challenge { to, answer }, Some(door)) if to == self.token => {
-                if self
+                let is_chosen = self
                     .knocking
                     .as_mut()
-                    .is_some_and(|it| it.on_challenge(now, door))
-                {
+                    .is_some_and(|it| it.on_challenge(now, door));
+                if is_chosen {
                     self.knock(door, answer);
                 }
             }
