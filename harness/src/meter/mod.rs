@@ -289,6 +289,11 @@ impl<'a> Meter<'a> {
         if self.game.server.is_some() {
             self.direct_links.figures(&self, &ways, outcome);
         }
+
+        // The map of the network is drawn from the rows, so the silent pairs have theirs too.
+        if self.game.overlay.is_some() {
+            outcome.pairs.rows = self.rows(&ways);
+        }
         outcome.detail.replay = self.replay(outcome.detail.worst_pair);
         outcome.detail.route_changes = self.changes;
     }
