@@ -210,7 +210,7 @@ measure_from: 15s
 repeat: 2",
     );
     assert!(trials.mode("server").mean("late_pct") > 20.0);
-    assert!(trials.mode("server-adaptive").highest("late_pct") < 5.0);
+    assert!(trials.mode("server-adaptive").highest("late_pct") < 2.0);
     assert_eq!(trials.highest("duplicates"), 0.0);
 }
 

@@ -40,15 +40,7 @@ pub trait Policy: Send {
 
     /// Sends one that is for a single member. By default it takes the [`route`](Policy::route) to that member.
     fn send_to(&mut self, cx: &mut Context, to: NodeId, seq: Seq, payload: &[u8]) {
-        cx.send_along(
-            self.route(to),
-            to,
-            Frame::Private {
-                seq,
-                repair: false,
-                payload,
-            },
-        );
+        cx.send_along(self.route(to), to, Frame::private(seq, payload));
     }
 
     /// A direct path to a member has been made through NATs, where there was none.

@@ -259,6 +259,15 @@ impl<'a> Reader<'a> {
 }
 
 impl<'a> Frame<'a> {
+    /// The first sending of a message for its receiver alone.
+    pub fn private(seq: Seq, payload: &'a [u8]) -> Self {
+        Self::Private {
+            seq,
+            repair: false,
+            payload,
+        }
+    }
+
     /// Reads a frame. `bare` says whether the game sends its messages without headers, as `p2p` does.
     pub fn decode(datagram: &'a [u8], bare: bool) -> Result<Self, Malformed> {
         let mut reader = Reader(datagram);

@@ -29,8 +29,6 @@ use crate::units::{Rate, Span};
 
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
 
-const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
-
 /// Keys that only some modes read.
 const ANGEL_KEYS: [&str; 8] = [
     "probe_interval",
@@ -268,10 +266,12 @@ impl GameSpec {
         let rules = self.rules(seed)?;
         let mut config = Config {
             hold_start: true,
-            // Elsewhere the players keep to the paths that their mode gives them, as in the papers.
-            timeout: Some(USUAL_TIMEOUT).filter(|_| layout.has_shifting_addresses()),
             ..Config::unauthenticated(mode)
         };
+        // With no NAT to pass and no address to follow, the players keep to their mode's paths, as in the papers.
+        if !layout.has_shifting_addresses() {
+            config.timeout = None;
+        }
         config.deadline = self.deadline.map_or(config.deadline, |span| span.0);
         config.angel = self.angel(hosts, players)?;
         config.server = self.server_config(hosts, server, rules)?;

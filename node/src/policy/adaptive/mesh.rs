@@ -151,15 +151,7 @@ impl Policy for Mesh {
 
     fn send_to(&mut self, cx: &mut Context, to: NodeId, seq: Seq, payload: &[u8]) {
         self.private_repairs.keep(cx.now, to, seq, payload);
-        cx.send_along(
-            self.route(to),
-            to,
-            Frame::Private {
-                seq,
-                repair: false,
-                payload,
-            },
-        );
+        cx.send_along(self.route(to), to, Frame::private(seq, payload));
     }
 
     fn on_direct_path(&mut self, cx: &mut Context, peer: NodeId) {
