@@ -7,27 +7,35 @@ use serde::{Deserialize, Serialize};
 use crate::distribution::Distribution;
 use crate::units::millis;
 
+/// The messages that were sent in one step of time.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(from = "(u32, u32, f32)", into = "(u32, u32, f32)")]
+#[serde(from = "StoredStep", into = "StoredStep")]
 pub struct Step {
     pub sent: u32,
     pub delivered: u32,
     pub latency_sum_ms: f32,
+    /// Delivered before the deadline. Format 1 did not keep it.
+    pub timely: Option<u32>,
 }
 
-impl From<(u32, u32, f32)> for Step {
-    fn from((sent, delivered, latency_sum_ms): (u32, u32, f32)) -> Self {
+/// Without names, since a trial has thousands.
+#[derive(Serialize, Deserialize)]
+struct StoredStep(u32, u32, f32, #[serde(default)] Option<u32>);
+
+impl From<StoredStep> for Step {
+    fn from(StoredStep(sent, delivered, latency_sum_ms, timely): StoredStep) -> Self {
         Self {
             sent,
             delivered,
             latency_sum_ms,
+            timely,
         }
     }
 }
 
-impl From<Step> for (u32, u32, f32) {
+impl From<Step> for StoredStep {
     fn from(step: Step) -> Self {
-        (step.sent, step.delivered, step.latency_sum_ms)
+        Self(step.sent, step.delivered, step.latency_sum_ms, step.timely)
     }
 }
 
@@ -40,16 +48,20 @@ impl Step {
         shortfall_pct(self.sent.into(), self.delivered.into())
     }
 
+    pub fn late_pct(self) -> Option<f64> {
+        shortfall_pct(self.sent.into(), self.timely?.into())
+    }
+
     /// Adds one series to another.
     pub fn pool(sum: &mut Vec<Self>, series: &[Self]) {
         sum.resize(sum.len().max(series.len()), Self::default());
         for (sum, step) in sum.iter_mut().zip(series) {
-            *sum = (
-                sum.sent + step.sent,
-                sum.delivered + step.delivered,
-                sum.latency_sum_ms + step.latency_sum_ms,
-            )
-                .into();
+            sum.sent += step.sent;
+            sum.delivered += step.delivered;
+            sum.latency_sum_ms += step.latency_sum_ms;
+            if let Some(timely) = step.timely {
+                *sum.timely.get_or_insert(0) += timely;
+            }
         }
     }
 }
@@ -82,8 +94,11 @@ impl Deliveries {
     fn step_at(&mut self, counting: Counting, time: Duration) -> &mut Step {
         let index = (time.min(counting.duration).as_nanos() as u64
             / counting.step.as_nanos() as u64) as usize;
-        self.steps
-            .resize(self.steps.len().max(index + 1), Step::default());
+        let empty = Step {
+            timely: Some(0),
+            ..Step::default()
+        };
+        self.steps.resize(self.steps.len().max(index + 1), empty);
         &mut self.steps[index]
     }
 
@@ -101,13 +116,19 @@ impl Deliveries {
         latency: Duration,
         count: u32,
     ) {
+        let timely = if latency < counting.deadline {
+            count
+        } else {
+            0
+        };
         let step = self.step_at(counting, sent_at);
         step.delivered += count;
+        *step.timely.get_or_insert(0) += timely;
         step.latency_sum_ms += millis(latency) as f32 * count as f32;
 
         if sent_at >= counting.measure_from {
             self.latency_ms.add_many(millis(latency), count.into());
-            self.timely += u64::from(count) * u64::from(latency < counting.deadline);
+            self.timely += u64::from(timely);
         }
     }
 }

@@ -19,6 +19,7 @@ pub mod metrics;
 pub mod network;
 pub mod outcome;
 pub mod overlay;
+pub mod parallel;
 pub mod report;
 pub mod scenario;
 pub mod store;

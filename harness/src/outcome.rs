@@ -209,12 +209,20 @@ pub struct Detail {
     pub seconds: f64,
     pub step: f64,
     pub latency_ms: Distribution,
-    /// The pair with the most messages lost or late, and then the slowest.
+    /// The pair behind `worst_pair_late_pct`. In format 1 it is the one that lost and waited most over the whole trial.
     pub worst_pair: Option<(Host, Host)>,
     pub worst_latency_ms: Distribution,
     /// Messages by when they were sent.
     pub all_steps: Vec<Step>,
     pub worst_steps: Vec<Step>,
+    /// The pair behind `worst_pair_latency_p50_ms`. Format 1 has neither this nor the next four.
+    pub slowest: Option<PairDetail>,
+    pub sent: Option<SentCounts>,
+    pub deadline_ms: Option<f64>,
+    #[serde(default)]
+    pub measure_from_s: f64,
+    #[serde(default)]
+    pub link_histories: Vec<LinkHistory>,
     pub route_changes: Vec<RouteChange>,
     /// When a path in use was first harmed, in ms.
     pub harmed_at_ms: Option<f64>,
@@ -229,6 +237,48 @@ pub struct Detail {
     pub series: Vec<TimeSeries>,
     #[serde(default)]
     pub events: Vec<Event>,
+}
+
+/// The messages behind `latency_ms` and `worst_latency_ms`, with those that were lost.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct SentCounts {
+    pub all: u64,
+    pub worst: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PairDetail {
+    pub from: Host,
+    pub to: Host,
+    pub sent: u64,
+    pub latency_ms: Distribution,
+    pub steps: Vec<Step>,
+}
+
+/// The direct way from one member to another, by the links' settings and without their queues.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LinkHistory {
+    pub from: Host,
+    pub to: Host,
+    /// The first is at time zero, and each holds until the next.
+    pub states: Vec<LinkState>,
+}
+
+impl LinkHistory {
+    pub fn at(&self, time_s: f64) -> LinkState {
+        let begun = self
+            .states
+            .partition_point(|it| f64::from(it.at_s) <= time_s);
+        self.states[begun.saturating_sub(1)]
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LinkState {
+    pub at_s: f32,
+    /// There is none while the way is cut.
+    pub delay_ms: Option<f32>,
+    pub loss_pct: f32,
 }
 
 /// The first message of a pair over another path.

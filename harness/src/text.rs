@@ -35,6 +35,12 @@ pub fn clipped(text: &str, most: usize) -> String {
     printable(&kept).replace(['\n', '\t'], " ") + ellipsis
 }
 
+pub fn capitalised(words: &str) -> String {
+    let mut letters = words.chars();
+    let first = letters.next().into_iter().flat_map(char::to_uppercase);
+    first.chain(letters).collect()
+}
+
 /// As `a, b, c`, or `a, b, c and 7 more`.
 pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     const MOST: usize = 8;

@@ -300,17 +300,18 @@ pub fn tidy(value: f64) -> f64 {
     format!("{value:.11e}").parse().unwrap_or(value)
 }
 
-/// A number to six decimals, without trailing zeros.
+/// A number to six decimals, or to six digits if it is small, without trailing zeros.
 pub fn short(number: f64) -> String {
-    let fine = number != 0.0 && number.abs() < 1e-2;
-    let rounded: f64 = if fine {
-        format!("{number:.5e}")
-    } else {
-        format!("{number:.6}")
-    }
-    .parse()
-    .unwrap_or(number);
-    (rounded + 0.0).to_string()
+    const MILLION: f64 = 1e6;
+
+    let rounded = match number.abs() {
+        0.0 => 0.0,
+        ..1e-2 => format!("{number:.5e}").parse().unwrap_or(number),
+        // Beyond this a number has no digits to spare.
+        1e9.. => number,
+        _ => (number * MILLION).round() / MILLION,
+    };
+    rounded.to_string()
 }
 
 pub fn places_for(value: f64) -> usize {
@@ -325,6 +326,12 @@ pub fn places_for(value: f64) -> usize {
 /// To three figures or so.
 pub fn round(value: f64) -> String {
     format!("{:.*}", places_for(value), value + 0.0)
+}
+
+/// As `+2.50` or `-40.1`. What is only an error of rounding is 0.
+pub fn signed(change: f64) -> String {
+    let change = (change * 1e6).round() / 1e6;
+    format!("{}{}", if change > 0.0 { "+" } else { "" }, round(change))
 }
 
 /// As `1 trial` or `3 trials`.

@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::network::{self, Part};
 use super::series::{NO_SERIES, Observations, Series, Statistic};
 use super::stats::Estimate;
-use crate::measure::{Digest, Subject};
-use crate::metrics;
+use crate::measure::{Digest, Domain, Subject};
+use crate::metrics::{self, Possible};
 use crate::outcome::Standing;
 use crate::store::{Combination, Stored};
 use crate::text::listed;
@@ -101,7 +101,7 @@ impl Group {
             failed: count(Standing::Failed),
             never_converged: None,
             doubts: BTreeSet::new(),
-            metrics: estimates(&valid),
+            metrics: BTreeMap::new(),
             hosts: BTreeMap::new(),
             flows: network::flows(&valid),
             links: network::links(&valid),
@@ -112,10 +112,11 @@ impl Group {
             index,
             baseline: None,
         };
-        for stored in valid {
+        for stored in &valid {
             group.add(stored);
         }
 
+        group.metrics = group.estimates(&valid);
         group.hosts = group.estimates_by_host();
         if group.mode.is_some() && metrics::applies(CONVERGENCE, group.mode) {
             let converged = group.metrics.get(CONVERGENCE).map_or(0, |it| it.n);
@@ -156,13 +157,43 @@ impl Group {
         }
     }
 
+    fn estimates(&self, valid: &[&Stored]) -> BTreeMap<String, Estimate> {
+        let mut columns = BTreeMap::<_, Vec<_>>::new();
+        for (name, &value) in valid.iter().flat_map(|stored| &stored.figures.metrics) {
+            columns.entry(name).or_default().push(value);
+        }
+
+        let estimate = |(name, values): (&String, Vec<f64>)| {
+            let estimate = Estimate::within(&values, self.possible(self.column(name)))?;
+            Some((name.clone(), estimate))
+        };
+        columns.into_iter().filter_map(estimate).collect()
+    }
+
+    /// A program's metric is taken to be signed only if it has had negative samples.
+    fn possible(&self, column: Column) -> Possible {
+        let series = self.series(column.metric, &Subject::All);
+        let is_negative = |digest: &Digest| digest.p01.unwrap_or(digest.p50) < 0.0;
+        let is_reported = self.reporters(column.metric).next().is_some();
+        let bare = self.combination.of_network.get(column.metric);
+
+        match column.statistic {
+            Statistic::Samples => Possible::NOT_NEGATIVE,
+            _ if is_reported && series.digests().iter().any(is_negative) => Possible::ANY,
+            Statistic::Sum => Possible::NOT_NEGATIVE,
+            _ if is_reported && series.domain() != Domain::Numbers => Possible::FRACTION,
+            _ => Possible::of_metric(bare.map_or(column.metric, String::as_str)),
+        }
+    }
+
     fn estimates_by_host(&self) -> BTreeMap<String, BTreeMap<String, Estimate>> {
         let mut by_host = BTreeMap::<String, BTreeMap<_, _>>::new();
         for (metric, by_subject) in &self.series {
             for (subject, series) in by_subject {
                 let Some(host) = subject.host() else { continue };
                 for column in self.shown_columns(metric, series) {
-                    if let Some(estimate) = Estimate::of(&series.observe(column.statistic).values) {
+                    let values = series.observe(column.statistic).values;
+                    if let Some(estimate) = Estimate::within(&values, self.possible(column)) {
                         by_host
                             .entry(host.to_owned())
                             .or_default()
@@ -236,8 +267,12 @@ impl Group {
 
     /// A column's pooled value in each valid trial that has it.
     pub fn observe(&self, name: &str) -> Observations {
+        self.observe_on(name, &Subject::All)
+    }
+
+    pub fn observe_on(&self, name: &str, subject: &Subject) -> Observations {
         let column = self.column(name);
-        self.series(column.metric, &Subject::All)
+        self.series(column.metric, subject)
             .observe(column.statistic)
     }
 
@@ -245,9 +280,14 @@ impl Group {
         self.metrics.get(name).map(|estimate| estimate.mean)
     }
 
+    /// Whether the figure is one that its trials could have had, and none did.
+    pub fn never_has(&self, name: &str) -> bool {
+        name == CONVERGENCE && self.valid > 0 && self.never_converged == Some(self.valid)
+    }
+
     /// A pooled figure with its interval.
     pub fn show(&self, name: &str) -> String {
-        if name == CONVERGENCE && self.valid > 0 && self.never_converged == Some(self.valid) {
+        if self.never_has(name) {
             format!("never (0 of {})", self.valid)
         } else {
             self.show_estimate(self.metrics.get(name))
@@ -272,15 +312,4 @@ impl Group {
         let described: Vec<_> = self.tcp.iter().map(describe).collect();
         (!described.is_empty()).then(|| described.join("; "))
     }
-}
-
-fn estimates(valid: &[&Stored]) -> BTreeMap<String, Estimate> {
-    let mut columns = BTreeMap::<_, Vec<_>>::new();
-    for (name, &value) in valid.iter().flat_map(|stored| &stored.figures.metrics) {
-        columns.entry(name).or_default().push(value);
-    }
-
-    let estimate =
-        |(name, values): (&String, Vec<f64>)| Some((name.clone(), Estimate::of(&values)?));
-    columns.into_iter().filter_map(estimate).collect()
 }

@@ -9,10 +9,15 @@ use super::stats::Estimate;
 
 #[derive(Debug, Serialize)]
 pub struct Choice {
+    /// Its place among the summary's combinations.
+    #[serde(skip)]
+    pub combination: usize,
     pub label: String,
     pub probe_interval_ms: f64,
     pub convergence_ms: Estimate,
     pub overhead_wire_pct: Estimate,
+    #[serde(skip)]
+    pub always_converged: bool,
     /// No other interval, all else being equal, is both quicker and cheaper. Every trial converged.
     pub best_trade_off: bool,
     /// The cheapest whose whole 95% interval lies within the user's limit.
@@ -21,45 +26,66 @@ pub struct Choice {
 
 pub fn choices(groups: &[Group], limit_ms: Option<f64>) -> Vec<Choice> {
     let mut families = BTreeMap::<_, Vec<_>>::new();
-    for group in groups {
-        if let (Some(interval), Some(&time), Some(&cost)) = (
-            group.probe_interval_ms,
-            group.metrics.get("convergence_ms"),
-            group.metrics.get("overhead_wire_pct"),
-        ) {
-            families.entry(&group.values).or_default().push((
-                group,
-                interval,
-                time,
-                cost,
-                time.n == group.valid,
-            ));
+    for (combination, group) in groups.iter().enumerate() {
+        families
+            .entry(&group.values)
+            .or_default()
+            .extend(Choice::of(combination, group));
+    }
+
+    for family in families.values_mut() {
+        mark_best_trade_offs(family);
+        if let Some(limit_ms) = limit_ms {
+            mark_cheapest(family, limit_ms);
         }
     }
-    let mut choices = Vec::new();
-    for family in families.values() {
-        let sure = || family.iter().filter(|it| it.4);
-        let within = sure()
-            .filter(|it| limit_ms.is_some_and(|limit| it.2.high.unwrap_or(it.2.mean) <= limit));
-        let cheapest = within
-            .min_by(|a, b| a.3.mean.total_cmp(&b.3.mean))
-            .map(|it| it.1);
-        choices.extend(
-            family.iter().map(
-                |&(group, probe_interval_ms, time, cost, converged)| Choice {
-                    label: group.label.clone(),
-                    probe_interval_ms,
-                    convergence_ms: time,
-                    overhead_wire_pct: cost,
-                    best_trade_off: converged
-                        && !sure()
-                            .any(|other| other.2.mean < time.mean && other.3.mean < cost.mean),
-                    cheapest_within_limit: cheapest == Some(probe_interval_ms),
-                },
-            ),
-        );
+    families.into_values().flatten().collect()
+}
+
+impl Choice {
+    fn of(combination: usize, group: &Group) -> Option<Self> {
+        let convergence_ms = *group.metrics.get("convergence_ms")?;
+        Some(Self {
+            combination,
+            label: group.label.clone(),
+            probe_interval_ms: group.probe_interval_ms?,
+            convergence_ms,
+            overhead_wire_pct: *group.metrics.get("overhead_wire_pct")?,
+            always_converged: convergence_ms.n == group.valid,
+            best_trade_off: false,
+            cheapest_within_limit: false,
+        })
     }
-    choices
+
+    fn beats(&self, other: &Self) -> bool {
+        self.always_converged
+            && self.convergence_ms.mean < other.convergence_ms.mean
+            && self.overhead_wire_pct.mean < other.overhead_wire_pct.mean
+    }
+}
+
+fn mark_best_trade_offs(family: &mut [Choice]) {
+    for place in 0..family.len() {
+        let is_beaten = family.iter().any(|other| other.beats(&family[place]));
+        family[place].best_trade_off = family[place].always_converged && !is_beaten;
+    }
+}
+
+fn mark_cheapest(family: &mut [Choice], limit_ms: f64) {
+    let is_within = |choice: &&mut Choice| {
+        let time = choice.convergence_ms;
+        choice.always_converged && time.high.unwrap_or(time.mean) <= limit_ms
+    };
+    let within = family.iter_mut().filter(is_within);
+
+    let cheapest = within.min_by(|a, b| {
+        a.overhead_wire_pct
+            .mean
+            .total_cmp(&b.overhead_wire_pct.mean)
+    });
+    if let Some(choice) = cheapest {
+        choice.cheapest_within_limit = true;
+    }
 }
 
 /// The answer to `--converge-within`.

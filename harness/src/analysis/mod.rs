@@ -2,19 +2,24 @@
 
 mod caveats;
 pub mod compare;
+pub mod design;
 mod exact;
-mod finding;
+pub mod factor;
+pub mod finding;
 mod group;
 pub mod intervals;
 mod limits;
 pub mod network;
+pub mod quantity;
 pub mod series;
 pub mod stats;
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
+use self::design::Design;
+use self::finding::{Finding, Statement};
 pub use self::group::{Column, Group};
 pub use self::limits::Check;
 use crate::backend::Backend;
@@ -48,7 +53,8 @@ impl Verdict {
 pub struct Summary {
     pub name: String,
     pub backend: Backend,
-    pub finding: String,
+    #[serde(flatten, serialize_with = "serialize_finding")]
+    pub finding: Finding,
     pub verdict: Verdict,
     /// Why the run cannot pass, apart from failures and limits.
     pub doubts: Vec<String>,
@@ -60,7 +66,26 @@ pub struct Summary {
     pub comparison: Option<compare::Comparison>,
     pub probe_intervals: Vec<intervals::Choice>,
     #[serde(skip)]
+    pub design: Design,
+    #[serde(skip)]
     users_metrics: Vec<String>,
+    /// In a run with modes, the hosts whose programs no mode carries.
+    #[serde(skip)]
+    uncarried_hosts: BTreeSet<String>,
+}
+
+fn serialize_finding<S: Serializer>(finding: &Finding, to: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Fields<'a> {
+        finding: String,
+        statements: &'a [Statement],
+    }
+
+    let fields = Fields {
+        finding: finding.text(),
+        statements: &finding.statements,
+    };
+    fields.serialize(to)
 }
 
 impl Summary {
@@ -87,19 +112,52 @@ impl Summary {
             .filter(|figures| figures.is_valid());
         let timings: Vec<_> = valid.map(|figures| &figures.timing).collect();
 
-        Self {
+        let mut summary = Self {
             name: manifest.name.clone(),
             backend: manifest.backend,
-            finding: finding::of(&groups, users_metrics.first().map(String::as_str)),
+            finding: Finding::default(),
             verdict: Verdict::worst(verdicts),
             doubts,
             caveats: caveats::of(&timings),
             probe_intervals: intervals::choices(&groups, converge_within_ms),
             comparison: compare::within(manifest, &groups, &expectations),
+            design: Design::of(manifest, &groups),
             combinations: groups,
             expectations,
             users_metrics,
+            uncarried_hosts: manifest.uncarried_hosts.clone(),
+        };
+        summary.finding = Finding::of(manifest, &summary);
+        summary
+    }
+
+    /// Leaves out all other combinations. The verdicts remain those of the whole run.
+    pub fn retain(&mut self, manifest: &Manifest, is_kept: impl Fn(&Group) -> bool) {
+        self.combinations.retain(is_kept);
+        self.design = Design::of(manifest, &self.combinations);
+        self.finding = Finding::of(manifest, self);
+    }
+
+    /// Whether the run has the sample game or an overlay.
+    pub fn has_modes(&self) -> bool {
+        self.combinations.iter().any(|group| group.mode.is_some())
+    }
+
+    /// A combination in words. The only one of a run is known by its mode, if it has one.
+    pub fn name_of(&self, combination: usize) -> String {
+        let name = self.design.name(combination);
+        match self.combinations[combination].mode {
+            Some(mode) if name.is_empty() => mode.to_string(),
+            _ => name,
         }
+    }
+
+    /// Whether a program's metric comes from a host that the modes never touched.
+    pub fn is_uncarried(&self, metric: &str) -> bool {
+        let mut hosts = self.combinations.iter().flat_map(|group| &group.hosts);
+        hosts.any(|(host, estimates)| {
+            self.uncarried_hosts.contains(host) && estimates.contains_key(metric)
+        })
     }
 
     /// The metrics that the user's programs reported, without their percentiles, and the network's figures that

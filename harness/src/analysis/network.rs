@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::series::Observations;
 use super::stats::Estimate;
+use crate::metrics::Possible;
 use crate::store::Stored;
 
 /// A flow with less payload than this in its mean packet is taken for another's acknowledgements.
@@ -21,9 +23,17 @@ pub struct Part {
     #[serde(skip)]
     pub is_notable: bool,
     pub metrics: BTreeMap<&'static str, Estimate>,
+    #[serde(skip)]
+    pub observations: BTreeMap<&'static str, Observations>,
 }
 
 impl Part {
+    /// `parts` are in the order of their names.
+    pub fn find<'a>(parts: &'a [Self], name: &str) -> Option<&'a Self> {
+        let place = parts.binary_search_by(|part| part.name.as_str().cmp(name));
+        Some(&parts[place.ok()?])
+    }
+
     pub fn mean(&self, metric: &str) -> f64 {
         self.metrics.get(metric).map_or(0.0, |it| it.mean)
     }
@@ -33,25 +43,35 @@ impl Part {
 struct Gathered {
     label: String,
     is_notable: bool,
-    values: BTreeMap<&'static str, Vec<f64>>,
+    observations: BTreeMap<&'static str, Observations>,
 }
 
 impl Gathered {
-    fn add(&mut self, named: &[(&'static str, Option<f64>)]) {
+    fn add(&mut self, seed: u64, named: &[(&'static str, Option<f64>)]) {
         for &(metric, value) in named {
-            self.values.entry(metric).or_default().extend(value);
+            if let Some(value) = value {
+                let observations = self.observations.entry(metric).or_default();
+                observations.seeds.push(seed);
+                observations.values.push(value);
+            }
         }
     }
 }
 
 fn estimate(gathered: BTreeMap<&String, Gathered>) -> Vec<Part> {
     let part = |(name, it): (&String, Gathered)| {
-        let estimate = |(metric, values): (_, Vec<f64>)| Some((metric, Estimate::of(&values)?));
+        let estimate = |(&metric, seen): (&&'static str, &Observations)| {
+            Some((
+                metric,
+                Estimate::within(&seen.values, Possible::of_metric(metric))?,
+            ))
+        };
         Part {
             name: name.clone(),
             label: it.label,
             is_notable: it.is_notable,
-            metrics: it.values.into_iter().filter_map(estimate).collect(),
+            metrics: it.observations.iter().filter_map(estimate).collect(),
+            observations: it.observations,
         }
     };
     gathered.into_iter().map(part).collect()
@@ -60,22 +80,26 @@ fn estimate(gathered: BTreeMap<&String, Gathered>) -> Vec<Part> {
 /// In the order of their names.
 pub fn flows(valid: &[&Stored]) -> Vec<Part> {
     let mut gathered = BTreeMap::<_, Gathered>::new();
-    for flow in valid.iter().flat_map(|stored| &stored.figures.flows) {
-        let (all, figures) = (gathered.entry(&flow.name).or_default(), &flow.figures);
-        all.label = flow.label();
-        all.is_notable |= figures.bytes as f64 >= figures.delivered as f64 * LEAST_PAYLOAD;
-        all.add(&figures.named());
+    for stored in valid {
+        for flow in &stored.figures.flows {
+            let (all, figures) = (gathered.entry(&flow.name).or_default(), &flow.figures);
+            all.label = flow.label();
+            all.is_notable |= figures.bytes as f64 >= figures.delivered as f64 * LEAST_PAYLOAD;
+            all.add(stored.seed, &figures.named());
+        }
     }
     estimate(gathered)
 }
 
 pub fn links(valid: &[&Stored]) -> Vec<Part> {
     let mut gathered = BTreeMap::<_, Gathered>::new();
-    for link in valid.iter().flat_map(|stored| &stored.figures.links) {
-        let all = gathered.entry(&link.name).or_default();
-        all.label.clone_from(&link.name);
-        all.is_notable |= link.is_bottleneck;
-        all.add(&link.figures.named());
+    for stored in valid {
+        for link in &stored.figures.links {
+            let all = gathered.entry(&link.name).or_default();
+            all.label.clone_from(&link.name);
+            all.is_notable |= link.is_bottleneck;
+            all.add(stored.seed, &link.figures.named());
+        }
     }
     estimate(gathered)
 }

@@ -6,6 +6,7 @@ use statrs::statistics::Statistics;
 
 use super::series::Observations;
 
+use crate::metrics::Possible;
 use crate::units::{places_for, round};
 
 /// The confidence of each end of an interval.
@@ -24,6 +25,9 @@ pub struct Estimate {
     pub sd: Option<f64>,
     pub low: Option<f64>,
     pub high: Option<f64>,
+    /// Whether the interval was cut short where the possible values end.
+    #[serde(skip)]
+    is_cut: bool,
 }
 
 impl Estimate {
@@ -43,19 +47,46 @@ impl Estimate {
             sd,
             low: half.map(|half| mean - half),
             high: half.map(|half| mean + half),
+            is_cut: false,
         })
     }
 
-    pub fn half_width(&self) -> Option<f64> {
-        self.high.map(|high| high - self.mean)
+    /// The same, with no part of its interval outside the possible values. The true mean cannot lie there, so the
+    /// interval holds it as often as before. A limit that some trial breaks is taken to be none.
+    pub fn within(values: &[f64], possible: Possible) -> Option<Self> {
+        let mut estimate = Self::of(values)?;
+        let (low, high) = (estimate.low, estimate.high);
+
+        if values.iter().all(|&value| value >= possible.least) {
+            estimate.low = low.map(|low| low.max(possible.least));
+        }
+        if values.iter().all(|&value| value <= possible.most) {
+            estimate.high = high.map(|high| high.min(possible.most));
+        }
+        estimate.is_cut = (estimate.low, estimate.high) != (low, high);
+        Some(estimate)
     }
 
-    /// As `40.2 ± 0.3`.
+    pub fn interval(&self) -> Option<Interval> {
+        Some(Interval {
+            low: self.low?,
+            high: self.high?,
+        })
+    }
+
+    /// As `40.2 ± 0.3`, or `67.7 (0 to 100)` if the interval is lopsided.
     pub fn show(&self) -> String {
         let places = places_for(self.mean);
-        match self.half_width() {
-            Some(half) => format!("{:.places$} ± {half:.places$}", self.mean + 0.0),
-            None => round(self.mean),
+        let mean = round(self.mean);
+        let end = |value: f64| match value.fract() == 0.0 {
+            true => format!("{:.0}", value + 0.0),
+            false => format!("{value:.places$}"),
+        };
+
+        match self.interval() {
+            Some(it) if self.is_cut => format!("{mean} ({} to {})", end(it.low), end(it.high)),
+            Some(it) => format!("{mean} ± {:.places$}", it.high - self.mean),
+            None => mean,
         }
     }
 }
@@ -227,6 +258,21 @@ mod tests {
         let paired = Difference::between(&on_seeds(0, base), &on_seeds(0, new)).unwrap();
         near(welch.chance_of(welch.value), 0.016630);
         near(paired.chance_of(paired.value), 0.008525);
+    }
+
+    #[test]
+    fn an_interval_ends_where_the_possible_values_do() {
+        let show = |metric, values| {
+            let estimate = Estimate::within(values, Possible::of_metric(metric));
+            estimate.unwrap().show()
+        };
+        assert_eq!(show("late_pct", &[100.0, 100.0, 3.1]), "67.7 (0 to 100)");
+        assert_eq!(show("late_pct", &[50.0, 51.0, 52.0]), "51.0 ± 2.5");
+        assert_eq!(
+            show("overhead_wire_pct", &[1.0, 99.0]),
+            "50.0 (-100 to 672.6)"
+        );
+        assert_eq!(show("cpu_pct", &[99.0, 101.0, 103.0]), "101.0 ± 5.0");
     }
 
     #[test]

@@ -143,6 +143,7 @@ fn give_up_draining(figures: &mut Figures) {
 fn blank_outcome(trial: &Trial) -> Outcome {
     let mut outcome = Outcome::default();
     outcome.pairs.hosts = trial.hosts.clone();
+    outcome.detail.measure_from_s = trial.measure_from.as_secs_f64();
     (outcome.detail.seconds, outcome.detail.step) =
         (trial.duration.as_secs_f64(), trial.step().as_secs_f64());
     outcome.detail.events = trial.events.clone();

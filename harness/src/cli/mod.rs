@@ -2,6 +2,7 @@
 
 mod check;
 mod doctor;
+mod extract;
 mod live;
 mod play;
 mod reproduce;
@@ -65,6 +66,10 @@ enum Command {
     Compare(results::Compare),
     /// Draw a page of how the metrics of several runs have moved
     Trend(results::Trend),
+    /// Draw one figure from stored results as SVG, PNG or PDF, sized for a paper's column
+    Plot(extract::Plot),
+    /// Print a table of stored results as Markdown or LaTeX
+    Table(extract::Tabulate),
     /// Run the papers' experiments, and set their figures beside ours
     Reproduce(reproduce::Reproduce),
     /// Play the sample game in this terminal
@@ -240,6 +245,8 @@ fn dispatch(command: Command) -> Result<i32> {
         Command::Doctor => return doctor::execute(),
         Command::Check(check) => check.execute()?,
         Command::Trend(trend) => trend.execute()?,
+        Command::Plot(plot) => plot.execute()?,
+        Command::Table(table) => table.execute()?,
         Command::List => list()?,
         Command::Init { name, file } => init(&name, file)?,
         Command::Generate(what) => generate(what)?,

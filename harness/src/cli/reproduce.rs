@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, ValueEnum};
-use maud::html;
 
 use super::interruption;
 use super::run::{INTERRUPTED, run_into};
@@ -14,9 +13,11 @@ use crate::backend::Backend;
 use crate::campaign::{Ending, Jobs, Plan, Request};
 use crate::console::say;
 use crate::console::warn;
+use crate::report;
+use crate::report::claims::{self, Method};
 use crate::report::papers::{self, Alternative, LocationRuns, Reproduction};
-use crate::report::{self, page};
-use crate::store::{Folder, write_file};
+use crate::report::table::Table;
+use crate::store::Folder;
 
 const INTERVALS: &str =
     "game.probe_interval=100ms,200ms,300ms,400ms,500ms,600ms,700ms,800ms,900ms,1000ms";
@@ -85,6 +86,9 @@ struct Session<'a> {
     options: &'a Reproduce,
     interrupt: &'a AtomicBool,
     verdict: Verdict,
+    /// The folder of the experiment under way, and its runs so far.
+    folder: PathBuf,
+    runs: Vec<claims::Run>,
 }
 
 impl Reproduce {
@@ -99,6 +103,8 @@ impl Reproduce {
             options: &self,
             interrupt: &interrupt,
             verdict: Verdict::Pass,
+            folder: PathBuf::new(),
+            runs: Vec::new(),
         };
         for experiment in self
             .experiment
@@ -110,6 +116,7 @@ impl Reproduce {
                 .map(|value| value.get_name().to_owned())
                 .unwrap_or_default();
             let folder = out.join(&name);
+            session.folder.clone_from(&folder);
             let reproduction = match experiment {
                 Experiment::Wired => session.wired(&folder),
                 Experiment::Wireless => session.wireless(&folder),
@@ -122,9 +129,29 @@ impl Reproduce {
                 ));
                 return Ok(INTERRUPTED);
             }
-            publish(&name, &reproduction?, &folder)?;
+
+            let method = Method {
+                command: self.command(&name),
+                is_full: self.full,
+                runs: std::mem::take(&mut session.runs),
+            };
+            let reproduction = reproduction?;
+            claims::write(&name, &reproduction, &method, &folder)?;
+            print(&reproduction, &folder)?;
         }
         Ok(session.verdict as i32)
+    }
+
+    /// With only the options that bear on the figures.
+    fn command(&self, experiment: &str) -> String {
+        let mut command = format!("laglab reproduce {experiment} --seed {}", self.seed);
+        if let Some(backend) = self.backend {
+            command += &format!(" --backend {backend}");
+        }
+        if self.full {
+            command += " --full";
+        }
+        command
     }
 }
 
@@ -158,6 +185,12 @@ impl Session<'_> {
         let summary = report::write(&folder, &folder.trials()?, report::Options::default())?;
         self.verdict = Verdict::worst([self.verdict, summary.verdict]);
         ensure!(ending == Ending::Finished, "interrupted");
+
+        self.runs.push(claims::Run {
+            folder: out.strip_prefix(&self.folder)?.display().to_string(),
+            valid: summary.combinations.iter().map(|it| it.valid).sum(),
+            manifest: folder.manifest,
+        });
         Ok(summary)
     }
 
@@ -275,52 +308,17 @@ impl Session<'_> {
     }
 }
 
-fn publish(
-    name: &str,
-    Reproduction {
-        claims,
-        more,
-        figures,
-    }: &Reproduction,
-    out: &Path,
-) -> Result<()> {
-    let svgs = report::save_all(&figures.iter().collect::<Vec<_>>(), &out.join("figures"))?;
-    let rule = "A figure counts as reproduced within a quarter of the paper's, and as calibrated where our links were set to give it. One that depends on something the paper never gives is not testable, and has the range that plausible values give.";
-    let extra: String = more
-        .iter()
-        .map(|(title, table)| format!("\n## {title}\n\n{}", table.markdown()))
-        .collect();
-    let images: String = figures
-        .iter()
-        .map(|figure| format!("\n![{}](figures/{}.svg)\n", figure.title, figure.name))
-        .collect();
-    write_file(
-        &out.join("claims.md"),
-        format!("# {name}\n\n{rule}\n\n{}{extra}{images}", claims.markdown()),
-    )?;
-    let body = html! {
-        p.quiet { (rule) }
-        (claims.html())
-        @for (title, table) in more { h2 { (title) } (table.html()) }
-        h2 { "Figures" }
-        (page::gallery(figures.iter().zip(&svgs)))
-    };
-    write_file(
-        &out.join("claims.html"),
-        page::page(&format!("Reproducing {name}"), body),
-    )?;
-    let brief = report::table::Table::new(
-        &claims.header[..4],
-        claims.rows.iter().map(|row| row[..4].to_vec()),
-    );
-    say(brief.text())?;
-    for (title, table) in more {
-        say(title)?;
-        say(table.text())?;
+fn print(reproduction: &Reproduction, folder: &Path) -> Result<()> {
+    // The last column has the reasons, which are too long for a terminal.
+    let brief = |row: &Vec<String>| row[..row.len() - 1].to_vec();
+    let claims = &reproduction.claims;
+    say(Table::new(brief(&claims.header), claims.rows.iter().map(brief)).text())?;
+
+    for (title, table) in &reproduction.more {
+        say(format!("{title}\n{}", table.text()))?;
     }
     say(format!(
         "Reasons and figures: {}",
-        out.join("claims.html").display()
-    ))?;
-    Ok(())
+        folder.join(claims::CLAIMS_PAGE).display()
+    ))
 }

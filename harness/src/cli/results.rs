@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::parse_span;
 use crate::analysis::compare::{self, Run};
@@ -129,7 +130,7 @@ fn warn_of_problems(folder: &Folder, summary: &Summary, trials: &[Stored]) {
 }
 
 fn print_summary(folder: &Folder, summary: &Summary, options: report::Options) -> Result<()> {
-    say(tables::headline(&folder.manifest, summary)
+    say(tables::headline(summary)
         .cut(SHOWN_ROWS, "summary.json")
         .text())?;
     let by_host = tables::headline_by_host(&folder.manifest, summary);
@@ -146,11 +147,13 @@ fn print_summary(folder: &Folder, summary: &Summary, options: report::Options) -
             .cut(SHOWN_ROWS, "summary.csv")
             .text())?;
     }
-    for matrix in matrix::all(&folder.manifest, summary)
-        .iter()
-        .take(SHOWN_MATRICES)
-    {
-        say(format!("{}\n{}", matrix.title, matrix.table().text()))?;
+    for matrix in matrix::all(summary).iter().take(SHOWN_MATRICES) {
+        say(format!(
+            "{}. {}\n{}",
+            matrix.title,
+            matrix.key,
+            matrix.table().text()
+        ))?;
     }
     if !summary.expectations.is_empty() {
         say(tables::expectations(summary)
@@ -158,7 +161,10 @@ fn print_summary(folder: &Folder, summary: &Summary, options: report::Options) -
             .text())?;
     }
 
-    say(&summary.finding)?;
+    for statement in &summary.finding.statements {
+        let indent = if statement.is_answer { "" } else { "  " };
+        say(format!("{indent}{}", statement.text))?;
+    }
     if let Some(found) = &summary.comparison {
         say(comparison::text(found))?;
     }
@@ -171,7 +177,7 @@ fn print_summary(folder: &Folder, summary: &Summary, options: report::Options) -
     }
     say(format!(
         "Report: {}",
-        folder.path.join("report.html").display()
+        folder.path.join(report::PAGE).display()
     ))
 }
 
@@ -189,8 +195,14 @@ fn print_network(summary: &Summary) -> Result<()> {
         .iter()
         .any(|it| it.mode.is_some() || !it.hosts.is_empty());
     for (table, file) in [
-        (network::flows(summary), "flow-summary.csv"),
-        (network::bottlenecks(summary), "link-summary.csv"),
+        (
+            network::flows(summary, &network::FLOW_COLUMNS),
+            "flow-summary.csv",
+        ),
+        (
+            network::bottlenecks(summary, &network::LINK_COLUMNS),
+            "link-summary.csv",
+        ),
     ] {
         let is_too_long = has_own_figures && table.rows.len() > SHOWN_BESIDE_OWN;
         if !table.rows.is_empty() && !is_too_long {
@@ -288,6 +300,9 @@ pub struct Trend {
     /// Result folders, of one scenario or several
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
+    /// Hold the runs after this one to it. It may be given once for each scenario [default: the oldest run]
+    #[arg(long, value_name = "DIR")]
+    baseline: Vec<PathBuf>,
     /// The page to write
     #[arg(long, value_name = "FILE", default_value = "trend.html")]
     out: PathBuf,
@@ -295,13 +310,35 @@ pub struct Trend {
 
 impl Trend {
     pub fn execute(self) -> Result<()> {
-        let runs = self
-            .folders
-            .iter()
-            .map(|path| Judging::default().summarise(path));
-        let runs: Vec<_> = runs.collect::<Result<_>>()?;
+        let summarise = |path: &PathBuf| Judging::default().summarise(path);
+        let linked = |path| {
+            Ok(trend::Linked {
+                run: summarise(path)?,
+                report: self.address_of_report(path),
+            })
+        };
+        let runs: Vec<_> = self.folders.iter().map(linked).collect::<Result<_>>()?;
+        let baselines: Vec<_> = self.baseline.iter().map(summarise).collect::<Result<_>>()?;
 
-        write_file(&self.out, trend::page(&runs)?)?;
+        write_file(&self.out, trend::page(&runs, &baselines))?;
         say(format!("Trend: {}", self.out.display()))
+    }
+
+    /// Relative to the page, so that both can be moved or published together.
+    fn address_of_report(&self, folder: &Path) -> Option<String> {
+        const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+            .remove(b'/')
+            .remove(b'.')
+            .remove(b'-')
+            .remove(b'_');
+
+        let report = folder.join(report::PAGE).canonicalize().ok()?;
+        let here = std::path::absolute(&self.out)
+            .ok()?
+            .parent()?
+            .canonicalize()
+            .ok()?;
+        let relative = pathdiff::diff_paths(report, here)?;
+        Some(percent_encode(relative.as_os_str().as_encoded_bytes(), RESERVED).to_string())
     }
 }

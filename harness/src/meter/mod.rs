@@ -1,9 +1,11 @@
 //! Turns what the nodes recorded into a trial's figures. Each node's records come in order; nodes interleave freely.
 
 mod direct_links;
+mod link_history;
 mod paths;
 mod recovery;
 mod traffic;
+mod worst;
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -261,16 +263,11 @@ impl<'a> Meter<'a> {
                 .total_cmp(&b.at_ms)
                 .then((a.from, a.to).cmp(&(b.from, b.to)))
         });
-        let ways = Ways::of(
-            &self.trial,
-            &self
-                .game
-                .shared()
-                .members
-                .iter()
-                .map(NodeId::index)
-                .collect::<Vec<_>>(),
-        );
+        let members = Vec::from_iter(self.game.shared().members.iter().map(NodeId::index));
+        let ways = Ways::of(&self.trial, &members);
+        if !self.game.shared().replay.is_zero() {
+            outcome.detail.link_histories = link_history::of(&self.trial, &members);
+        }
         outcome.pairs.rows = self.rows(&ways);
         if self.game.overlay.is_some() {
             // Programs, unlike players, need not all talk to one another.
@@ -379,24 +376,8 @@ impl<'a> Meter<'a> {
             figures.set("duplicates", self.duplicates as f64);
         }
         figures.set("view_error", self.view_error.0 / self.view_error.1 as f64);
-        // Over the whole trial, so that a pair that was rescued before `measure_from` is still the one shown.
-        let badness = |row: &&PairRow| {
-            let steps = || self.pair(row.from, row.to).deliveries.steps.iter();
-            let lost: u32 = steps()
-                .map(|step| step.sent.saturating_sub(step.delivered))
-                .sum();
-            let waited: f32 = steps().map(|step| step.latency_sum_ms).sum();
-            (f64::from(lost) * 2.0 * millis(self.game.shared().config.deadline) + f64::from(waited))
-                as u64
-        };
-        if let Some(row) = rows().rev().max_by_key(badness) {
-            let pair = self.pair(row.from, row.to);
-            detail.worst_pair = Some((row.from, row.to));
-            (detail.worst_latency_ms, detail.worst_steps) = (
-                pair.deliveries.latency_ms.clone(),
-                pair.deliveries.steps.clone(),
-            );
-        }
+        worst::keep(self, &pairs.rows, detail);
+        detail.deadline_ms = Some(millis(self.counting.deadline));
     }
 
     fn route_figures(&self, outcome: &mut Outcome) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use laglab_node::Time;
 
+use super::link_history::moments;
 use crate::network::{Condition, Host};
 use crate::outcome::{PairRow, RouteChange};
 use crate::trial::{Game, Trial};
@@ -15,6 +16,7 @@ const MORE_LOSS: f64 = 0.25;
 const MORE_DELAY: Duration = Duration::from_millis(50);
 /// How often links that change by themselves are looked at.
 const LOOK: Duration = Duration::from_millis(20);
+const MOST_LOOKS: u32 = 50_000;
 
 type Pair = (Host, Host);
 
@@ -67,22 +69,8 @@ pub fn longest_waits(
 ) -> Waits {
     let mut waits = Waits::default();
     let layout = &trial.layout;
-    let mut times: BTreeSet<_> = layout
-        .changes
-        .iter()
-        .map(|change| change.at)
-        .chain(trial.lives.iter().map(|event| event.at))
-        .filter(|&at| at <= trial.duration)
-        .collect();
-    if layout.radio.is_some() || !layout.traces.is_empty() {
-        let look = LOOK.max(trial.duration / 50_000);
-        times.extend(
-            (1..)
-                .map(|step| look * step)
-                .take_while(|&at| at < trial.duration),
-        );
-    }
-    if times.is_empty() {
+    let times = moments(trial, LOOK.max(trial.duration / MOST_LOOKS));
+    if times.len() == 1 && layout.changes.is_empty() && trial.lives.is_empty() {
         return waits;
     }
 

@@ -7,7 +7,7 @@ use super::table::{Table, markdown_text};
 use crate::analysis::Verdict;
 use crate::analysis::compare::{Change, Comparison, Row};
 use crate::text::printable;
-use crate::units::round;
+use crate::units::{round, signed};
 
 const HEADER: [&str; 8] = [
     "",
@@ -29,11 +29,6 @@ fn word(verdict: Verdict) -> &'static str {
 }
 
 fn change_cells(change: &Change) -> [String; 5] {
-    let signed = |value: f64| {
-        let value = (value * 1e6).round() / 1e6;
-        format!("{}{}", if value > 0.0 { "+" } else { "" }, round(value))
-    };
-
     [
         round(change.base),
         round(change.new),

@@ -1,57 +1,57 @@
 //! The tables of flows and links.
 
-use super::figures::Featured;
+use super::figures::shown::Sample;
 use super::table::Table;
-use super::tables::drops;
+use super::tables::{drops, factor_cells, factor_headings};
 use crate::analysis::network::Part;
 use crate::analysis::{Group, Summary};
+use crate::metrics;
 use crate::network::LinkRow;
 use crate::units::round;
 
-const FLOW_COLUMNS: [(&str, &str); 6] = [
-    ("mbit", "Mbit/s"),
-    ("share_pct", "share %"),
-    ("delay_p50_ms", "one way\nmedian ms"),
-    ("delay_p99_ms", "one way\np99 ms"),
-    ("loss_pct", "loss %"),
-    ("longest_gap_ms", "longest\ngap ms"),
+pub const FLOW_COLUMNS: [&str; 6] = [
+    "mbit",
+    "share_pct",
+    "delay_p50_ms",
+    "delay_p99_ms",
+    "loss_pct",
+    "longest_gap_ms",
 ];
-const LINK_COLUMNS: [(&str, &str); 6] = [
-    ("utilisation_pct", "used %"),
-    ("queue_delay_p50_ms", "queue\nmedian ms"),
-    ("queue_delay_p99_ms", "queue\np99 ms"),
-    ("dropped", "dropped"),
-    ("marked", "marked"),
-    ("fairness", "fairness"),
+pub const LINK_COLUMNS: [&str; 6] = [
+    "utilisation_pct",
+    "queue_delay_p50_ms",
+    "queue_delay_p99_ms",
+    "dropped",
+    "marked",
+    "fairness",
 ];
-
-const STATION_COLUMNS: [(&str, &str); 6] = [
-    ("mbit", "Mbit/s"),
-    ("airtime_pct", "airtime %"),
-    ("attempts", "attempts"),
-    ("retries", "retries"),
-    ("collisions", "collisions"),
-    ("dropped", "dropped"),
+const STATION_COLUMNS: [&str; 6] = [
+    "mbit",
+    "airtime_pct",
+    "attempts",
+    "retries",
+    "collisions",
+    "dropped",
 ];
 
 /// Those that carry data.
-pub fn flows(summary: &Summary) -> Table {
+pub fn flows(summary: &Summary, columns: &[&str]) -> Table {
     across_trials(
         summary,
         "flow",
         |group| &group.flows,
         |part| part.is_notable,
-        &FLOW_COLUMNS,
+        columns,
     )
 }
 
-pub fn bottlenecks(summary: &Summary) -> Table {
+pub fn bottlenecks(summary: &Summary, columns: &[&str]) -> Table {
     across_trials(
         summary,
         "bottleneck",
         |group| &group.links,
         |part| part.is_notable,
-        &LINK_COLUMNS,
+        columns,
     )
 }
 
@@ -71,7 +71,7 @@ fn across_trials(
     kind: &str,
     parts: fn(&Group) -> &[Part],
     is_shown: fn(&Part) -> bool,
-    columns: &[(&str, &str)],
+    columns: &[&str],
 ) -> Table {
     let mut shown = Vec::new();
     for group in &summary.combinations {
@@ -86,29 +86,31 @@ fn across_trials(
             .filter_map(|(_, part)| part.metrics.get(metric));
         estimates.any(|it| metric != "marked" || it.mean > 0.0)
     };
-    let columns: Vec<_> = columns.iter().filter(|it| says_something(it.0)).collect();
+    let columns: Vec<_> = columns.iter().filter(|it| says_something(it)).collect();
 
-    let has_several = summary.combinations.len() > 1;
     let row = |&(group, part): &(&Group, &Part)| {
-        let mut cells = Vec::from_iter(has_several.then(|| group.label.clone()));
+        let mut cells = factor_cells(summary, group);
         cells.push(part.label.clone());
         cells.extend(
             columns
                 .iter()
-                .map(|it| group.show_estimate(part.metrics.get(it.0))),
+                .map(|&&it| group.show_estimate(part.metrics.get(it))),
         );
         cells
     };
+    let heading = |metric: &&&str| match metrics::unit(metric) {
+        "" => metrics::words_of_network(metric).to_owned(),
+        unit => format!("{} ({unit})", metrics::words_of_network(metric)),
+    };
 
-    let header = has_several.then_some("").into_iter().chain([kind]);
-    Table::new(
-        header.chain(columns.iter().map(|it| it.1)),
-        shown.iter().map(row),
-    )
+    let mut header = factor_headings(summary);
+    header.push(kind.into());
+    header.extend(columns.iter().map(heading));
+    Table::new(header, shown.iter().map(row))
 }
 
 /// All of one trial's, with the bottlenecks first.
-pub fn links_of_first_trial(featured: &Featured) -> Table {
+pub fn links_of_first_trial(sample: &Sample) -> Table {
     let number = |value: Option<f64>| value.map_or("-".into(), round);
     let row = |link: &LinkRow| {
         let figures = &link.figures;
@@ -134,5 +136,5 @@ pub fn links_of_first_trial(featured: &Featured) -> Table {
         "marked",
         "dropped",
     ];
-    Table::new(header, featured.network.links.iter().map(row))
+    Table::new(header, sample.network.links.iter().map(row))
 }

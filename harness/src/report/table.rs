@@ -1,10 +1,15 @@
-//! A table of text, and its forms for a terminal, a page and Markdown.
+//! A table of text, and its forms for a terminal, a page, Markdown, LaTeX and CSV.
 
 use maud::{Markup, html};
 
+use crate::store::text_cell;
 use crate::text::printable;
 
-#[derive(Default)]
+/// On a page, a cell no longer than the first is kept on one line, and one longer than the second gets a wide column.
+const LONGEST_FIGURE: usize = 24;
+const SHORTEST_PROSE: usize = 48;
+
+#[derive(Clone, Default)]
 pub struct Table {
     pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
@@ -22,6 +27,24 @@ pub fn markdown_text(text: &str) -> String {
         in_word = c.is_alphanumeric();
     }
     escaped
+}
+
+/// Text that LaTeX shows as it is.
+fn latex_text(text: &str) -> String {
+    let escape = |letter: char| match letter {
+        '&' | '%' | '$' | '#' | '_' | '{' | '}' => format!("\\{letter}"),
+        '\\' => "\\textbackslash{}".into(),
+        '~' => "\\textasciitilde{}".into(),
+        '^' => "\\textasciicircum{}".into(),
+        '<' | '>' | '|' => format!("${letter}$"),
+        '±' => "$\\pm$".into(),
+        '→' => "$\\to$".into(),
+        // At the start of a row, these would be taken for arguments of the line break before it.
+        '[' | '*' => format!("{{{letter}}}"),
+        _ if letter.is_control() => " ".into(),
+        _ => letter.into(),
+    };
+    text.chars().map(escape).collect()
 }
 
 impl Table {
@@ -73,12 +96,59 @@ impl Table {
             + &self.rows.iter().map(line).collect::<String>()
     }
 
+    /// It needs the package `booktabs`.
+    pub fn latex(&self) -> String {
+        let line = |row: &Vec<String>| {
+            let cells = Vec::from_iter(row.iter().map(|cell| latex_text(cell)));
+            format!("{} \\\\\n", cells.join(" & "))
+        };
+        format!(
+            "\\begin{{tabular}}{{{}}}\n\\toprule\n{}\\midrule\n{}\\bottomrule\n\\end{{tabular}}\n",
+            "l".repeat(self.header.len()),
+            line(&self.header),
+            String::from_iter(self.rows.iter().map(line))
+        )
+    }
+
+    pub fn csv(&self) -> Vec<u8> {
+        let mut writer = csv::WriterBuilder::new()
+            .flexible(true)
+            .from_writer(Vec::new());
+        for row in [&self.header].into_iter().chain(&self.rows) {
+            let cells = row.iter().map(|cell| text_cell(cell));
+            writer
+                .write_record(cells)
+                .expect("memory can be written to");
+        }
+        writer.into_inner().expect("memory can be written to")
+    }
+
     pub fn html(&self) -> Markup {
+        self.html_with(
+            self.rows
+                .iter()
+                .map(|row| html! { tr { (self.html_cells(row)) } }),
+        )
+    }
+
+    pub fn html_with(&self, rows: impl Iterator<Item = Markup>) -> Markup {
         html! {
-            div.scroll { table {
+            div.scroll { table.cards {
                 thead { tr { @for cell in &self.header { th { (cell) } } } }
-                tbody { @for row in &self.rows { tr { @for cell in row { td.prose[cell.len() > 40] { (cell) } } } } }
+                tbody { @for row in rows { (row) } }
             } }
         }
+    }
+
+    /// A row of one cell is a remark, and spans all columns.
+    pub fn html_cells(&self, row: &[String]) -> Markup {
+        html! { @if row.len() == 1 && self.header.len() > 1 {
+            td.quiet colspan=(self.header.len()) data-column="" { (row[0]) }
+        } @else {
+            @for (cell, column) in row.iter().zip(&self.header) {
+                @let length = cell.chars().count();
+                td.figure[length <= LONGEST_FIGURE].prose[length >= SHORTEST_PROSE] data-column=(column) { (cell) }
+            }
+        } }
     }
 }

@@ -2,21 +2,100 @@
 
 use std::collections::BTreeMap;
 
-use super::figures::Featured;
 use super::table::Table;
+use crate::analysis::quantity::{FELT, OVERHEAD, Quantity};
 use crate::analysis::{Group, Summary, Verdict};
-
-use crate::metrics;
 use crate::network::Cause;
-use crate::outcome::shortfall_pct;
-use crate::store::{Manifest, Stored};
+
+use crate::store::{MODE, Manifest, Stored};
 use crate::units::counted;
-use crate::units::round;
 
 /// The headline has this many of the programs' metrics.
 const LEADING_METRICS: usize = 6;
 /// Marks the figures of programs that the modes in the table never touched.
 const NOT_CARRIED: &str = "(not carried)";
+
+/// The groups of metrics under "All figures".
+pub const OF_OUR_METRICS: [(&str, &[&str]); 7] = [
+    (
+        "Latency and loss",
+        &[
+            "latency_mean_ms",
+            "latency_p50_ms",
+            "latency_p99_ms",
+            "loss_pct",
+            "late_pct",
+            "worst_pair_late_pct",
+            "view_error",
+        ],
+    ),
+    (
+        "Paths",
+        &[
+            "convergence_ms",
+            "switch_ms",
+            "settled_ms",
+            "recovery_ms",
+            "unmended_ms",
+            "route_changes",
+            "pair_latency_mean_ms",
+            "best_pair_latency_mean_ms",
+        ],
+    ),
+    (
+        "Payload overhead in parts (%)",
+        &[
+            "overhead_payload_pct",
+            "overhead_headers_pct",
+            "overhead_probes_pct",
+            "overhead_control_pct",
+            "overhead_relaying_pct",
+            "overhead_auth_pct",
+        ],
+    ),
+    (
+        "Direct links beside the server",
+        &[
+            "pairs_within_limit",
+            "players_within_limit",
+            "direct_links",
+            "pairs_brought_under",
+            "pairs_made_worse",
+            "players_improved",
+            "position_error_ms",
+        ],
+    ),
+    (
+        "Load",
+        &[
+            "server_packets",
+            "server_bytes",
+            "upload_mean_kbit",
+            "upload_max_kbit",
+        ],
+    ),
+    (
+        "Lateness",
+        &[
+            "emulator_late_mean_ms",
+            "emulator_late_p50_ms",
+            "emulator_late_p99_ms",
+            "emulator_late_max_ms",
+            "nodes_late_mean_ms",
+            "nodes_late_p50_ms",
+            "nodes_late_p99_ms",
+            "nodes_late_max_ms",
+        ],
+    ),
+    (
+        "Stalls and waiting, of the worst host",
+        &[
+            "machine_stalled_ms",
+            "programs_waited_own_pct",
+            "programs_waited_others_pct",
+        ],
+    ),
+];
 
 fn trials_cell(group: &Group) -> String {
     let of_all = if group.valid < group.planned {
@@ -35,100 +114,99 @@ fn trials_cell(group: &Group) -> String {
     format!("{}{of_all}{}", group.valid, others.collect::<String>())
 }
 
-/// A column for each of these metrics that any combination has.
-pub fn of_metrics(summary: &Summary, columns: &[(&str, &str)]) -> Table {
-    let shown = |&&(metric, _): &&(&str, &str)| {
-        summary
-            .combinations
-            .iter()
-            .any(|group| group.show(metric) != "-")
+/// A column for each factor, or for the mode if the run has only that.
+pub fn factor_headings(summary: &Summary) -> Vec<String> {
+    let factors = &summary.design.factors;
+    match factors.is_empty() && summary.has_modes() {
+        true => vec!["mode".into()],
+        false => factors.iter().map(|factor| factor.name.clone()).collect(),
+    }
+}
+
+pub fn factor_cells(summary: &Summary, group: &Group) -> Vec<String> {
+    let factors = &summary.design.factors;
+    let cell = |key: &str| group.combination.value_of(key).unwrap_or("-".into());
+    match factors.is_empty() && summary.has_modes() {
+        true => vec![cell(MODE)],
+        false => factors.iter().map(|factor| cell(&factor.key)).collect(),
+    }
+}
+
+pub fn heading(summary: &Summary, metric: &str) -> String {
+    let quantity = Quantity::named(summary, metric);
+    match quantity.unit {
+        _ if summary.is_uncarried(metric) => format!("{metric} {NOT_CARRIED}"),
+        "" => quantity.name(),
+        unit => format!("{} ({unit})", quantity.name()),
+    }
+}
+
+/// A row for each combination, and a column for each of these metrics that any has.
+fn of_metrics(summary: &Summary, metrics: &[&str]) -> Table {
+    let is_had = |metric: &&str| {
+        let mut groups = summary.combinations.iter();
+        groups.any(|group| group.metrics.contains_key(*metric) || group.never_has(metric))
     };
-    let columns: Vec<_> = columns.iter().filter(shown).collect();
+    let metrics = Vec::from_iter(metrics.iter().copied().filter(is_had));
+
+    let mut header = factor_headings(summary);
+    header.push("valid trials".into());
+    header.extend(metrics.iter().map(|metric| heading(summary, metric)));
+
     let row = |group: &Group| {
-        [group.label.clone(), trials_cell(group)]
-            .into_iter()
-            .chain(columns.iter().map(|it| group.show(it.0)))
-            .collect()
+        let mut cells = factor_cells(summary, group);
+        cells.push(trials_cell(group));
+        cells.extend(metrics.iter().map(|metric| group.show(metric)));
+        cells
     };
-    Table::new(
-        ["", "valid\ntrials"]
-            .into_iter()
-            .chain(columns.iter().map(|it| it.1)),
-        summary.combinations.iter().map(row),
-    )
+    Table::new(header, summary.combinations.iter().map(row))
 }
 
-pub fn labelled(summary: &Summary, names: &[&str]) -> Table {
-    of_metrics(
-        summary,
-        &names
-            .iter()
-            .map(|&name| (name, metrics::label(name)))
-            .collect::<Vec<_>>(),
-    )
+/// The same, but empty if none has any.
+pub fn labelled(summary: &Summary, metrics: &[&str]) -> Table {
+    let table = of_metrics(summary, metrics);
+    match table.header.len() > factor_headings(summary).len() + 1 {
+        true => table,
+        false => Table::default(),
+    }
 }
 
-fn users_heading(manifest: &Manifest, summary: &Summary, metric: &str) -> String {
-    let is_uncarried = |group: &Group| {
-        manifest.uncarried_hosts.iter().any(|host| {
-            group
-                .hosts
-                .get(host)
-                .is_some_and(|it| it.contains_key(metric))
-        })
-    };
-    if summary.combinations.iter().any(is_uncarried) {
-        format!("{metric}\n{NOT_CARRIED}")
+/// The metrics to lead with.
+pub fn leading_metrics(summary: &Summary) -> Vec<&str> {
+    let groups = &summary.combinations;
+    let mut metrics = summary.users_metrics();
+    metrics.truncate(LEADING_METRICS);
+    if !summary.has_modes() {
+        return metrics;
+    }
+
+    let reaction = if groups.iter().any(|it| it.has("recovery_ms")) {
+        "recovery_ms"
+    } else if groups.iter().any(|it| it.never_converged.is_some()) {
+        "convergence_ms"
     } else {
-        metric.into()
-    }
+        "switch_ms"
+    };
+    metrics.extend(FELT);
+    let is_of_sizes = summary
+        .design
+        .factors
+        .iter()
+        .any(|it| it.counted().is_some());
+    metrics.extend([if is_of_sizes { "settled_ms" } else { reaction }, OVERHEAD]);
+
+    let is_notable = |metric: &&str| groups.iter().any(|it| it.mean(metric) > Some(0.0));
+    metrics.extend(
+        ["unmended_ms", "players_improved"]
+            .into_iter()
+            .filter(is_notable),
+    );
+    metrics
 }
 
-/// The figures to lead with.
-pub fn headline(manifest: &Manifest, summary: &Summary) -> Table {
-    let has = |metric| {
-        summary
-            .combinations
-            .iter()
-            .any(|group| group.metrics.contains_key(metric))
-    };
-    let mut columns = vec![
-        ("worst_pair_latency_p50_ms", "worst pair\nmedian ms"),
-        ("worst_pair_loss_pct", "worst pair\nloss %"),
-        ("latency_mean_ms", "mean\nlatency ms"),
-        if has("recovery_ms") {
-            ("recovery_ms", "recovery\nms")
-        } else if summary
-            .combinations
-            .iter()
-            .any(|group| group.never_converged.is_some())
-        {
-            ("convergence_ms", "converged\nms")
-        } else {
-            ("switch_ms", "switched\nms")
-        },
-        ("unmended_ms", "unmended\nms"),
-        ("players_improved", "players\nimproved"),
-        ("overhead_payload_pct", "overhead\npayload %"),
-        ("overhead_wire_pct", "overhead\nwire %"),
-    ];
-    if summary.combinations[0].mode.is_none() {
-        columns.clear();
-    }
-    let names = Vec::from_iter(summary.users_metrics().into_iter().take(LEADING_METRICS));
-    let headings = Vec::from_iter(
-        names
-            .iter()
-            .map(|name| users_heading(manifest, summary, name)),
-    );
-    columns.extend(names.into_iter().zip(headings.iter().map(String::as_str)));
-
-    let mut table = of_metrics(summary, &columns);
-    if summary
-        .combinations
-        .iter()
-        .any(|group| !group.tcp.is_empty())
-    {
+pub fn headline(summary: &Summary) -> Table {
+    let mut table = of_metrics(summary, &leading_metrics(summary));
+    if summary.combinations.iter().any(|it| !it.tcp.is_empty()) {
         table.header.push("TCP".into());
         for (row, group) in table.rows.iter_mut().zip(&summary.combinations) {
             row.push(group.show_tcp().unwrap_or("-".into()));
@@ -221,7 +299,8 @@ pub fn by_host(manifest: &Manifest, summary: &Summary, columns: &[&str]) -> Tabl
                 } else {
                     host.clone()
                 };
-                let mut row = vec![group.label.clone(), name];
+                let mut row = factor_cells(summary, group);
+                row.push(name);
                 row.extend(
                     columns
                         .iter()
@@ -231,7 +310,9 @@ pub fn by_host(manifest: &Manifest, summary: &Summary, columns: &[&str]) -> Tabl
             }
         }
     }
-    Table::new(["", "host"].into_iter().chain(columns), rows)
+    let mut header = factor_headings(summary);
+    header.extend(["host"].into_iter().chain(columns).map(String::from));
+    Table::new(header, rows)
 }
 
 /// The headline's metrics of programs again, where several hosts report one and the pooled figure may hide them.
@@ -247,66 +328,5 @@ pub fn headline_by_host(manifest: &Manifest, summary: &Summary) -> Table {
         manifest,
         summary,
         &Vec::from_iter(leading.filter(is_shared)),
-    )
-}
-
-/// The pairs with the most to gain: the best possible path beside each mode's, in the first trial.
-pub fn paths(featured: &[Featured]) -> Table {
-    let Some(first) = featured
-        .first()
-        .filter(|it| it.group.mode.is_some())
-        .map(|it| &it.pairs)
-    else {
-        return Table::default();
-    };
-    let cost = |way: &Option<crate::outcome::Way>| {
-        way.as_ref()
-            .map_or(1e9, |way| way.delay_ms + 2.0 * way.loss_pct)
-    };
-    let mut rows: Vec<_> = first.rows.iter().collect();
-    rows.sort_by(|a, b| {
-        (cost(&b.direct) - cost(&b.best)).total_cmp(&(cost(&a.direct) - cost(&a.best)))
-    });
-    let cell = |path: String, ms: f64, loss: f64| {
-        format!(
-            "{path}: {} ms{}",
-            round(ms),
-            if loss > 0.005 {
-                format!(", {}% lost", round(loss))
-            } else {
-                String::new()
-            }
-        )
-    };
-    let row = |row: &&crate::outcome::PairRow| {
-        let way = |way: &Option<crate::outcome::Way>| {
-            way.as_ref().map_or("none".into(), |way| {
-                cell(
-                    first.path(row.from, &way.via, row.to),
-                    way.delay_ms,
-                    way.loss_pct,
-                )
-            })
-        };
-        let achieved = |it: &Featured| {
-            let own = it.pairs.rows.iter().find(|own| {
-                (own.from, own.to) == (row.from, row.to) && it.pairs.hosts == first.hosts
-            })?;
-            Some(cell(
-                first.path(own.from, own.final_via.as_ref()?, own.to),
-                own.latency_p50_ms?,
-                shortfall_pct(own.sent, own.delivered)?,
-            ))
-        };
-        [way(&row.direct), way(&row.best)]
-            .into_iter()
-            .chain(featured.iter().map(|it| achieved(it).unwrap_or("-".into())))
-            .collect()
-    };
-    Table::new(
-        ["direct", "best possible"]
-            .into_iter()
-            .chain(featured.iter().map(|it| it.group.label.as_str())),
-        rows.iter().take(12).map(row),
     )
 }

@@ -1,9 +1,10 @@
 //! Which combination each is held to, when a run compares within itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Combination, Manifest};
 use crate::scenario::Setting;
@@ -12,8 +13,8 @@ use crate::units::{Span, millis, short, text_of};
 
 /// The axes that are not a scenario's keys.
 pub const VARIANT: &str = "variant";
-const MODE: &str = "mode";
-const PROBE_INTERVAL: &str = "probe_interval";
+pub const MODE: &str = "mode";
+pub const PROBE_INTERVAL: &str = "probe_interval";
 
 /// One value on one axis. A combination with another value there is held to the one with this, all else being equal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +30,7 @@ impl Baseline {
 }
 
 impl Combination {
-    fn value_of(&self, key: &str) -> Option<String> {
+    pub fn value_of(&self, key: &str) -> Option<String> {
         match key {
             MODE => self.mode.map(|mode| mode.to_string()),
             PROBE_INTERVAL => self.probe_interval_ms.map(show_interval),
@@ -61,56 +62,66 @@ impl Manifest {
 
     fn find_baseline(&self, given: &Setting) -> Result<Baseline> {
         ensure!(given.values.len() == 1, "give one value");
-        let values_of = |key: &str| {
-            let mut values: Vec<_> = self
-                .combinations
-                .iter()
-                .filter_map(|it| it.value_of(key))
-                .collect();
-            let mut seen = std::collections::BTreeSet::new();
-            values.retain(|value| seen.insert(value.clone()));
-            values
-        };
+        let key = self.find_axis(&given.key)?;
 
-        let mut keys: Vec<_> = [MODE, PROBE_INTERVAL]
+        Ok(Baseline {
+            key: key.to_owned(),
+            value: self.find_value(key, &given.values[0])?,
+        })
+    }
+
+    /// Each once, in order.
+    fn values_on(&self, axis: &str) -> Vec<String> {
+        let mut seen = BTreeSet::new();
+        let values = self.combinations.iter().filter_map(|it| it.value_of(axis));
+        values.filter(|value| seen.insert(value.clone())).collect()
+    }
+
+    /// The axis that a user means by a key. The run has several values on it.
+    pub fn find_axis(&self, key: &str) -> Result<&str> {
+        let mut axes: Vec<_> = [MODE, PROBE_INTERVAL]
             .into_iter()
             .chain(self.axes())
             .collect();
-        keys.retain(|key| values_of(key).len() > 1);
+        axes.retain(|axis| self.values_on(axis).len() > 1);
         ensure!(
-            !keys.is_empty(),
+            !axes.is_empty(),
             "this run sweeps nothing; add `--set KEY=A,B` or `variants`"
         );
 
-        let wanted = match given.key.as_str() {
-            key if alike(key, "game.modes") || alike(key, "overlay.modes") => MODE,
-            key if alike(key, "game.probe_interval") || alike(key, "overlay.probe_interval") => {
-                PROBE_INTERVAL
-            }
-            key => key,
+        let is_any = |names: [&str; 3]| names.iter().any(|name| alike(key, name));
+        let wanted = if is_any(["modes", "game.modes", "overlay.modes"]) {
+            MODE
+        } else if is_any([
+            "probe_interval_ms",
+            "game.probe_interval",
+            "overlay.probe_interval",
+        ]) {
+            PROBE_INTERVAL
+        } else {
+            key
         };
-        let key = keys
-            .iter()
-            .find(|key| alike(key, wanted))
-            .with_context(|| {
-                let advice = suggest(wanted, keys.iter().copied());
-                format!("this run does not sweep `{wanted}`; {advice}")
-            })?;
 
-        let wanted = match Span::try_from(given.values[0].clone()) {
-            Ok(interval) if *key == PROBE_INTERVAL => show_interval(millis(interval.0)),
-            _ => text_of(&given.values[0]),
+        let found = axes.iter().copied().find(|axis| alike(axis, wanted));
+        found.with_context(|| {
+            let advice = suggest(wanted, axes.iter().copied());
+            format!("this run does not sweep `{wanted}`; {advice}")
+        })
+    }
+
+    /// The value on an axis that a user means.
+    pub fn find_value(&self, axis: &str, given: &Value) -> Result<String> {
+        let wanted = match Span::try_from(given.clone()) {
+            Ok(interval) if axis == PROBE_INTERVAL => show_interval(millis(interval.0)),
+            _ => text_of(given),
         };
-        let values = values_of(key);
+
+        let values = self.values_on(axis);
         let exact = values.iter().find(|value| **value == wanted);
         let value = exact.or_else(|| values.iter().find(|value| alike(value, &wanted)));
-        let value = value
-            .with_context(|| format!("`{key}` is never `{wanted}`; it is {}", listed(&values)))?;
-
-        Ok(Baseline {
-            key: (*key).to_owned(),
-            value: value.clone(),
-        })
+        value
+            .cloned()
+            .with_context(|| format!("`{axis}` is never `{wanted}`; it is {}", listed(&values)))
     }
 
     /// For each combination, the place of the one that it is held to, if there is one.

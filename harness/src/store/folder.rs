@@ -11,6 +11,7 @@ use super::trial::{self, Draft, Scrutiny, Stored};
 use super::{DRAFT, MANIFEST, Manifest, TRIALS, write_file};
 use crate::console::warn;
 use crate::outcome::{Detail, NetworkTables, PairTable};
+use crate::parallel;
 
 pub struct Folder {
     pub path: PathBuf,
@@ -166,15 +167,21 @@ impl Folder {
 
     /// Every attempt stored, in order.
     pub fn trials(&self) -> Result<Vec<Stored>> {
-        let mut trials = Vec::new();
+        let mut paths = Vec::new();
         for entry in fs::read_dir(self.path.join(TRIALS)).into_iter().flatten() {
             let entry = entry?;
             if is_trial(&entry.file_name().to_string_lossy()) {
-                let stored = Stored::read(&entry.path(), &self.manifest, Scrutiny::Length);
-                trials.push(stored.context(REPLACE_ADVICE)?);
+                paths.push(entry.path());
             }
         }
 
+        let read = parallel::map(&paths, |path| {
+            Stored::read(path, &self.manifest, Scrutiny::Length)
+        });
+        let mut trials: Vec<_> = read
+            .into_iter()
+            .collect::<Result<_>>()
+            .context(REPLACE_ADVICE)?;
         trials.sort_by_key(|stored| (stored.number, stored.attempt));
         Ok(trials)
     }

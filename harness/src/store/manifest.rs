@@ -108,47 +108,25 @@ pub struct Combination {
 impl Combination {
     /// As `angel 100ms, links.a-b.loss=1%`.
     pub fn label(&self) -> String {
-        self.label_without("")
-    }
-
-    /// Only its values, as `p2p, 1%`.
-    pub fn short_label(&self) -> String {
-        let values = self.values.values().cloned();
-        let parts: Vec<_> = self
+        let interval = self.probe_interval_ms.map(|ms| format!(" {}ms", short(ms)));
+        let mode = self
             .mode
-            .map(|mode| mode.to_string())
-            .into_iter()
-            .chain(values)
-            .collect();
-        parts.join(", ")
-    }
-
-    pub fn is_count(&self, metric: &str) -> bool {
-        self.expect.get(metric).is_some_and(Expectation::is_count)
-    }
-
-    pub fn label_without(&self, key: &str) -> String {
-        let interval = self
-            .probe_interval_ms
-            .filter(|_| key != "probe_interval")
-            .map(|ms| format!(" {}ms", short(ms)))
-            .unwrap_or_default();
+            .map(|mode| format!("{mode}{}", interval.unwrap_or_default()));
         let values = self
             .values
             .iter()
-            .filter(|(swept, _)| *swept != key)
             .map(|(key, value)| format!("{key}={value}"));
-        let parts: Vec<_> = self
-            .mode
-            .map(|mode| format!("{mode}{interval}"))
-            .into_iter()
-            .chain(values)
-            .collect();
+
+        let parts: Vec<_> = mode.into_iter().chain(values).collect();
         if parts.is_empty() {
             "all trials".into()
         } else {
             parts.join(", ")
         }
+    }
+
+    pub fn is_count(&self, metric: &str) -> bool {
+        self.expect.get(metric).is_some_and(Expectation::is_count)
     }
 }
 

@@ -19,7 +19,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 
-pub use self::baseline::{Baseline, VARIANT};
+pub use self::baseline::{Baseline, MODE, PROBE_INTERVAL, VARIANT};
 pub use self::folder::Folder;
 pub use self::looks::Looks;
 pub use self::manifest::{Combination, Manifest, Shard, TcpRecord, TrialId};

@@ -2,31 +2,56 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
+use std::io::Write;
 
 use anyhow::Result;
 
-use super::tables::{header, leading_cells, number_cell, text_cell, write_csv};
-use super::{Combination, Folder, Stored};
+use super::tables::{header, leading_cells, number_cell, text_cell};
+use super::{Combination, Folder, Stored, replace};
 use crate::network::{Cause, Course, FlowFigures, FlowRow, LinkFigures, LinkRow};
 use crate::outcome::{Detail, Step};
+use crate::parallel;
 use crate::units::short;
 
 const SERIES_COLUMNS: [&str; 7] = [
     "time_s", "subject", "metric", "value", "kind", "step_s", "trial",
 ];
 
-type Table = csv::Writer<File>;
+/// This many trials' rows are held in memory at once.
+const TRIALS_AT_ONCE: usize = 64;
+
+type Table = csv::Writer<Vec<u8>>;
+
+/// One trial's part of each table, as CSV.
+struct Parts {
+    flows: Vec<u8>,
+    links: Vec<u8>,
+    series: Vec<u8>,
+}
 
 /// Each trial's files are read once, for all three.
 pub fn write(folder: &Folder, trials: &[Stored]) -> Result<()> {
     let causes = causes_in(trials);
-    let write = |name: &str, columns: &[String], fill: &mut dyn FnMut(&mut Table) -> Result<()>| {
+    let write = |name: &str, columns: &[String], fill: &mut dyn FnMut(&mut File) -> Result<()>| {
         let columns: Vec<_> = columns.iter().map(String::as_str).collect();
-        write_csv(
-            &folder.path.join(name),
-            header(&folder.manifest, &columns),
-            fill,
-        )
+        let header = header(&folder.manifest, &columns);
+
+        replace(&folder.path.join(name), |draft| {
+            let mut file = File::create(draft)?;
+            file.write_all(&encoded(header.iter().map(|name| text_cell(name)))?)?;
+            fill(&mut file)
+        })
+    };
+    let fill = |flows: &mut File, links: &mut File, series: &mut File| {
+        for trials in trials.chunks(TRIALS_AT_ONCE) {
+            for parts in parallel::map(trials, |stored| Parts::of(folder, stored, &causes)) {
+                let parts = parts?;
+                flows.write_all(&parts.flows)?;
+                links.write_all(&parts.links)?;
+                series.write_all(&parts.series)?;
+            }
+        }
+        Ok(())
     };
 
     write("flows.csv", &flow_columns(&causes), &mut |flows| {
@@ -34,25 +59,45 @@ pub fn write(folder: &Folder, trials: &[Stored]) -> Result<()> {
             write(
                 "series.csv",
                 &SERIES_COLUMNS.map(String::from),
-                &mut |series| {
-                    trials.iter().try_for_each(|stored| {
-                        let rows = Rows {
-                            leading: leading_cells(&folder.manifest, stored),
-                            trial: stored.folder_name(),
-                            causes: &causes,
-                        };
-                        let network = folder.network(stored)?;
-                        let combination = &folder.manifest.combinations[stored.combination];
-
-                        rows.of_flows(&network.flows, flows)?;
-                        rows.of_links(&network.links, links)?;
-                        rows.of_courses(&network.courses, series)?;
-                        rows.of_workloads(&folder.detail(stored)?, combination, series)
-                    })
-                },
+                &mut |series| fill(flows, links, series),
             )
         })
     })
+}
+
+/// One row, with its line end.
+fn encoded(cells: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<Vec<u8>> {
+    let mut row = csv::WriterBuilder::new()
+        .buffer_capacity(256)
+        .from_writer(Vec::new());
+    row.write_record(cells)?;
+    Ok(row.into_inner()?)
+}
+
+impl Parts {
+    fn of(folder: &Folder, stored: &Stored, causes: &[Cause]) -> Result<Self> {
+        let rows = Rows {
+            leading: leading_cells(&folder.manifest, stored),
+            trial: stored.folder_name(),
+            causes,
+        };
+        let network = folder.network(stored)?;
+        let combination = &folder.manifest.combinations[stored.combination];
+
+        let mut flows = Table::from_writer(Vec::new());
+        rows.of_flows(&network.flows, &mut flows)?;
+        let mut links = Table::from_writer(Vec::new());
+        rows.of_links(&network.links, &mut links)?;
+        let mut series = Vec::new();
+        rows.of_courses(&network.courses, &mut series)?;
+        rows.of_workloads(&folder.detail(stored)?, combination, &mut series)?;
+
+        Ok(Self {
+            flows: flows.into_inner()?,
+            links: links.into_inner()?,
+            series,
+        })
+    }
 }
 
 /// Each gets a column.
@@ -156,7 +201,7 @@ impl Rows<'_> {
         Ok(())
     }
 
-    fn of_courses(&self, courses: &[Course], table: &mut Table) -> Result<()> {
+    fn of_courses(&self, courses: &[Course], table: &mut Vec<u8>) -> Result<()> {
         for course in courses {
             let heading = Heading {
                 kind: if course.is_of_link { "link" } else { "flow" },
@@ -175,7 +220,7 @@ impl Rows<'_> {
         &self,
         detail: &Detail,
         combination: &Combination,
-        table: &mut Table,
+        table: &mut Vec<u8>,
     ) -> Result<()> {
         for series in &detail.series {
             let heading = Heading {
@@ -192,21 +237,30 @@ impl Rows<'_> {
             self.of_series(heading, values, table)?;
         }
 
+        let mut write = |subject, metric, steps: &[Step], value: fn(Step) -> Option<f64>| {
+            let heading = Heading {
+                kind: "game",
+                subject,
+                metric,
+                step_s: detail.step,
+            };
+            self.of_series(heading, (0..).zip(steps.iter().copied().map(value)), table)
+        };
         for (subject, steps) in [
             ("all pairs", &detail.all_steps),
             ("worst pair", &detail.worst_steps),
         ] {
-            let mut write = |metric, value: fn(Step) -> Option<f64>| {
-                let heading = Heading {
-                    kind: "game",
-                    subject,
-                    metric,
-                    step_s: detail.step,
-                };
-                self.of_series(heading, (0..).zip(steps.iter().copied().map(value)), table)
-            };
-            write("latency_mean_ms", Step::latency_mean_ms)?;
-            write("loss_pct", Step::loss_pct)?;
+            write(subject, "latency_mean_ms", steps, Step::latency_mean_ms)?;
+            write(subject, "loss_pct", steps, Step::loss_pct)?;
+            write(subject, "late_pct", steps, Step::late_pct)?;
+        }
+        if let Some(slowest) = &detail.slowest {
+            write(
+                "slowest pair",
+                "latency_mean_ms",
+                &slowest.steps,
+                Step::latency_mean_ms,
+            )?;
         }
         Ok(())
     }
@@ -216,24 +270,23 @@ impl Rows<'_> {
         &self,
         heading: Heading,
         values: impl Iterator<Item = (u32, Option<f64>)>,
-        table: &mut Table,
+        table: &mut Vec<u8>,
     ) -> Result<()> {
-        let (subject, metric) = (text_cell(heading.subject), text_cell(heading.metric));
+        // Only two numbers differ from row to row, and there are millions of rows, so the rest is encoded once.
         let step = short(heading.step_s);
+        let start = encoded(&self.leading)?;
+        let middle = encoded([text_cell(heading.subject), text_cell(heading.metric)])?;
+        let end = encoded([heading.kind, &step, &self.trial])?;
+        let [start, middle] = [&start, &middle].map(|cells| &cells[..cells.len() - 1]);
 
         for (index, value) in values {
             let Some(value) = value else { continue };
             let (time, value) = (short(f64::from(index) * heading.step_s), short(value));
-            let cells = [
-                &time,
-                &subject,
-                &metric,
-                &value,
-                heading.kind,
-                &step,
-                &self.trial,
-            ];
-            table.write_record(self.leading.iter().map(String::as_str).chain(cells))?;
+            for cells in [start, time.as_bytes(), middle, value.as_bytes()] {
+                table.extend_from_slice(cells);
+                table.push(b',');
+            }
+            table.extend_from_slice(&end);
         }
         Ok(())
     }

@@ -176,12 +176,12 @@ fn the_findings_overhead_is_against_the_row_that_it_names() {
     let (trials, _) =
         lab.run("wired --backend sim --probe-interval 100ms --set game.authenticate=true");
 
-    let bytes = |mode| trials.mode(mode).mean("wire_bytes");
-    let extra_pct = 100.0 * (bytes("angel") / bytes("p2p") - 1.0);
+    let [plain, relayed] = ["p2p", "angel"].map(|mode| trials.mode(mode).mean("overhead_wire_pct"));
     let summary = lab.json("out/summary.json");
     let finding = summary["finding"].as_str().unwrap();
+    let expected = format!("the wire overhead rose from {plain:.1}% to {relayed:.1}%");
     assert!(
-        finding.contains(&format!("({extra_pct:.1}% on the wire)")),
-        "{extra_pct}: {finding}"
+        plain > 10.0 && finding.contains(&expected),
+        "{expected}: {finding}"
     );
 }

@@ -110,7 +110,7 @@ fn a_matrix_keeps_its_asymmetry_and_its_names_stay_text() {
         [""]
     );
     assert!(
-        ["out/report.html", "out/plots/paths-p2p.svg"]
+        ["out/report.html", "out/plots/paths.svg"]
             .iter()
             .all(|file| !lab.read(file).contains("<i>"))
     );

@@ -19,7 +19,9 @@ use crate::campaign::{Budget, Plan};
 use crate::console::say;
 use crate::map::Map;
 use crate::network::{Addresses, InterfaceId, Layout, Network, Node, Owner, Trace};
-use crate::report::chart::{Figure, INK};
+use crate::report::draw::Colour;
+use crate::report::draw::export::POINTS_PER_PIXEL;
+use crate::report::figure::Figure;
 use crate::report::table::Table;
 use crate::report::{map, topology};
 use crate::scenario::describe_event;
@@ -82,7 +84,8 @@ impl Check {
         }
         if let Some(path) = &self.draw {
             let figure = picture(&trial, &mut network, plan.manifest.name.clone());
-            write_file(path, figure.svg()?)?;
+            let drawing = figure.whole();
+            write_file(path, drawing.svg_file(drawing.width * POINTS_PER_PIXEL))?;
         }
 
         let counts = [
@@ -182,7 +185,7 @@ fn describe_trace(name: &str, trace: &Trace) -> String {
 
 fn picture(trial: &Trial, network: &mut Network<()>, title: String) -> Figure {
     if let Some(radio) = &trial.layout.radio {
-        return topology::floor_plan(&trial.hosts, radio, trial.duration.as_secs_f64());
+        return topology::floor_plan::figure(&trial.hosts, radio, trial.duration.as_secs_f64());
     }
     if let Some(graph) = Map::of(&trial.layout) {
         return map::figure(&graph, title);
@@ -193,7 +196,10 @@ fn picture(trial: &Trial, network: &mut Network<()>, title: String) -> Figure {
         topology::Edge {
             from,
             to,
-            direct: condition.map(|it| (millis(it.delay), it.loss * 100.0)),
+            direct: condition.map(|it| topology::DirectLink {
+                delay_ms: millis(it.delay),
+                loss_pct: it.loss * 100.0,
+            }),
             via: Vec::new(),
             latency_ms: condition.map(|it| millis(it.delay)),
         }
@@ -203,5 +209,11 @@ fn picture(trial: &Trial, network: &mut Network<()>, title: String) -> Figure {
         .iter()
         .filter_map(|it| it.latency_ms)
         .fold(1e-3, f64::max);
-    topology::network(String::new(), title, &trial.hosts, &edges, INK, darkest_ms)
+
+    let drawing = topology::network(&trial.hosts, &edges, Colour::Ink, darkest_ms);
+    let caption = format!(
+        "The network at time zero. {}",
+        topology::how_to_read(trial.hosts.len())
+    );
+    Figure::picture("network", title, caption, drawing)
 }

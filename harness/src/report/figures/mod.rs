@@ -1,237 +1,136 @@
 //! Chooses a run's figures and fills them with its data.
 
 mod distributions;
+mod facets;
+pub mod factors;
+pub mod means;
 mod network;
 mod over_time;
+mod pairs;
+pub mod paths;
 mod programs;
-pub mod sweeps;
+pub mod shown;
 
-use anyhow::Result;
+use std::collections::BTreeSet;
 
-use super::chart::{Colour, Content, Figure, INK, colour_of};
-use super::map;
-use super::topology::{self, Edge};
-use crate::analysis::{Group, Summary};
-use crate::outcome::{Detail, NetworkTables, PairRow, PairTable};
-use crate::store::{Folder, Stored, VARIANT};
+use self::shown::Shown;
+use super::figure::Figure;
+use crate::store::PROBE_INTERVAL;
 
-/// Distributions and time series show this many combinations, pooling this many trials of each.
-const FEATURED: usize = 6;
-const POOLED: usize = 30;
-const MAX_OWN_METRICS: usize = 12;
-
-/// A combination that is shown in detail: each mode's first in each variant, or without a game the first few.
-pub struct Featured<'a> {
-    pub group: &'a Group,
-    pub colour: Colour,
-    /// Its first valid trial's.
-    pub pairs: PairTable,
-    pub network: NetworkTables,
-    pub details: Vec<Detail>,
-}
-
-impl Featured<'_> {
-    /// Whether its trials differ in their events, as those that `ctl` makes do.
-    fn have_other_events(&self) -> bool {
-        self.details
-            .iter()
-            .any(|it| it.events != self.details[0].events)
-    }
-
-    /// Those that can be pooled over time without blurring what their events did.
-    fn alike_trials(&self) -> &[Detail] {
-        match self.have_other_events() {
-            true => &self.details[..1],
-            false => &self.details,
-        }
-    }
-}
-
-pub fn featured<'a>(
-    folder: &Folder,
-    trials: &[Stored],
-    summary: &'a Summary,
-) -> Result<Vec<Featured<'a>>> {
-    let mut groups: Vec<_> = summary
-        .combinations
-        .iter()
-        .filter(|group| group.valid > 0)
-        .collect();
-    let mut seen = std::collections::BTreeSet::new();
-    groups.retain(|it| {
-        it.mode
-            .is_none_or(|mode| seen.insert((mode.name(), it.values.get(VARIANT))))
-    });
-    let has_variants = folder.manifest.axes().any(|key| key == VARIANT);
-
-    let feature = |(index, group): (usize, &'a Group)| {
-        let own: Vec<_> = trials
-            .iter()
-            .filter(|stored| stored.combination == group.index && stored.figures.is_valid())
-            .take(POOLED)
-            .collect();
-        let details = own
-            .iter()
-            .map(|stored| folder.detail(stored))
-            .collect::<Result<_>>()?;
-        Ok(Featured {
-            group,
-            colour: colour_of(group.mode.filter(|_| !has_variants), index),
-            pairs: folder.pairs(own[0])?,
-            network: folder.network(own[0])?,
-            details,
-        })
-    };
-    groups
-        .into_iter()
-        .take(FEATURED)
-        .enumerate()
-        .map(feature)
-        .collect()
-}
+/// This many factors get a section each.
+const MOST_FACTORS: usize = 4;
+const MOST_PANELS_IN_LEAD: usize = 2;
 
 pub const PATHS_SECTION: &str = "Network and paths";
 
-pub type Section = (&'static str, Vec<Figure>);
-
-pub fn sections(folder: &Folder, summary: &Summary, featured: &[Featured]) -> Vec<Section> {
-    let has_game = summary
-        .combinations
-        .iter()
-        .any(|group| group.mode.is_some());
-    let of_game = |figures: fn(&[Featured]) -> Vec<Figure>| {
-        if has_game && !featured.is_empty() {
-            figures(featured)
-        } else {
-            Vec::new()
-        }
-    };
-    let is_swept = |key: &&str| {
-        let mut values = summary
-            .combinations
-            .iter()
-            .filter_map(|it| it.values.get(*key));
-        values
-            .next()
-            .is_some_and(|first| values.any(|value| value != first))
-    };
-    let swept = folder
-        .manifest
-        .axes()
-        .filter(is_swept)
-        .take(4)
-        .flat_map(|key| {
-            [
-                sweeps::of_key(summary, key),
-                network::against_key(summary, key),
-            ]
-        })
-        .flatten();
-    let plan = featured.first().and_then(|it| {
-        Some(topology::floor_plan(
-            &it.pairs.hosts,
-            it.details[0].radio.as_ref()?,
-            it.details[0].seconds,
-        ))
-    });
-    let graph = featured.first().and_then(|it| {
-        let title = match summary.combinations.len() {
-            1 => "The network in the first trial".into(),
-            _ => format!("The network in the first trial: {}", it.group.label),
-        };
-        Some(map::figure(it.details[0].map.as_ref()?, title))
-    });
-    vec![
-        (
-            PATHS_SECTION,
-            plan.into_iter()
-                .chain(graph)
-                .chain(of_game(paths))
-                .collect(),
-        ),
-        ("Over time", of_game(over_time::latency_and_loss)),
-        ("Latency", of_game(distributions::latency)),
-        ("Probe interval", sweeps::probe_interval(summary)),
-        ("Sweeps", swept.collect()),
-        (
-            "The programs' metrics",
-            [
-                programs::over_time(summary, featured),
-                distributions::own_metrics(summary, featured),
-            ]
-            .into_iter()
-            .flatten()
-            .collect(),
-        ),
-        (
-            "Flows and links",
-            network::throughput_against_delay(summary)
-                .into_iter()
-                .chain(network::over_time(featured))
-                .collect(),
-        ),
-    ]
+pub struct Section {
+    pub title: String,
+    pub figures: Vec<Figure>,
 }
 
-/// Picks a pair's relays and their latency.
-type PathOf = fn(&PairRow) -> (Option<&Vec<usize>>, Option<f64>);
+pub struct Figures {
+    /// It stands beside the finding.
+    pub lead: Option<Figure>,
+    pub sections: Vec<Section>,
+}
 
-fn paths(featured: &[Featured]) -> Vec<Figure> {
-    let rows = featured.iter().flat_map(|it| &it.pairs.rows);
-    let darkest = rows
-        .filter_map(|row| row.latency_p50_ms)
-        .fold(1.0, f64::max);
-    let draw = |name: String, title: String, table: &PairTable, tint, path: PathOf| {
-        let edge = |row: &PairRow| {
-            let (direct, (via, latency_ms)) = (
-                row.direct.as_ref().map(|way| (way.delay_ms, way.loss_pct)),
-                path(row),
-            );
-            Edge {
-                from: row.from,
-                to: row.to,
-                direct,
-                via: via.cloned().unwrap_or_default(),
-                latency_ms,
+impl Figures {
+    pub fn of<'a>(shown: &'a Shown<'a>) -> Self {
+        let mut sections = of_factors(shown);
+        let mut add = |title: &str, figures| {
+            let title = title.into();
+            sections.push(Section { title, figures });
+        };
+
+        add("The programs' metrics", programs::figures(shown));
+        if shown.summary.has_modes() {
+            let over_time = [over_time::of_messages(shown), over_time::of_links(shown)];
+            add("Over time", over_time.into_iter().flatten().collect());
+            add("Latency", distributions::of_latency(shown));
+        }
+        add("Flows and links", network::figures(shown));
+        add(PATHS_SECTION, paths::figures(shown));
+
+        // Users' metrics may differ only in what a file's name cannot hold.
+        let mut names = BTreeSet::new();
+        for figure in sections.iter_mut().flat_map(|it| &mut it.figures) {
+            while !names.insert(figure.name.to_lowercase()) {
+                figure.name.push('_');
             }
-        };
-        topology::network(
-            name,
-            title,
-            &table.hosts,
-            &table.rows.iter().map(edge).collect::<Vec<_>>(),
-            tint,
-            darkest,
-        )
-    };
-    let achieved = featured.iter().map(|it| {
-        let mut name = format!("paths-{}", it.group.mode.map_or("", |mode| mode.name()));
-        if let Some(variant) = it.group.values.get(VARIANT) {
-            name += &format!("-{}-{}", it.group.index + 1, crate::address::slug(variant));
         }
-        draw(
-            name,
-            format!("Final paths: {}", it.group.label),
-            &it.pairs,
-            it.colour,
-            |row| (row.final_via.as_ref(), row.latency_p50_ms),
-        )
-    });
-    let best = draw(
-        "paths-best".into(),
-        "Best possible paths at time zero".into(),
-        &featured[0].pairs,
-        INK,
-        |row| {
-            (
-                row.best.as_ref().map(|way| &way.via),
-                row.best.as_ref().map(|way| way.delay_ms),
-            )
-        },
-    );
-    achieved.chain([best]).collect()
+
+        let lead = take_lead(shown, &mut sections);
+        sections.retain(|section| !section.figures.is_empty());
+        Self { lead, sections }
+    }
+
+    pub fn all(&self) -> Vec<&Figure> {
+        let of_sections = self.sections.iter().flat_map(|it| &it.figures);
+        self.lead.iter().chain(of_sections).collect()
+    }
 }
 
-fn has_data(figure: &Figure) -> bool {
-    !matches!(&figure.content, Content::Chart(chart) if chart.series.is_empty())
+fn of_factors(shown: &Shown) -> Vec<Section> {
+    let summary = shown.summary;
+    let mut sections = Vec::new();
+
+    for (rank, &place) in summary
+        .finding
+        .factors
+        .iter()
+        .take(MOST_FACTORS)
+        .enumerate()
+    {
+        let factor = &summary.design.factors[place];
+        // The modes and the variants are the series of the other factors' plots.
+        if rank > 0 && factor.is_choice() {
+            continue;
+        }
+        sections.push(Section {
+            title: match factor.key.as_str() {
+                PROBE_INTERVAL => "Probe interval".into(),
+                _ => format!("By {}", factor.name),
+            },
+            figures: factors::figures(summary, place),
+        });
+    }
+    sections
+}
+
+/// The figure that best shows what the finding says.
+fn take_lead(shown: &Shown, sections: &mut [Section]) -> Option<Figure> {
+    let (summary, finding) = (shown.summary, &shown.summary.finding);
+    let links_changed = shown.focus().iter().any(|sample| {
+        let mut histories = sample.first().link_histories.iter();
+        histories.any(|history| history.states.len() > 1)
+    });
+    let is_of_choice = |&factor: &usize| summary.design.factors[factor].is_choice();
+
+    let wanted = match (finding.factors.first(), &finding.quantity) {
+        (factor, _)
+            if links_changed && shown.has_one_panel() && factor.is_none_or(is_of_choice) =>
+        {
+            Some(over_time::OF_WORST_PAIR.into())
+        }
+        (Some(&factor), Some(quantity)) => Some(factors::name_of(summary, factor, quantity)),
+        _ => None,
+    };
+
+    let find = |is_it: &dyn Fn(&Figure) -> bool| {
+        let place_in =
+            |(section, it): (usize, &Section)| Some((section, it.figures.iter().position(is_it)?));
+        sections.iter().enumerate().find_map(place_in)
+    };
+    let (section, place) = find(&|figure| Some(&figure.name) == wanted.as_ref())
+        .or_else(|| {
+            find(&|figure| figure.name.ends_with("-over-time") || figure.name.ends_with("-by-host"))
+        })
+        .or_else(|| find(&|figure| figure.name == "flow-throughput"))
+        .or_else(|| find(&|_| true))?;
+
+    // Small multiples need the width of the page.
+    if sections[section].figures[place].panel_count() > MOST_PANELS_IN_LEAD {
+        return None;
+    }
+    Some(sections[section].figures.remove(place))
 }

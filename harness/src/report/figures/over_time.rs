@@ -1,156 +1,190 @@
-//! What happened during a trial, second by second.
+//! What happened to the game's messages and to its links during a trial.
 
-use std::time::Duration;
+use super::facets::{Curve, SeriesOf};
+use super::pairs::Pairs;
+use super::shown::{Sample, Shown, with_events};
+use crate::outcome::{LinkHistory, LinkState, Step};
+use crate::report::chart::{Axis, Chart, Datum, Panel, Pen, Scale, Series, Style};
+use crate::report::figure::Figure;
+use crate::text::capitalised;
+use crate::units::short;
 
-use super::Featured;
-use crate::outcome::{Detail, Step};
-use crate::report::chart::{Chart, Figure, INK, Series, Style};
-use crate::text::clipped;
-use crate::trial::Event;
-use crate::units::show_span;
+pub const OF_WORST_PAIR: &str = "late-over-time";
+/// Route changes that are closer than this share of the trial get one tick.
+const TICK_SPACING: f64 = 1.0 / 150.0;
 
-/// A chart marks this many moments.
-const MAX_EVENTS: usize = 12;
+#[derive(Clone, Copy)]
+struct Plot {
+    words: &'static str,
+    unit: &'static str,
+    value: fn(Step) -> Option<f64>,
+}
 
-/// Marks the scenario's events with numbers, and returns the sentence that explains them.
-pub fn mark_events(chart: &mut Chart, featured: &[Featured]) -> String {
-    let Some(first) = featured.first() else {
-        return String::new();
-    };
-    let events = &first.details[0].events;
-    let until = chart.x_range.map_or(f64::INFINITY, |(_, until)| until);
-    let moments: Vec<_> = events
-        .chunk_by(|a, b| a.at == b.at)
-        .filter(|moment| moment[0].at.as_secs_f64() <= until)
-        .collect();
-    if moments.is_empty() {
-        return String::new();
-    }
+const LATE: Plot = Plot {
+    words: "share lost or late",
+    unit: "%",
+    value: Step::late_pct,
+};
+const LOSS: Plot = Plot {
+    words: "loss",
+    unit: "%",
+    value: Step::loss_pct,
+};
+const LATENCY: Plot = Plot {
+    words: "mean latency",
+    unit: "ms",
+    value: Step::latency_mean_ms,
+};
 
-    let mut described = Vec::new();
-    for (moment, number) in moments.iter().take(MAX_EVENTS).zip(1..) {
-        let at = moment[0].at;
-        let label = |event: &Event| match event.is_live {
-            true => format!("{} (by ctl)", event.label),
-            false => event.label.clone(),
-        };
-        let labels: Vec<_> = moment.iter().map(label).collect();
-        described.push(format!(
-            "({number}) at {}, {}",
-            show_span(Duration::from_millis(at.as_millis() as u64)),
-            clipped(&labels.join(" and "), 100)
-        ));
-        chart.events.push((at.as_secs_f64(), number));
-    }
-    if moments.len() > MAX_EVENTS {
-        described.push(format!(
-            "{} more are not marked",
-            moments.len() - MAX_EVENTS
-        ));
-    }
-
-    let are_shared = featured.iter().all(|it| it.details[0].events == *events);
-    let whose = if !are_shared {
-        format!(" of the first trial of {}", first.group.label)
-    } else if first.have_other_events() {
-        " of the first trial".into()
+pub fn of_messages(shown: &Shown) -> Vec<Figure> {
+    // Format 1 did not keep what was late.
+    let harm = if Pairs::are_those_of_tables(shown) {
+        LATE
     } else {
-        String::new()
+        LOSS
     };
-    format!(
-        " Dashed lines are the events{whose}: {}.",
-        described.join("; ")
+    let figures = [
+        figure(shown, OF_WORST_PAIR, harm, Pairs::Worst),
+        figure(
+            shown,
+            "latency-over-time",
+            LATENCY,
+            Pairs::Slowest.or_as_stored(shown),
+        ),
+        figure(shown, "late-over-time-all", harm, Pairs::All),
+        figure(shown, "latency-over-time-all", LATENCY, Pairs::All),
+    ];
+    figures.into_iter().flatten().collect()
+}
+
+fn figure(shown: &Shown, name: &str, plot: Plot, pairs: Pairs) -> Option<Figure> {
+    let trials = shown.trials_over_time();
+    let series = |sample: &Sample, curve: &Curve| {
+        let mut pooled = Vec::new();
+        for detail in sample.trials(trials) {
+            Step::pool(&mut pooled, pairs.of(detail).steps);
+        }
+
+        let first = sample.first();
+        let datum = |(step, index): (Step, u32)| {
+            let middle = (f64::from(index) + 0.5) * first.step;
+            Datum::new(middle, (plot.value)(step).unwrap_or(f64::NAN))
+        };
+        let points = pooled.into_iter().zip(0..).map(datum);
+        let mut series = Series::new(&curve.label, curve.pen, Style::Line, points);
+
+        series.ticks = first
+            .route_changes
+            .iter()
+            .map(|it| it.at_ms / 1e3)
+            .collect();
+        series
+            .ticks
+            .dedup_by(|a, b| *a - *b < first.seconds * TICK_SPACING);
+        vec![series]
+    };
+    let mut panels = shown.panels(SeriesOf::Combinations, series);
+    pairs.name_in(&mut panels, trials);
+
+    let mut caption = format!(
+        "In steps of {} s. {}{}",
+        short(shown.samples().next()?.first().step),
+        shown.scope(trials, SeriesOf::Combinations, "series.csv"),
+        pairs.explain(shown)
+    );
+    if shown
+        .samples()
+        .any(|it| !it.first().route_changes.is_empty())
+    {
+        caption += " Ticks along the top are the first trial's route changes.";
+    }
+    let panels = with_events(panels, &mut caption);
+
+    let scale = if plot.unit == "%" {
+        Scale::Linear
+    } else {
+        Scale::Auto
+    };
+    let y = Axis::new(plot.words, plot.unit).scaled(scale);
+    let title = format!(
+        "{} over time, of {}",
+        capitalised(plot.words),
+        pairs.words()
+    );
+    Figure::chart(
+        name,
+        title,
+        caption,
+        Chart::new(shown.time_axis("time sent"), y, panels),
     )
 }
 
-pub fn latency_and_loss(featured: &[Featured]) -> Vec<Figure> {
-    let seconds = featured
-        .iter()
-        .map(|it| it.details[0].seconds)
-        .fold(0.0, f64::max);
-    let figure = |name: &str,
-                  title: &str,
-                  unit: &str,
-                  steps: fn(&Detail) -> &[Step],
-                  value: fn(Step) -> Option<f64>| {
-        let series = |it: &Featured| {
-            let mut pooled = Vec::new();
-            it.details
-                .iter()
-                .for_each(|detail| Step::pool(&mut pooled, steps(detail)));
-            let points = pooled.into_iter().zip(0..).map(|(step, index)| {
-                (
-                    (f64::from(index) + 0.5) * it.details[0].step,
-                    value(step).unwrap_or(f64::NAN),
-                )
-            });
-            Series::new(
-                &it.group.label,
-                it.colour,
-                Style::Line,
-                points.filter(|point| point.0 <= seconds),
-            )
-        };
-        let mut chart = Chart {
-            x_range: Some((0.0, seconds)),
-            ..Chart::new("time sent (s)", unit, featured.iter().map(series).collect())
-        };
-        for it in featured {
-            let mut times: Vec<_> = it.details[0]
-                .route_changes
-                .iter()
-                .map(|change| change.at_ms / 1e3)
-                .collect();
-            times.dedup_by(|a, b| *a - *b < seconds / 150.0);
-            chart
-                .marks
-                .extend(times.into_iter().map(|time| (time, it.colour)));
-        }
-        let harm = featured.iter().find_map(|it| it.details[0].harmed_at_ms);
-        chart.marks.extend(harm.map(|ms| (ms / 1e3, INK)));
-        let recovery = harm.map_or(
-            "",
-            |_| " The black one is the harm to a path that took longest to mend; recovery runs from there to the route changes.",
-        );
-        let events = mark_events(&mut chart, featured);
-        Figure::chart(
-            name,
-            title,
-            format!(
-                "Pooled over trials. Upright lines in colour are the first trial's route changes.{recovery}{events}"
-            ),
-            chart,
-        )
+/// The links that changed, which is why paths did.
+pub fn of_links(shown: &Shown) -> Vec<Figure> {
+    let loss = |state: &LinkState| Some(f64::from(state.loss_pct));
+    let delay = |state: &LinkState| state.delay_ms.map(f64::from);
+
+    let figures = [
+        of_changed_links(
+            shown,
+            "link-loss",
+            Axis::new("loss", "%").scaled(Scale::Linear),
+            loss,
+        ),
+        of_changed_links(shown, "link-delay", Axis::new("delay", "ms"), delay),
+    ];
+    figures.into_iter().flatten().collect()
+}
+
+fn of_changed_links(
+    shown: &Shown,
+    name: &str,
+    y: Axis,
+    value: fn(&LinkState) -> Option<f64>,
+) -> Option<Figure> {
+    /// In the axis's unit.
+    const LEAST_SWING: f64 = 2.0;
+
+    let sample = *shown.focus().first()?;
+    let detail = sample.first();
+    let swing = |history: &LinkHistory| {
+        let values = || history.states.iter().filter_map(value);
+        values().fold(0.0, f64::max) - values().fold(f64::INFINITY, f64::min)
     };
-    let (latency, loss) = (Step::latency_mean_ms, Step::loss_pct);
-    vec![
-        figure(
-            "latency-over-time",
-            "The worst pair's latency over time",
-            "mean latency (ms)",
-            |it| &it.worst_steps,
-            latency,
-        ),
-        figure(
-            "loss-over-time",
-            "The worst pair's loss over time",
-            "loss (%)",
-            |it| &it.worst_steps,
-            loss,
-        ),
-        figure(
-            "latency-over-time-all",
-            "All pairs' latency over time",
-            "mean latency (ms)",
-            |it| &it.all_steps,
-            latency,
-        ),
-        figure(
-            "loss-over-time-all",
-            "All pairs' loss over time",
-            "loss (%)",
-            |it| &it.all_steps,
-            loss,
-        ),
-    ]
+    let mut changed = Vec::from_iter(
+        detail
+            .link_histories
+            .iter()
+            .filter(|it| swing(it) >= LEAST_SWING),
+    );
+    changed.sort_by(|a, b| swing(b).total_cmp(&swing(a)));
+
+    let series = |(place, history): (usize, &&LinkHistory)| {
+        let ends = history.states.iter().skip(1).map(|it| f64::from(it.at_s));
+        let held = history.states.iter().zip(ends.chain([detail.seconds]));
+        let points = held.flat_map(|(state, until)| {
+            [state.at_s.into(), until].map(|at| Datum::new(at, value(state).unwrap_or(f64::NAN)))
+        });
+
+        let hosts = &sample.pairs.hosts;
+        let label = format!("{}→{}", hosts[history.from], hosts[history.to]);
+        Series::new(label, Pen::nth(place), Style::Line, points)
+    };
+    let panel = Panel::new("", changed.iter().take(Pen::COUNT).enumerate().map(series));
+
+    let mut caption = format!(
+        "The direct links whose {} changed, as they were set and without their queues, in the first valid trial of {}.",
+        y.name, sample.name
+    );
+    if changed.len() > Pen::COUNT {
+        caption += &format!(" Of {}, these changed most.", changed.len());
+    }
+
+    let title = format!("The links' {} over time", y.name);
+    Figure::chart(
+        name,
+        title,
+        caption,
+        Chart::new(shown.time_axis("time"), y, [panel]),
+    )
 }

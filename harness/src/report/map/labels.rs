@@ -1,23 +1,16 @@
 //! Puts labels where they hide nothing, and leaves out those that find no room.
 
-use laglab_node::Point;
-use plotters::style::RGBColor;
-use plotters::style::text_anchor::HPos;
+use super::WIDTH;
+use crate::report::draw::{Anchor, Colour, Point, Shape, Text, text};
 
-use crate::report::chart::{Colour, Shape, WIDTH};
-
-/// Of a letter and of a line, as shares of the font's size.
-const LETTER_WIDTH: f64 = 0.5;
-const LINE_HEIGHT: f64 = 0.95;
-/// The title lies above this.
-const TOP: f64 = 32.0;
+/// As a share of the font's size.
+const LINE_HEIGHT: f64 = 1.18;
 /// A label leaves at least this much of its link to be seen at each end.
 const SHOWN_AT_ENDS: f64 = 14.0;
-const WHITE: Colour = RGBColor(255, 255, 255);
 
 pub struct Line {
     pub text: String,
-    pub size: u32,
+    pub size: f64,
     pub colour: Colour,
 }
 
@@ -48,15 +41,11 @@ fn square(centre: Point, side: f64) -> Area {
 }
 
 fn area_of(lines: &[Line], centre: Point) -> Area {
-    let width =
-        |line: &Line| line.text.chars().count() as f64 * f64::from(line.size) * LETTER_WIDTH;
+    let width = |line: &Line| text::width(&line.text, line.size);
     Area {
         centre,
         width: lines.iter().map(width).fold(0.0, f64::max) + 4.0,
-        height: lines
-            .iter()
-            .map(|line| f64::from(line.size) * LINE_HEIGHT)
-            .sum(),
+        height: lines.iter().map(|line| line.size * LINE_HEIGHT).sum(),
     }
 }
 
@@ -126,16 +115,12 @@ impl Labels {
         let found =
             areas.find(|&area| self.is_free(area) && !ends.iter().any(|&end| area.holds(end)));
 
-        if let Some(Area {
-            centre,
-            width,
-            height,
-        }) = found
-        {
-            self.shapes.push(Shape::Block(
-                (centre.x - width / 2.0, centre.y - height / 2.0),
-                (centre.x + width / 2.0, centre.y + height / 2.0),
-                WHITE,
+        if let Some(area) = found {
+            self.shapes.push(Shape::block(
+                area.centre,
+                area.width,
+                area.height,
+                Colour::Paper,
             ));
         }
         self.write(found, lines);
@@ -143,8 +128,8 @@ impl Labels {
 
     fn is_free(&self, area: Area) -> bool {
         let is_on_page = area.centre.x >= area.width / 2.0
-            && area.centre.x + area.width / 2.0 <= f64::from(WIDTH)
-            && area.centre.y - area.height / 2.0 >= TOP
+            && area.centre.x + area.width / 2.0 <= WIDTH
+            && area.centre.y - area.height / 2.0 >= 0.0
             && area.centre.y + area.height / 2.0 <= self.height;
         is_on_page && !self.taken.iter().any(|&taken| taken.overlaps(area))
     }
@@ -158,15 +143,11 @@ impl Labels {
 
         let mut top = area.centre.y - area.height / 2.0;
         for line in lines {
-            let height = f64::from(line.size) * LINE_HEIGHT;
-            let middle = (area.centre.x, top + height / 2.0);
-            self.shapes.push(Shape::Text(
-                middle,
-                line.text.clone(),
-                HPos::Center,
-                line.size,
-                line.colour,
-            ));
+            let height = line.size * LINE_HEIGHT;
+            let middle = Point::new(area.centre.x, top + height / 2.0);
+            let text = Text::new(middle, &line.text, Anchor::Middle);
+            self.shapes
+                .push(text.sized(line.size).coloured(line.colour).into());
             top += height;
         }
     }

@@ -3,30 +3,25 @@
 mod labels;
 mod placement;
 
-use laglab_node::Point;
-use plotters::style::RGBColor;
-
 use self::labels::{Labels, Line};
 use self::placement::{Frame, around};
-use super::chart::{Colour, Content, Figure, INK, Shape, WIDTH, colour};
+use super::draw::{Colour, Drawing, Point, Shape, Stroke, text};
+use super::figure::Figure;
 use crate::map::{Map, MapEdge, MapNode, Role};
 use crate::text::clipped;
 
-const MARGIN: f64 = 72.0;
-const TOP_MARGIN: f64 = 92.0;
+const WIDTH: f64 = 640.0;
+const MARGIN: f64 = 80.0;
+const TOP_MARGIN: f64 = 64.0;
 const MOST_HEIGHT: f64 = 330.0;
 /// With more of these, nodes are drawn small and go without names, and links without settings.
 const MOST_NAMED: usize = 70;
 const MOST_DESCRIBED: usize = 45;
 /// With more routers than this, links are drawn thin.
 const MOST_BOLD: usize = 25;
-const LONGEST_NAME: usize = 20;
+const LONGEST_LINE: usize = 32;
 
-const GREY: Colour = RGBColor(100, 100, 100);
-const PLAIN_LINK: Colour = RGBColor(195, 195, 195);
-const RATE_LINK: Colour = RGBColor(125, 125, 125);
-
-struct Drawing<'a> {
+struct Sketch<'a> {
     map: &'a Map,
     points: Vec<Point>,
     hosts: usize,
@@ -41,7 +36,7 @@ pub fn figure(map: &Map, title: String) -> Figure {
 
     let frame = Frame {
         corner: Point::new(MARGIN, TOP_MARGIN),
-        width: f64::from(WIDTH) - 2.0 * MARGIN,
+        width: WIDTH - 2.0 * MARGIN,
         height: MOST_HEIGHT,
     };
     let leaf_distance = match routers {
@@ -52,7 +47,7 @@ pub fn figure(map: &Map, title: String) -> Figure {
     let points = placement::place(map, &frame, leaf_distance);
     let height = points.iter().map(|it| it.y).fold(TOP_MARGIN, f64::max) + MARGIN;
 
-    let mut drawing = Drawing {
+    let mut sketch = Sketch {
         map,
         points,
         hosts,
@@ -60,35 +55,30 @@ pub fn figure(map: &Map, title: String) -> Figure {
         shapes: Vec::new(),
         labels: Labels::new(height),
     };
-    map.edges.iter().for_each(|edge| drawing.draw_edge(edge));
+    map.edges.iter().for_each(|edge| sketch.draw_edge(edge));
     (0..map.nodes.len())
         .rev()
-        .for_each(|node| drawing.draw_node(node));
-    drawing.label();
+        .for_each(|node| sketch.draw_node(node));
+    sketch.label();
 
-    let caption = drawing.caption();
-    drawing.shapes.append(&mut drawing.labels.shapes);
-    Figure {
-        name: "network".into(),
-        title,
-        caption,
-        content: Content::Drawing(drawing.shapes, height as u32),
-    }
+    let caption = sketch.caption();
+    sketch.shapes.append(&mut sketch.labels.shapes);
+    let drawing = Drawing {
+        shapes: sketch.shapes,
+        ..Drawing::new(WIDTH, height)
+    };
+    Figure::picture("network", title, caption, drawing)
 }
 
-fn xy(point: Point) -> (f64, f64) {
-    (point.x, point.y)
-}
-
-fn line(text: &str, size: u32, colour: Colour) -> Line {
+fn line(text: &str, size: f64, colour: Colour) -> Line {
     Line {
-        text: clipped(text, LONGEST_NAME),
+        text: clipped(text, LONGEST_LINE),
         size,
         colour,
     }
 }
 
-impl Drawing<'_> {
+impl Sketch<'_> {
     fn is_named(&self, node: &MapNode) -> bool {
         match node.role {
             Role::Host => self.hosts <= MOST_NAMED,
@@ -109,10 +99,14 @@ impl Drawing<'_> {
     fn draw_edge(&mut self, edge: &MapEdge) {
         let [from, to] = edge.ends.map(|node| self.points[node]);
         let is_crowded = self.routers > MOST_NAMED;
-        let tint = if edge.has_rate { RATE_LINK } else { PLAIN_LINK };
-        let width = if self.routers > MOST_BOLD { 1 } else { 2 };
+        let tint = if edge.has_rate {
+            Colour::Muted
+        } else {
+            Colour::Faint
+        };
+        let width = if self.routers > MOST_BOLD { 1.0 } else { 2.0 };
         self.shapes
-            .push(Shape::Line(vec![xy(from), xy(to)], tint, width));
+            .push(Shape::line([from, to], Stroke::solid(tint, width)));
         if is_crowded {
             return;
         }
@@ -127,19 +121,19 @@ impl Drawing<'_> {
                 around(tip, back + 0.5, 10.0),
             ];
             self.shapes
-                .push(Shape::Line(barbs.map(xy).into(), RATE_LINK, 2));
+                .push(Shape::line(barbs, Stroke::solid(Colour::Muted, 2.0)));
         }
     }
 
     fn draw_node(&mut self, index: usize) {
         let (node, at) = (&self.map.nodes[index], self.points[index]);
         let radius = self.radius(node);
-        let corners = [-radius, radius].map(|offset| (at.x + offset, at.y + offset));
+        let square = |colour| Shape::block(at, 2.0 * radius, 2.0 * radius, colour);
 
         self.shapes.push(match node.role {
-            Role::Host => Shape::Dot(xy(at), radius as u32, colour(1)),
-            Role::Router => Shape::Block(corners[0], corners[1], GREY),
-            Role::Bottleneck => Shape::Block(corners[0], corners[1], colour(0)),
+            Role::Host => Shape::dot(at, radius, Colour::BLUE),
+            Role::Router => square(Colour::Muted),
+            Role::Bottleneck => square(Colour::ORANGE),
         });
         if self.is_named(node) {
             self.labels.keep_clear(at, radius);
@@ -170,7 +164,11 @@ impl Drawing<'_> {
             return;
         }
         for edge in described {
-            let lines: Vec<_> = edge.settings.iter().map(|it| line(it, 13, INK)).collect();
+            let lines: Vec<_> = edge
+                .settings
+                .iter()
+                .map(|it| line(it, text::SMALL, Colour::Ink))
+                .collect();
             let [from, to] = edge.ends.map(|node| self.points[node]);
             self.labels.add_along(from, to, &lines);
         }
@@ -202,7 +200,7 @@ impl Drawing<'_> {
             ),
             (
                 self.map.edges.iter().any(|it| it.has_rate),
-                "Darker links have a rate.",
+                "Stronger links have a rate.",
             ),
             (
                 has_settings(Role::Host),
@@ -230,10 +228,13 @@ impl Drawing<'_> {
 
 fn lines_of(node: &MapNode) -> Vec<Line> {
     let name = match node.role {
-        Role::Host => line(&node.name, 17, colour(1)),
-        Role::Router => line(&node.name, 14, GREY),
-        Role::Bottleneck => line(&node.name, 16, colour(0)),
+        Role::Host => line(&node.name, 13.5, Colour::BLUE),
+        Role::Router => line(&node.name, 11.5, Colour::Muted),
+        Role::Bottleneck => line(&node.name, 13.0, Colour::ORANGE),
     };
-    let settings = node.settings.iter().map(|it| line(it, 13, INK));
+    let settings = node
+        .settings
+        .iter()
+        .map(|it| line(it, text::SMALL, Colour::Ink));
     [name].into_iter().chain(settings).collect()
 }

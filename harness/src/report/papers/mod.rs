@@ -1,12 +1,11 @@
 //! The two papers' claims and figures, beside ours.
 
-use laglab_node::Mode;
-use laglab_node::workload::Draw;
-use rand::SeedableRng;
-use rand::rngs::ChaCha8Rng;
+mod figures;
 
-use super::chart::{Chart, Figure, INK, Series, Style, colour};
-use super::figures::sweeps::{against_interval, against_key, overhead_parts};
+use laglab_node::Mode;
+
+use self::figures::PaperPoint;
+use super::figure::Figure;
 use super::table::Table;
 use crate::analysis::stats::{Difference, Estimate, TWO_SIDED_95};
 use crate::analysis::{Group, Summary};
@@ -21,7 +20,15 @@ const PROBES_AND_CONTROL: &[&str] = &["overhead_probes_pct", "overhead_control_p
 const CONVERGENCE: &[&str] = &["convergence_ms"];
 const READINGS: &str = "Each claim under each reading of the paper, in virtual time";
 
+const ANGEL_PAPER: &str = "Y. Kaneda, M. Minematsu, M. Saito, H. Aida and H. Tokuda, “ANGEL: A Hierarchical Path \
+    Optimization Middleware for Real-Time Multiplayer Gaming in Wired and Wireless Networks”.";
+const LOCATION_PAPER: &str = "D. T. Ahmed and S. Shirmohammadi, “Improving Online Gaming Experience Using Location \
+    Awareness and Interaction Details”.";
+/// Of 20, by precedences 2 and 3.
+const PAPERS_PLAYERS_IMPROVED: f64 = 6.13;
+
 pub struct Reproduction {
+    pub citation: &'static str,
     pub claims: Table,
     pub more: Vec<(&'static str, Table)>,
     pub figures: Vec<Figure>,
@@ -126,39 +133,6 @@ fn at(summary: &Summary, interval_ms: f64) -> Option<&Group> {
         .find(|group| group.probe_interval_ms == Some(interval_ms))
 }
 
-fn interval_figures(
-    summary: &Summary,
-    numbers: [u32; 2],
-    network: &str,
-    paper: [&[(f64, f64)]; 2],
-) -> Vec<Figure> {
-    let contents = [
-        (
-            "convergence",
-            "convergence (ms)",
-            against_interval(summary, "convergence_ms"),
-        ),
-        ("payload overhead", "overhead (%)", overhead_parts(summary)),
-    ];
-    let figure = |(index, (what, unit, mut series)): (usize, (&str, &str, Vec<Series>))| {
-        let number = numbers[index];
-        series.push(Series::new(
-            "the paper",
-            INK,
-            Style::Rings,
-            paper[index].iter().copied(),
-        ));
-        let caption = "Means with 95% intervals. Rings are the values that the paper's text gives.";
-        Figure::chart(
-            format!("angel-figure-{number}"),
-            format!("ANGEL's Figure {number}: {what}, {network}"),
-            caption,
-            Chart::new("probe interval (ms)", unit, series),
-        )
-    };
-    contents.into_iter().enumerate().map(figure).collect()
-}
-
 fn wired_claims(summary: &Summary) -> Vec<Claim> {
     let ours = |metrics| estimate(at(summary, 100.0), metrics);
     vec![
@@ -183,14 +157,16 @@ fn wired_claims(summary: &Summary) -> Vec<Claim> {
 
 pub fn wired(summary: &Summary, readings: &[Alternative]) -> Reproduction {
     Reproduction {
+        citation: ANGEL_PAPER,
         claims: claims(wired_claims(summary)),
         more: vec![(READINGS, under_each(readings, wired_claims))],
-        figures: interval_figures(
-            summary,
-            [7, 8],
-            "wired",
-            [&[(100.0, 1000.0)], &[(100.0, 11.0)]],
-        ),
+        figures: [
+            figures::convergence(summary, 7, &[PaperPoint::new(100.0, 1000.0)]),
+            figures::overhead(summary, 8, &[PaperPoint::new(100.0, 11.0)]),
+        ]
+        .into_iter()
+        .flatten()
+        .collect(),
     }
 }
 
@@ -276,6 +252,7 @@ pub fn wireless(
     rows.insert(0, convergence);
 
     Reproduction {
+        citation: ANGEL_PAPER,
         claims: claims(rows),
         more: vec![
             (READINGS, under_each(readings, wireless_claims)),
@@ -284,12 +261,17 @@ pub fn wireless(
                 under_each(radio, wireless_claims),
             ),
         ],
-        figures: interval_figures(
-            summary,
-            [10, 11],
-            "wireless",
-            [&[(200.0, 1000.0)], &[(200.0, 10.0), (800.0, 1.7)]],
-        ),
+        figures: [
+            figures::convergence(summary, 10, &[PaperPoint::new(200.0, 1000.0)]),
+            figures::overhead(
+                summary,
+                11,
+                &[PaperPoint::new(200.0, 10.0), PaperPoint::new(800.0, 1.7)],
+            ),
+        ]
+        .into_iter()
+        .flatten()
+        .collect(),
     }
 }
 
@@ -374,47 +356,6 @@ fn growth_claim(by_size: &Summary) -> Claim {
     }
 }
 
-fn packet_sizes() -> Figure {
-    let mut rng = ChaCha8Rng::seed_from_u64(1);
-    let draws: Vec<_> = (0..20_000).map(|_| Draw::new(&mut rng)).collect();
-    let series = |(index, players): (usize, Option<usize>)| {
-        let sizes: Vec<_> = draws
-            .iter()
-            .map(|draw| players.map_or(draw.client_size(), |count| draw.server_size(count)))
-            .collect();
-        let cdf = (0..=350).step_by(2).map(f64::from).map(|limit| {
-            (
-                limit,
-                100.0 * sizes.iter().filter(|&&size| size <= limit).count() as f64
-                    / sizes.len() as f64,
-            )
-        });
-        Series::new(
-            players.map_or("client".into(), |count| {
-                format!("server, {count} neighbours")
-            }),
-            colour(index),
-            Style::Line,
-            cdf,
-        )
-    };
-    let chart = Chart::new(
-        "payload (bytes)",
-        "share at or below (%)",
-        [None, Some(5), Some(10), Some(15)]
-            .into_iter()
-            .enumerate()
-            .map(series)
-            .collect(),
-    );
-    Figure::chart(
-        "location-figure-9",
-        "Figure 9: packet sizes",
-        "20,000 draws from the workload, before they are clamped to what a datagram holds.",
-        chart,
-    )
-}
-
 /// The runs behind the location paper's figures.
 pub struct LocationRuns {
     /// These sweep the group's size, with the algorithms of Figures 3, 5 and 7.
@@ -443,70 +384,12 @@ pub fn location(runs: &LocationRuns) -> Reproduction {
             1.0,
             "Figure 5's algorithm. A player counts only if all of its pairs are within the limit, and a large group has more slow pairs than degrees.",
         ),
-        Claim::of_number("Players improved by precedences 2 and 3, of 20", 6.13, "", estimate(Some(group), &[IMPROVED]),
+        Claim::of_number("Players improved by precedences 2 and 3, of 20", PAPERS_PLAYERS_IMPROVED, "", estimate(Some(group), &[IMPROVED]),
             "reproduced",
             "It depends on the map, the limit, closeness and the field of view, none of which the paper gives; see how it moves below. Ours is a mean over time, as players move and turn.").not_testable(varied.clone().chain([group]).filter_map(|it| it.mean(IMPROVED))),
 growth_claim(&runs.message_exchange),
     ];
-    let improved = group
-        .observe(IMPROVED)
-        .values
-        .into_iter()
-        .zip(1..)
-        .map(|(improved, run)| (f64::from(run), improved));
-    let level = |label: String, value: f64, tint| {
-        Series::new(
-            label,
-            tint,
-            Style::Line,
-            [(1.0, value), (group.valid as f64, value)],
-        )
-    };
-    let mean = group.mean(IMPROVED).unwrap_or_default();
-    let each_run = vec![
-        Series::new("each run", colour(4), Style::Dots, improved),
-        level(format!("our mean, {}", round(mean)), mean, colour(1)),
-        level("the paper's mean, 6.13".into(), 6.13, INK),
-    ];
-    let by_size = |number: u32, title: &str, summary: &Summary, metric| {
-        let chart = Chart {
-            x_label: "players".into(),
-            ..against_key(summary, PLAYERS, metric)
-        };
-        Figure::chart(
-            format!("location-figure-{number}"),
-            format!("Figure {number}: {title}"),
-            "Means with 95% intervals.",
-            chart,
-        )
-    };
-    let figures = vec![
-        packet_sizes(),
-        by_size(
-            10,
-            "the highest pair latency",
-            &runs.time_constraint,
-            "worst_pair_latency_p50_ms",
-        ),
-        by_size(
-            11,
-            "players within the limit",
-            &runs.quality_control,
-            "players_within_limit",
-        ),
-        Figure::chart(
-            "location-figure-12",
-            "Figure 12: players improved, of 20",
-            "Under precedences 2 and 3.",
-            Chart::new("run", "players improved", each_run),
-        ),
-        by_size(
-            13,
-            "players improved, by group size",
-            &runs.message_exchange,
-            IMPROVED,
-        ),
-    ];
+
     let row = |name: String, group: &Group| {
         vec![
             name,
@@ -534,11 +417,12 @@ growth_claim(&runs.message_exchange),
         "landmark error (ms)",
     ];
     Reproduction {
+        citation: LOCATION_PAPER,
         claims: claims(rows),
         more: vec![(
             "How the count of players improved moves with our assumptions",
             Table::new(header, moved),
         )],
-        figures,
+        figures: figures::of_location(runs),
     }
 }
