@@ -3,38 +3,24 @@
 //! Delay runs from just before the sender's system call to the receiving kernel's timestamp, on the wall clock.
 
 mod prague;
+mod send;
 
-use std::io::{IoSlice, IoSliceMut, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
+use std::io::{IoSliceMut, Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
-use nix::sys::socket::{
-    ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg, setsockopt, sockopt,
-};
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
 use nix::sys::time::TimeSpec;
 use serde_json::{Value, json};
 
 /// Each prints one line of JSON.
 #[derive(Parser)]
 enum Gauge {
-    /// Send numbered, stamped UDP datagrams evenly
-    Send {
-        to: String,
-        #[arg(long)]
-        count: u32,
-        /// Datagrams a second
-        #[arg(long)]
-        rate: f64,
-        /// UDP payload, at least 12 bytes
-        #[arg(long, default_value_t = 64)]
-        size: usize,
-        /// Hand the kernel this many at once, with UDP_SEGMENT
-        #[arg(long, default_value_t = 1)]
-        batch: u32,
-    },
+    /// Send numbered, stamped UDP datagrams
+    Send(send::Send),
     /// Receive them, until all have come or none has for a while
     Receive {
         address: SocketAddr,
@@ -68,13 +54,7 @@ fn wall_nanos() -> i64 {
 
 fn main() -> Result<()> {
     let figures = match Gauge::parse() {
-        Gauge::Send {
-            to,
-            count,
-            rate,
-            size,
-            batch,
-        } => send(&to, count, rate, size, batch)?,
+        Gauge::Send(send) => send.run()?,
         Gauge::Receive {
             address,
             count,
@@ -89,49 +69,6 @@ fn main() -> Result<()> {
     };
     println!("{figures}");
     Ok(())
-}
-
-fn send(to: &str, count: u32, rate: f64, size: usize, batch: u32) -> Result<Value> {
-    let to = to.to_socket_addrs()?.next().context("no such host")?;
-    let socket = UdpSocket::bind((
-        if to.is_ipv4() {
-            IpAddr::from([0; 4])
-        } else {
-            IpAddr::from([0; 16])
-        },
-        0,
-    ))?;
-    socket.set_broadcast(true)?;
-    socket.connect(to)?;
-    nix::sys::prctl::set_timerslack(1)?;
-    let (mut buffer, segment, start, mut refused) = (
-        vec![0; size * batch as usize],
-        size as u16,
-        Instant::now(),
-        0,
-    );
-    let offload = [ControlMessage::UdpGsoSegments(&segment)];
-    for first in (0..count).step_by(batch as usize) {
-        std::thread::sleep(
-            Duration::from_secs_f64(f64::from(first) / rate).saturating_sub(start.elapsed()),
-        );
-        let now = wall_nanos();
-        for (datagram, number) in buffer.chunks_mut(size).zip(first..) {
-            datagram[..4].copy_from_slice(&number.to_le_bytes());
-            datagram[4..12].copy_from_slice(&now.to_le_bytes());
-        }
-        let sent = sendmsg::<()>(
-            socket.as_raw_fd(),
-            &[IoSlice::new(&buffer)],
-            &offload[..usize::from(batch > 1)],
-            MsgFlags::empty(),
-            None,
-        );
-        refused += u32::from(sent.is_err());
-    }
-    Ok(
-        json!({ "offered_per_second": f64::from(count) / start.elapsed().as_secs_f64(), "refused": refused }),
-    )
 }
 
 struct Arrival {

@@ -37,8 +37,9 @@ const PAIR_COLUMNS: [&str; 16] = [
 
 /// Text that a spreadsheet will not take for a formula.
 pub fn text_cell(text: &str) -> String {
-    let is_formula =
-        text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err();
+    let starts_like_a_formula = text.starts_with(['=', '+', '-', '@', '\t', '\r']);
+    // A dash alone stands for a missing figure, and spreadsheets read it as text.
+    let is_formula = starts_like_a_formula && text != "-" && text.parse::<f64>().is_err();
     let guard = if is_formula { "'" } else { "" };
     format!("{guard}{}", printable(text))
 }
