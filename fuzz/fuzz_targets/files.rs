@@ -3,17 +3,18 @@
 
 use std::sync::Arc;
 
-use laglab::data::{Files, matrix::Matrix, movement, topology::Topology, trace};
+use laglab::data::{Files, Remarks, matrix::Matrix, movement, topology::Topology, trace};
 use laglab::scenario::{Scenario, Setting, Source};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
+    let remarks = &mut Remarks::default();
     let _ = (
-        Matrix::parse(text).map(|matrix| matrix.missing()),
-        movement::parse(text),
+        Matrix::parse(text, remarks).map(|matrix| matrix.missing()),
+        movement::parse(text, remarks),
         Topology::parse(text),
         text.parse::<Setting>(),
     );
-    if let Ok(trace) = trace::parse(text, None) {
+    if let Ok(trace) = trace::parse(text, None, remarks) {
         let _ = (
             trace.longest_gap(),
             trace.state(1 << 40),

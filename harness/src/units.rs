@@ -95,6 +95,7 @@ pub fn rate_unit(unit: &str) -> Result<f64, String> {
 
     match rest.to_lowercase().as_str() {
         _ if rest == "Bps" || rest == "B/s" => Ok(prefix * 8.0),
+        "byte/s" | "bytes/s" => Ok(prefix * 8.0),
         _ if rest == "BPS" || rest == "B/S" => Err(format!(
             "`{unit}` could be bits or bytes; write `Mbit` or `MB/s`"
         )),

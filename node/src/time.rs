@@ -22,8 +22,18 @@ impl Time {
     }
 
     /// The earliest of some optional deadlines.
+    #[inline]
     pub fn earliest<const N: usize>(deadlines: [Option<Self>; N]) -> Option<Self> {
-        deadlines.into_iter().flatten().min()
+        // Drivers ask after every datagram, and `flatten().min()` compiles to far slower code.
+        let mut earliest: Option<Self> = None;
+        for deadline in deadlines {
+            if let Some(deadline) = deadline
+                && earliest.is_none_or(|earliest| deadline < earliest)
+            {
+                earliest = Some(deadline);
+            }
+        }
+        earliest
     }
 
     /// The first moment after `now` on the schedule that runs from `self` in steps of `period`.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::data::matrix::{Matrix, Missing};
 use crate::network::{Layout, Offset, Paths};
 use crate::scenario::Scenario;
 use crate::trial::Trial;
@@ -12,18 +13,26 @@ const SMALL_PART: f64 = 0.5;
 
 pub fn on_network(scenario: &Scenario, trial: &Trial) -> Vec<String> {
     let mut notes = trial.assumptions.clone();
-
-    let missing = scenario.matrix().map(|matrix| matrix.missing());
-    if let Some((filled, open)) = missing.filter(|&missing| missing != (0, 0)) {
-        notes.push(format!(
-            "{} cells of the matrix are missing or zero: {filled} take the other direction's value, and {open} are left without a link",
-            filled + open
-        ));
-    }
-
+    notes.extend(scenario.remarks_on_files());
+    notes.extend(
+        scenario
+            .matrix()
+            .and_then(|matrix| on_missing_cells(&matrix)),
+    );
     notes.extend(on_paths(&trial.layout));
     notes.extend(on_traces(trial));
     notes
+}
+
+fn on_missing_cells(matrix: &Matrix) -> Option<String> {
+    let Missing { mirrored, unlinked } = matrix.missing();
+    let missing = mirrored + unlinked;
+
+    (missing > 0).then(|| {
+        format!(
+            "{missing} cells of the matrix are missing or zero: {mirrored} take the other direction's value, and {unlinked} are left without a link"
+        )
+    })
 }
 
 fn on_paths(layout: &Layout) -> Vec<String> {

@@ -286,7 +286,7 @@ fn init(name: &str, file: Option<PathBuf>) -> Result<()> {
     let advice = || {
         format!(
             "no shipped scenario is called `{name}`; {}",
-            scenario::suggest(name, shipped::SHIPPED.iter().map(|it| it.0))
+            crate::text::suggest(name, shipped::SHIPPED.iter().map(|it| it.0))
         )
     };
     let (text, path) = (

@@ -4,16 +4,19 @@ mod cells;
 pub mod generate;
 pub mod matrix;
 pub mod movement;
+mod remarks;
 pub mod topology;
 pub mod trace;
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, anyhow, ensure};
+
+pub use self::remarks::Remarks;
 
 const MAX_DATA_BYTES: u64 = 512 << 20;
 /// The files built into the binary, so that a shipped scenario runs in any folder.
@@ -60,36 +63,47 @@ pub struct Flaw {
 }
 
 impl Flaw {
-    fn at<T>(line: usize, message: impl Into<String>) -> Result<T, Self> {
-        Err(Self {
-            line: Some(line),
-            message: message.into(),
-        })
+    fn new(line: Option<usize>, message: impl ToString) -> Self {
+        Self {
+            line,
+            message: message.to_string(),
+        }
     }
 
-    fn whole<T>(message: impl Into<String>) -> Result<T, Self> {
-        Err(Self {
-            line: None,
-            message: message.into(),
-        })
+    fn at<T>(line: usize, message: impl ToString) -> Result<T, Self> {
+        Err(Self::new(Some(line), message))
+    }
+
+    fn whole<T>(message: impl ToString) -> Result<T, Self> {
+        Err(Self::new(None, message))
     }
 }
 
-type Parsed = Arc<dyn Any + Send + Sync>;
+/// One file, read in one way.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Reading {
+    name: String,
+    way: String,
+}
+
+#[derive(Default)]
+struct Loaded {
+    values: BTreeMap<Reading, Arc<dyn Any + Send + Sync>>,
+    digests: BTreeMap<String, String>,
+    remarks: BTreeSet<String>,
+}
 
 /// The files that a scenario names, found from its folder.
 pub struct Files {
     folder: PathBuf,
-    parsed: Mutex<BTreeMap<(String, String), Parsed>>,
-    digests: Mutex<BTreeMap<String, String>>,
+    loaded: Mutex<Loaded>,
 }
 
 impl Files {
     pub fn new(folder: PathBuf) -> Self {
         Self {
             folder,
-            parsed: Mutex::default(),
-            digests: Mutex::default(),
+            loaded: Mutex::default(),
         }
     }
 
@@ -97,39 +111,59 @@ impl Files {
         &self.folder
     }
 
-    /// The digest of each file read so far, by the name that the scenario gives it.
-    pub fn digests(&self) -> BTreeMap<String, String> {
-        self.digests.lock().expect("no reader panics").clone()
+    fn loaded(&self) -> MutexGuard<'_, Loaded> {
+        self.loaded.lock().expect("no reader panics")
     }
 
-    /// `reading` tells apart the ways in which one file is parsed.
+    /// The digest of each file read so far, by the name that the scenario gives it.
+    pub fn digests(&self) -> BTreeMap<String, String> {
+        self.loaded().digests.clone()
+    }
+
+    /// What the user should know of how the files were read.
+    pub fn remarks(&self) -> Vec<String> {
+        self.loaded().remarks.iter().cloned().collect()
+    }
+
+    pub fn add_remark(&self, name: &str, sentence: &str) {
+        self.loaded().remarks.insert(format!("{name}: {sentence}"));
+    }
+
+    /// `way` tells apart the ways in which one file is parsed.
     pub fn load<T: Any + Send + Sync>(
         &self,
         name: &str,
-        reading: &str,
-        parse: impl FnOnce(&str) -> Result<T, Flaw>,
+        way: &str,
+        parse: impl FnOnce(&str, &mut Remarks) -> Result<T, Flaw>,
     ) -> Result<Arc<T>> {
-        let mut parsed = self.parsed.lock().expect("no reader panics");
-        let key = (name.to_owned(), reading.to_owned());
-        if let Some(known) = parsed
-            .get(&key)
-            .and_then(|known| known.clone().downcast().ok())
-        {
+        let reading = Reading {
+            name: name.to_owned(),
+            way: way.to_owned(),
+        };
+        let mut loaded = self.loaded();
+        if let Some(Ok(known)) = loaded.values.get(&reading).cloned().map(Arc::downcast) {
             return Ok(known);
         }
+
         let text = match SHIPPED.iter().find(|(known, _)| *known == name) {
             Some((_, text)) => (*text).to_owned(),
             None => read_text(&self.folder.join(name), MAX_DATA_BYTES)?,
         };
-        let value = Arc::new(parse(&text).map_err(|Flaw { line, message }| match line {
+        let mut remarks = Remarks::default();
+        let value = parse(&text, &mut remarks).map_err(|Flaw { line, message }| match line {
             Some(line) => anyhow!("{name}:{line}: {message}"),
             None => anyhow!("{name}: {message}"),
-        })?);
-        self.digests
-            .lock()
-            .expect("no reader panics")
-            .insert(name.to_owned(), digest_text(blake3::hash(text.as_bytes())));
-        parsed.insert(key, value.clone());
+        })?;
+
+        let value = Arc::new(value);
+        let digest = digest_text(blake3::hash(text.as_bytes()));
+        loaded.values.insert(reading, value.clone());
+        loaded.digests.insert(name.to_owned(), digest);
+        drop(loaded);
+
+        for sentence in remarks.sentences() {
+            self.add_remark(name, &sentence);
+        }
         Ok(value)
     }
 }

@@ -1,20 +1,24 @@
+//! A priority queue of things that are due at a time.
+
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 use std::time::Duration;
 
 use laglab_node::Time;
+use smallvec::SmallVec;
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Key {
     due: Time,
     rank: u64,
     slot: u32,
 }
 
-/// Things that are due at a time.
+/// It orders small keys, and the things stay put.
 pub struct Timetable<T> {
-    /// The heap holds small keys, and the things stay put.
-    order: BinaryHeap<Reverse<Key>>,
+    /// Keys that came in order, as the packets of one link do. They need no sorting.
+    in_order: VecDeque<Key>,
+    others: BinaryHeap<Reverse<Key>>,
     slots: Vec<Option<T>>,
     vacant: Vec<u32>,
     added: u64,
@@ -23,7 +27,8 @@ pub struct Timetable<T> {
 impl<T> Default for Timetable<T> {
     fn default() -> Self {
         Self {
-            order: BinaryHeap::new(),
+            in_order: VecDeque::new(),
+            others: BinaryHeap::new(),
             slots: Vec::new(),
             vacant: Vec::new(),
             added: 0,
@@ -45,11 +50,24 @@ impl<T> Timetable<T> {
             self.slots.len() as u32 - 1
         });
         self.slots[slot as usize] = Some(thing);
-        self.order.push(Reverse(Key { due, rank, slot }));
+
+        let key = Key { due, rank, slot };
+        if self.in_order.back().is_none_or(|last| *last <= key) {
+            self.in_order.push_back(key);
+        } else {
+            self.others.push(Reverse(key));
+        }
+    }
+
+    fn first(&self) -> Option<&Key> {
+        match (self.in_order.front(), self.others.peek()) {
+            (Some(key), Some(Reverse(other))) => Some(key.min(other)),
+            (key, other) => key.or(other.map(|other| &other.0)),
+        }
     }
 
     pub fn next_time(&self) -> Option<Time> {
-        self.order.peek().map(|first| first.0.due)
+        self.first().map(|first| first.due)
     }
 
     /// The first time after `after` and before `before`, if each thing may be put off by its `slack`.
@@ -60,15 +78,10 @@ impl<T> Timetable<T> {
         slack: impl Fn(&T) -> Duration,
     ) -> Option<Time> {
         let mut found = None;
-        let mut places = smallvec::SmallVec::<[usize; 32]>::from_slice(&[0]);
-
-        // Each in the heap precedes its two children, so only those before the best so far are looked at.
-        while let Some(place) = places.pop() {
-            let Some(Reverse(key)) = self.order.as_slice().get(place) else {
-                continue;
-            };
+        // Says whether keys that follow this one are still worth a look.
+        let mut consider = |key: &Key| {
             if before.is_some_and(|before| key.due >= before) {
-                continue;
+                return false;
             }
 
             let thing = self.slots[key.slot as usize].as_ref();
@@ -77,15 +90,34 @@ impl<T> Timetable<T> {
                 found = Some(put_off);
                 before = found;
             }
-            places.extend([2 * place + 2, 2 * place + 1]);
+            true
+        };
+
+        for key in &self.in_order {
+            if !consider(key) {
+                break;
+            }
+        }
+
+        // Each key in the heap precedes its two children.
+        let mut places = SmallVec::<[usize; 32]>::from_slice(&[0]);
+        while let Some(place) = places.pop() {
+            if self.others.as_slice().get(place).is_some_and(|key| consider(&key.0)) {
+                places.extend([2 * place + 2, 2 * place + 1]);
+            }
         }
         found
     }
 
     /// The first thing, if it is due by `now`.
     pub fn take(&mut self, now: Time) -> Option<(Time, T)> {
-        self.next_time().filter(|&due| due <= now)?;
-        let Reverse(key) = self.order.pop()?;
+        let key = *self.first().filter(|first| first.due <= now)?;
+        if self.in_order.front() == Some(&key) {
+            self.in_order.pop_front();
+        } else {
+            self.others.pop();
+        }
+
         self.vacant.push(key.slot);
         Some((key.due, self.slots[key.slot as usize].take()?))
     }
@@ -99,6 +131,17 @@ impl<T> Timetable<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn things_come_out_in_order_however_they_went_in() {
+        let mut times = Vec::from_iter((1..500).map(|n| Time::from_nanos(n * 7919 % 100 + n)));
+        let mut timetable = Timetable::default();
+        times.iter().for_each(|&time| timetable.add(time, ()));
+
+        let taken = std::iter::from_fn(|| timetable.take(Time::from_nanos(1000)));
+        times.sort();
+        assert_eq!(Vec::from_iter(taken.map(|(time, ())| time)), times);
+    }
 
     #[test]
     fn the_first_time_after_another_is_found_whatever_the_slack() {

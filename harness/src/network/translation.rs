@@ -9,7 +9,7 @@ use std::time::Duration;
 use laglab_node::Time;
 
 use super::admission::Aim;
-use super::nat::{Inside, Surroundings};
+use super::nat::{Inside, Surroundings, Table};
 use super::observe::{FlowEnds, Site};
 use super::paths::Crossing;
 use super::{
@@ -58,6 +58,18 @@ impl<P: Payload> Network<P> {
             layout: &self.layout,
             addresses: &self.addresses,
         }
+    }
+
+    /// A NAT's table without the sessions that have expired by `now`.
+    fn table_at(&mut self, id: NatId, now: Time) -> (&mut Table, Surroundings<'_>) {
+        let around = Surroundings {
+            id,
+            layout: &self.layout,
+            addresses: &self.addresses,
+        };
+        let table = &mut self.nats[id];
+        table.expire(around, now);
+        (table, around)
     }
 
     /// The NAT that a packet for this interface meets next after `outer`.
@@ -154,14 +166,7 @@ impl<P: Payload> Network<P> {
     ) -> Result<(), Cause> {
         count_down(datagram)?;
         let tracked = Tracked::of(datagram);
-        let (layout, addresses) = (&self.layout, &self.addresses);
-        let around = Surroundings {
-            id,
-            layout,
-            addresses,
-        };
-        let table = &mut self.nats[id];
-        table.expire(around, now);
+        let (table, around) = self.table_at(id, now);
 
         let known = table.outside_of(around, &tracked.flow);
         let outside = if tracked.is_error {
@@ -237,17 +242,10 @@ impl<P: Payload> Network<P> {
     ) -> Result<InterfaceId, Cause> {
         count_down(datagram)?;
         let tracked = Tracked::of(datagram);
-        let (layout, addresses) = (&self.layout, &self.addresses);
-        let around = Surroundings {
-            id,
-            layout,
-            addresses,
-        };
-        if addresses.is_former(tracked.flow.destination) {
+        if self.addresses.is_former(tracked.flow.destination) {
             return Err(Cause::FormerAddress);
         }
-        let table = &mut self.nats[id];
-        table.expire(around, now);
+let (table, around) = self.table_at(id, now);
 
         let inside = if tracked.is_error {
             let inside = table.inside_of(around, &tracked.flow, interface);

@@ -4,9 +4,10 @@ use laglab_node::Mode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::source::{Fault, suggest};
+use super::source::Fault;
 use super::spec::Spec;
 use crate::metrics::{self, Better};
+use crate::text::suggest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

@@ -11,11 +11,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::forms::Many;
-use super::source::{Fault, suggest};
+use super::source::Fault;
 use super::spec::{MatrixSpec, Shape, Spec};
 use crate::data::matrix::Matrix;
 use crate::data::{Files, generate};
 use crate::network::Host;
+use crate::text::suggest;
 use crate::units::{millis, text_of, time_unit, written_as};
 
 pub const MAX_HOSTS: usize = 1000;
@@ -215,6 +216,14 @@ fn pick(
     let seconds = time_unit(spec.unit.trim())
         .ok_or_else(|| Fault::new("matrix.unit", "the unit is us, ms or s"))?;
     let matrix = load_matrix(spec, files)?;
+    if matrix.stated_unit.is_some_and(|stated| stated != seconds) {
+        let message = format!(
+            "the header of {} names another unit than `{}`; change one of them",
+            spec.file, spec.unit
+        );
+        return Fault::at("matrix.unit", message);
+    }
+
     let all = matrix.names.len();
     let row_of = |name: &str| {
         matrix

@@ -30,7 +30,7 @@ pub use self::expect::{Expectation, Over};
 pub use self::game::reads;
 use self::hosts::Hosts;
 pub use self::repeat::Repeat;
-pub use self::source::{Fault, Source, parse_value, suggest};
+pub use self::source::{Fault, Source, parse_value};
 pub use self::spec::Spec;
 pub use self::sweep::Setting;
 use self::wiring::Wiring;
@@ -39,6 +39,7 @@ use crate::address::GAME_PORT;
 use crate::data::matrix::Matrix;
 use crate::data::{Files, read_text};
 use crate::network::Watchlist;
+use crate::text::suggest;
 use crate::traffic::Stream;
 use crate::trial::{Event, Origin, Trial};
 use crate::units::text_of;
@@ -172,6 +173,11 @@ impl Scenario {
 
     pub fn matrix(&self) -> Option<Arc<Matrix>> {
         hosts::load_matrix(self.spec.matrix.as_ref()?, &self.files).ok()
+    }
+
+    /// What the user should know of how its data files were read.
+    pub fn remarks_on_files(&self) -> Vec<String> {
+        self.files.remarks()
     }
 
     /// Without a mode, the trial has no game.

@@ -14,6 +14,7 @@ use super::hosts::{Hosts, Names};
 use super::source::Fault;
 use crate::data::{Files, movement};
 use crate::network::{Radio, Standard, Track, USUAL_RETRIES, Wall};
+use crate::text::listed;
 use crate::units::{Decibels, Rate, Span, text_of, written_as};
 
 type Metres = [f64; 2];
@@ -37,7 +38,7 @@ pub struct RadioSpec {
     waypoints: BTreeMap<String, Vec<Waypoint>>,
     /// Hosts that walk from one random place to the next.
     random_waypoint: Option<RandomWaypoint>,
-    /// An ns-2 movement file. Its node 0 is the first host.
+    /// A movement file, in ns-2's format or BonnMotion's. Its first node is the first host.
     movement: Option<String>,
     #[serde(default)]
     walls: Vec<WallSpec>,
@@ -102,6 +103,49 @@ fn point([x, y]: Metres) -> Point {
 }
 
 impl RadioSpec {
+    /// For each host, its track in the `movement` file.
+    fn tracks_from_file(&self, hosts: &Hosts, files: &Files) -> Result<Vec<Option<Track>>, Fault> {
+        let count = hosts.names.len();
+        let Some(file) = &self.movement else {
+            return Ok(vec![None; count]);
+        };
+        let nodes = files
+            .load(file, "movement", movement::parse)
+            .map_err(|error| Fault::new("radio.movement", error))?;
+
+        // A file without a node 0 counts from 1, unless it only leaves the first host to the scenario.
+        let fits_from_zero = nodes.range(count..).next().is_none();
+        let leaves_out_first = fits_from_zero && self.places_first_host(hosts);
+        let first = usize::from(!nodes.contains_key(&0) && !leaves_out_first);
+        if first == 1 {
+            files.add_remark(file, "it has no node 0, so node 1 is the first host");
+        }
+
+        let spare = listed(
+            nodes
+                .range(first + count..)
+                .map(|(node, _)| node.to_string()),
+        );
+        if !spare.is_empty() {
+            let sentence = format!("there are {count} hosts, so these nodes are not used: {spare}");
+            files.add_remark(file, &sentence);
+        }
+        Ok((first..first + count)
+            .map(|node| nodes.get(&node).cloned())
+            .collect())
+    }
+
+    fn places_first_host(&self, hosts: &Hosts) -> bool {
+        let is_first = |name: &String| matches!(hosts.one("", name), Ok(0));
+        let moves_first = |random: &RandomWaypoint| {
+            hosts
+                .group("", &random.host)
+                .is_ok_and(|group| group.contains(&0))
+        };
+
+        self.positions.keys().any(is_first) || self.random_waypoint.iter().any(moves_first)
+    }
+
     pub fn resolve(
         &self,
         hosts: &Hosts,
@@ -109,7 +153,7 @@ impl RadioSpec {
         seed: u64,
         duration: Duration,
     ) -> Result<Radio, Fault> {
-        let mut tracks: Vec<Option<Track>> = vec![None; hosts.names.len()];
+        let mut tracks = self.tracks_from_file(hosts, files)?;
         let twice = |path: &str, host: usize| {
             Fault::new(
                 path,
@@ -119,15 +163,7 @@ impl RadioSpec {
                 ),
             )
         };
-        if let Some(file) = &self.movement {
-            let nodes = files
-                .load(file, "movement", movement::parse)
-                .map_err(|error| Fault::new("radio.movement", error))?;
-            tracks
-                .iter_mut()
-                .enumerate()
-                .for_each(|(host, track)| *track = nodes.get(&host).cloned());
-        }
+
         for (name, &place) in &self.positions {
             let path = format!("radio.positions.{name}");
             let host = hosts.one(&path, name)?;

@@ -9,8 +9,10 @@ use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, MapAccess, Se
 use serde_json::{Map, Value};
 use serde_yaml::Spanned;
 
-pub use crate::text::suggest;
+use crate::text::{NO_BREAK_SPACES, suggest};
 
+const MAX_NODES: usize = 2_000_000;
+const MAX_DEPTH: usize = 16;
 /// Maps whose keys are the user's own names, and so keep their case.
 const USERS_KEYS: [&str; 8] = [
     "variants",
@@ -85,15 +87,22 @@ impl Source {
     }
 
     pub fn parse(origin: String, text: &str) -> Result<Self> {
+        // Text that is copied from a web page has these in place of spaces, and YAML would take them for letters.
+        let text = &text.replace(NO_BREAK_SPACES, " ");
+
         let node = read_yaml(text).map_err(|error| {
             let line = error.location().map_or(1, |at| at.line().max(1));
             let message = error
                 .without_snippet()
                 .render_with_formatter(&serde_yaml::UserMessageFormatter);
             let advice = if message.contains("duplicate") {
-                "; keep one of them"
+                "; keep one of them".into()
+            } else if message.contains("budget") || message.contains("too large") {
+                format!(
+                    "; a scenario may have {MAX_NODES} keys and values, nested {MAX_DEPTH} deep"
+                )
             } else {
-                ""
+                String::new()
             };
             anyhow!("{origin}:{line}: {message}{advice}")
         })?;
@@ -179,7 +188,6 @@ impl Source {
         self.credit(key, self.origin.clone());
     }
 
-    /// As `game.yaml:7`.
     /// The full name of a key of the modes, which lies under `overlay` if there is one and otherwise under `game`.
     pub fn protocol_key(&self, key: &str) -> String {
         let section = if self.value.get("overlay").is_some() {
@@ -190,6 +198,7 @@ impl Source {
         format!("{section}.{key}")
     }
 
+    /// As `game.yaml:7`.
     pub fn place_of(&self, path: &str) -> String {
         let mut outer = std::iter::successors(Some(path), |path| {
             path.rfind(['.', '[']).map(|end| &path[..end])
@@ -215,21 +224,60 @@ impl Source {
         }
         serde_path_to_error::deserialize(&self.value).map_err(|error| {
             let (path, message) = (error.path().to_string(), error.inner().to_string());
-            let mut quoted = message.split('`').skip(1).step_by(2);
-            let message = match (message.split('`').next(), quoted.next()) {
-                (Some("unknown field "), Some(word)) => {
-                    format!("unknown key `{word}`; {}", suggest(word, quoted))
-                }
-                (Some("unknown variant "), Some(word)) => {
-                    format!("unknown value `{word}`; {}", suggest(word, quoted))
-                }
-                (Some("missing field "), Some(word)) => format!("`{word}` is missing; add it"),
-                _ => message
-                    .replace("struct ", "keys of ")
-                    .replace("sequence", "list"),
-            };
+            let message = reworded(&message);
             Fault::new(if path == "." { String::new() } else { path }, message)
         })
+    }
+}
+
+/// One of serde's messages, in the words of the manual.
+fn reworded(message: &str) -> String {
+    const KINDS: [(&str, &str); 10] = [
+        ("struct ", "keys of "),
+        ("sequence", "list"),
+        ("a boolean", "`true` or `false`"),
+        ("floating point", "number"),
+        ("f64", "a number"),
+        ("usize", "a whole number of zero or more"),
+        ("u64", "a whole number of zero or more"),
+        ("u32", "a whole number of zero or more"),
+        ("u16", "a whole number from 0 to 65535"),
+        ("u8", "a whole number from 0 to 255"),
+    ];
+
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match (message.split('`').next(), quoted.next()) {
+        (Some("unknown field "), Some(word)) => {
+            return format!("unknown key `{word}`; {}", suggest(word, quoted));
+        }
+        (Some("unknown variant "), Some(word)) => {
+            return format!("unknown value `{word}`; {}", suggest(word, quoted));
+        }
+        (Some("missing field "), Some(word)) => return format!("`{word}` is missing; add it"),
+        _ => {}
+    }
+
+    let Some((found, expected)) = message.rsplit_once(", expected ") else {
+        return message.to_owned();
+    };
+    let in_words = |text: &str| {
+        KINDS.iter().fold(text.to_owned(), |text, (serdes, ours)| {
+            text.replace(serdes, ours)
+        })
+    };
+
+    match found.strip_prefix("invalid type: string ") {
+        Some(text)
+            if text.trim_matches('"').parse::<f64>().is_ok()
+                && in_words(expected).contains("number") =>
+        {
+            format!("{text} is text because of its quotation marks; remove them")
+        }
+        Some(text) => format!("expected {}, not {text}", in_words(expected)),
+        None => {
+            let found = found.split_once(": ").map_or(found, |(_, found)| found);
+            format!("expected {}, not {}", in_words(expected), in_words(found))
+        }
     }
 }
 
@@ -309,7 +357,7 @@ fn read_yaml(text: &str) -> Result<Spanned<Node>, serde_yaml::Error> {
     let options = serde_yaml::options! {
         strict_booleans: true,
         non_finite_float_policy: serde_yaml::NonFiniteFloatPolicy::AsString,
-        budget: serde_yaml::budget! { enforce_alias_anchor_ratio: false, max_nodes: 2_000_000, max_events: 4_000_000, max_depth: 16 },
+        budget: serde_yaml::budget! { enforce_alias_anchor_ratio: false, max_nodes: MAX_NODES, max_events: 2 * MAX_NODES, max_depth: MAX_DEPTH },
     };
     serde_yaml::from_str_with_options(text, options)
 }

@@ -6,7 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::forms::HasMainKey;
 use super::link_spec::{AqmSpec, TopologySpec, TraceSpec};
-use super::source::{Source, normal_key, normal_value, parse_value, suggest};
+use super::source::{Source, normal_key, normal_value, parse_value};
+use crate::text::suggest;
 use crate::units::text_of;
 
 /// `KEY=V1,V2`: one value sets the key, and several sweep it.

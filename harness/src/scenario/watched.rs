@@ -1,11 +1,12 @@
 //! The entries of `expect` that name a flow or a link, as `a>b:udp/7777.delay_p99_ms` and `wan.dropped` do.
 
-use super::source::{Fault, suggest};
+use super::source::Fault;
 use super::spec::Spec;
 use crate::metrics;
 use crate::network::{
     FlowFigures, Layout, LinkFigures, Node, Place, Protocol, Service, Shared, Watchlist,
 };
+use crate::text::suggest;
 use crate::trial::{Target, Watched};
 
 /// Also adds each one's flow or link to the watchlist.

@@ -52,7 +52,7 @@ fn check_numbers(run: &RandomRun, text: &str, cited: &[Cited]) {
     const INTERVAL: &str = r"is ([-+\d.]+) to ([-+\d.]*\d)";
     const COUNTS: &str = r"\(in (\d) of (\d) trials\)";
     const OTHER_COUNTS: &str =
-        r"95% interval|[Oo]ver \d trials|in \d+\b|\d+ (settings|comparisons)";
+        r"95% interval|[Oo]ver \d trials|in \d+(,| of|\)|$| and|\. )|\d+ (settings|comparisons)";
 
     for counts in captured_numbers(COUNTS, text) {
         let trials = |it: &Cited| {

@@ -201,7 +201,7 @@ sweep: { nats.m.block: [udp/9, tcp], nats.m.allow: [udp/8, udp/9, icmp] }",
         .ends(0)
         .stdout;
     let grid = printed
-        .rsplit_once('↓')
+        .rsplit_once('┌')
         .unwrap()
         .1
         .lines()

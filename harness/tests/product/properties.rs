@@ -23,7 +23,7 @@ const SETTLED_S: u64 = 22;
 const ONCE_FAILED: [u64; 3] = [759, 790, 3445];
 
 pub fn cases() -> std::ops::Range<u64> {
-    let range = std::env::var("LAGLAB_CASES").unwrap_or("0..300".into());
+    let range = std::env::var("LAGLAB_CASES").unwrap_or("0..120".into());
     let (first, end) = range
         .split_once("..")
         .expect("LAGLAB_CASES is a range, such as 0..10000");

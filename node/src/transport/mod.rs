@@ -12,12 +12,13 @@ mod relay;
 mod socket;
 mod watch;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
+use rustc_hash::FxHashMap;
 
 use self::peer::{Peer, Standing};
 use self::ports::OwnPorts;
@@ -98,7 +99,7 @@ pub struct Transport {
     has_left: bool,
 
     peers: PerNode<Peer>,
-    by_address: BTreeMap<SocketAddr, NodeId>,
+    by_address: FxHashMap<SocketAddr, NodeId>,
     direct: NodeSet,
     /// The member that admitted this node, and so is known to be reachable.
     door: Option<NodeId>,
@@ -127,7 +128,7 @@ impl Transport {
             local_addresses: config.local_addresses.clone(),
             has_left: false,
             peers: PerNode::default(),
-            by_address: BTreeMap::new(),
+            by_address: FxHashMap::default(),
             direct: NodeSet::default(),
             door: None,
             anchor: None,

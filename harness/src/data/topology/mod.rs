@@ -99,7 +99,7 @@ impl Element {
             .insert(name.to_lowercase(), value.trim().to_owned());
     }
 
-    fn flaw<T>(&self, message: impl Into<String>) -> Result<T, Flaw> {
+    fn flaw<T>(&self, message: impl ToString) -> Result<T, Flaw> {
         Flaw::at(self.line, message)
     }
 

@@ -3,7 +3,7 @@
 //! Every conversation through it has a session, which lasts until its time-out. A mapping gives an inside endpoint an
 //! outside port, and lasts as long as any session uses it. Forwarded ports and untranslated packets need no mapping.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
@@ -63,7 +63,7 @@ pub struct Inside {
 }
 
 /// As it looks from outside.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Conversation {
     protocol: Protocol,
     outside: SocketAddr,
@@ -114,8 +114,9 @@ struct Mapping {
 }
 
 pub struct Table {
-    /// In order, so that those of one outside port, and of one remote address there, lie together.
-    sessions: BTreeMap<Conversation, Session>,
+    sessions: FxHashMap<Conversation, Session>,
+    /// The same in order, so that those of one outside port, and of one remote address there, lie together.
+    conversations: BTreeSet<Conversation>,
     reviews: Timetable<Conversation>,
     /// By outside port.
     mappings: FxHashMap<(Protocol, u16), Mapping>,
@@ -129,7 +130,8 @@ pub struct Table {
 impl Table {
     pub fn new(seed: u64) -> Self {
         Self {
-            sessions: BTreeMap::new(),
+            sessions: FxHashMap::default(),
+conversations: BTreeSet::new(),
             reviews: Timetable::default(),
             mappings: FxHashMap::default(),
             outside_ports: FxHashMap::default(),
@@ -145,6 +147,7 @@ impl Table {
 
     pub fn forget(&mut self) {
         self.sessions.clear();
+self.conversations.clear();
         self.reviews = Timetable::default();
         self.mappings.clear();
         self.outside_ports.clear();
@@ -167,6 +170,8 @@ impl Table {
 
     fn close(&mut self, around: Surroundings, conversation: Conversation) {
         self.sessions.remove(&conversation);
+self.conversations.remove(&conversation);
+
         if let Some(mapping) = self.mapping_of(around, conversation) {
             mapping.sessions -= 1;
             if mapping.sessions == 0 {
@@ -352,10 +357,10 @@ impl Table {
             ..new
         };
 
-        let (other, session) = self.sessions.range(from..).next()?;
+        let other = self.conversations.range(from..).next()?;
         let is_of_same_port = (other.protocol, other.outside) == (new.protocol, new.outside);
         let is_with_same_address = lowest == ANYWHERE || other.remote.ip() == new.remote.ip();
-        (is_of_same_port && is_with_same_address).then_some(session.expires)
+        (is_of_same_port && is_with_same_address).then(|| self.sessions[other].expires)
     }
 
     fn map(
@@ -410,6 +415,7 @@ impl Table {
             is_closing: false,
         };
         self.sessions.insert(conversation, session);
+self.conversations.insert(conversation);
         self.reviews.add(expires, conversation);
 
         if let Some(mapping) = self.mapping_of(around, conversation) {

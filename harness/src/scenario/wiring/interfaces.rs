@@ -9,7 +9,8 @@ use crate::network::{Action, Host, Interface, InterfaceId, Owner};
 use crate::scenario::forms::Many;
 use crate::scenario::hosts::{Name, Names};
 use crate::scenario::link_spec::AccessSpec;
-use crate::scenario::source::{Fault, suggest};
+use crate::scenario::source::Fault;
+use crate::text::suggest;
 
 const MAX_INTERFACES: usize = 4000;
 /// Linux's.

@@ -7,7 +7,8 @@ use crate::network::{Action, Forward, InterfaceId, Nat, NatId, Owner, Ports, Pro
 use crate::scenario::forms::Many;
 use crate::scenario::hosts::{Name, Names, check_name};
 use crate::scenario::nat_spec::{NatSpec, PortsSpec};
-use crate::scenario::source::{Fault, suggest};
+use crate::scenario::source::Fault;
+use crate::text::suggest;
 
 const MAX_NATS: usize = 2000;
 const MAX_DEPTH: usize = 8;

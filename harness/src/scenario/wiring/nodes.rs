@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::network::{Host, Node, Pairs};
 use crate::scenario::hosts::{Hosts, Names};
-use crate::scenario::source::{Fault, suggest};
+use crate::scenario::source::Fault;
+use crate::text::suggest;
 
 /// Which way an entry's settings apply.
 #[derive(Clone, Copy, PartialEq)]

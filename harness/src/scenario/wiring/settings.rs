@@ -140,9 +140,11 @@ impl Wiring {
         let columns = spec.columns.as_deref();
         let loaded: Arc<Trace> = self
             .files
-            .load(&spec.file, &format!("trace {columns:?}"), |text| {
-                trace::parse(text, columns)
-            })
+            .load(
+                &spec.file,
+                &format!("trace {columns:?}"),
+                |text, remarks| trace::parse(text, columns, remarks),
+            )
             .map_err(|error| Fault::new(path, error))?;
 
         let offset = spec.offset.map_or(Offset::Fixed(Duration::ZERO), |it| it.0);

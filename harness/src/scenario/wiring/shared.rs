@@ -7,7 +7,8 @@ use super::{Way, Wiring};
 use crate::network::{Heading, Host, InterfaceId, Link, LinkId, Pairs, Place};
 
 use crate::scenario::link_spec::{AccessSpec, BottleneckSpec, Direction};
-use crate::scenario::source::{Fault, suggest};
+use crate::scenario::source::Fault;
+use crate::text::suggest;
 
 const MAX_BOTTLENECKS: usize = 100;
 

@@ -10,7 +10,8 @@ use super::{Way, Wiring};
 use crate::data::topology::Topology;
 use crate::network::{FULL_MTU, Host, Link, Node, Patch};
 use crate::scenario::link_spec::TopologySpec;
-use crate::scenario::source::{Fault, suggest};
+use crate::scenario::source::Fault;
+use crate::text::suggest;
 
 /// A file whose routers are among the nodes.
 pub struct Placed {
@@ -27,7 +28,7 @@ impl Wiring {
     pub(super) fn add_topology(&mut self, spec: &TopologySpec) -> Result<Placed, Fault> {
         let file = self
             .files
-            .load(&spec.file, "topology", Topology::parse)
+            .load(&spec.file, "topology", |text, _| Topology::parse(text))
             .map_err(|error| Fault::new("topology.file", error))?;
         let each_link = match &spec.each_link {
             Some(settings) => self.patch("topology.each_link", settings, Way::Both, None)?,
