@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::ops::Range;
 
-use crate::network::{InterfaceId, NatId, Node};
+use crate::ids::{InterfaceId, NatId, Node};
 
 pub const NETWORK: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 0);
 /// Behind any NAT. No two hosts have the same address even there.
@@ -22,7 +22,7 @@ pub const GATEWAY_MAC: Mac = mac_of(GATEWAY);
 pub const BROADCAST_MAC: Mac = [0xff; 6];
 pub const GAME_PORT: u16 = 47_700;
 /// IPv4's and UDP's.
-pub const HEADERS: usize = crate::network::UDP_OVER_IPV4 as usize;
+pub const HEADERS: usize = 28;
 
 /// Each kind has numbers of its own, so that adding a host does not move the others.
 pub const NEW_ADDRESSES: Range<usize> = 0x1000..0x4000;

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::game::player::Part;
 use anyhow::{Context, Result};
-use laglab_node::player::Part;
 use laglab_node::{Entry, Mode, NodeId, PerNode, Time, derive_seed};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

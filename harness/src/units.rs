@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::network::Capacity;
 
 /// The rates that a link may have, in bits a second.
 pub const RATES: std::ops::RangeInclusive<f64> = 100.0..=1e12;
@@ -226,6 +224,18 @@ impl TryFrom<Value> for Bytes {
             )),
         }
     }
+}
+
+/// What may wait for a link.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Capacity {
+    Packets(u64),
+    Bytes(u64),
+    /// What the link's mean rate sends in this time.
+    Time(Duration),
+    /// So many bandwidth-delay products, by the longest round trip across the link.
+    RoundTrips(f64),
+    Unlimited,
 }
 
 /// How much may wait for a link.

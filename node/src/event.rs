@@ -2,7 +2,6 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::server::Precedence;
 use crate::{NodeId, Path, PerNode, Point};
 
 /// Another player's message.
@@ -73,4 +72,17 @@ pub enum Event {
     Unlinked(NodeId),
     /// The server placed the players from their landmark times, on a plane measured in ms of one-way delay.
     Located(PerNode<Point>),
+}
+
+/// Why a pair talks directly, the most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Precedence {
+    /// Precedence 1: too slow through the server.
+    Critical,
+    /// Precedence 2: close in the game, facing each other, and far apart in the network.
+    Large,
+    /// Precedence 3: the same at an average network distance.
+    Average,
+    /// Figure 5: the pair's quality precedence reaches the importance level.
+    Quality,
 }

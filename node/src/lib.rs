@@ -14,13 +14,12 @@ mod driver;
 mod endpoint;
 mod error;
 mod event;
-pub mod game;
 mod id;
 mod lobby;
 mod machine;
-pub mod player;
 pub mod policy;
 mod pose;
+mod rejection;
 mod roster;
 mod route;
 mod security;
@@ -30,24 +29,25 @@ pub mod socket;
 mod stats;
 mod time;
 mod transport;
+mod way;
 mod window;
 pub mod wire;
-pub mod workload;
 
 pub use config::{
-    AngelConfig, Config, Election, Entry, LONGEST_ON_ETHERNET, Mode, Probing, Profile, Security,
-    Tested,
+    AngelConfig, Config, Election, Entry, LONGEST_ON_ETHERNET, MAX_MESSAGE, Mode, Probing, Profile,
+    Security, Tested,
 };
-pub use endpoint::{Endpoint, MAX_MESSAGE};
+pub use endpoint::Endpoint;
 pub use error::Error;
 pub use event::{Departure, Event, Message, Reach};
 pub use id::{MAX_PLAYERS, NodeId, NodeSet, PerNode};
 pub use machine::{Machine, Transmit};
 pub use pose::{Point, Pose};
+pub use rejection::Rejected;
 pub use route::{MAX_RELAYS, Path, Tree};
 pub use security::{Identity, PublicKey};
 pub use seed::derive_seed;
 pub use session::Session;
-pub use stats::{LinkStats, MemberInfo, PeerStats, Rejected, Stats, Tally, Traffic};
+pub use stats::{LinkStats, MemberInfo, PeerStats, Stats, Tally, Traffic};
 pub use time::Time;
 pub use window::Window;

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::wire::Malformed;
-use crate::{NodeId, Path, PublicKey, Reach};
+use crate::{NodeId, Path, PublicKey, Reach, Rejected};
 
 /// Datagrams and their UDP payload bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,51 +85,6 @@ impl Sub for Traffic {
 impl Traffic {
     /// Bytes that encryption adds to each datagram, beyond those tallied here.
     pub const AUTHENTICATION: usize = crate::security::OVERHEAD;
-}
-
-/// Datagrams that were dropped on arrival, by cause.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Rejected {
-    /// Not a valid frame.
-    pub malformed: u64,
-    /// Not from a member.
-    pub foreign: u64,
-    /// Not sealed with the game's key for this receiver.
-    pub forged: u64,
-    /// A sealed datagram seen before.
-    pub replayed: u64,
-    /// A message already delivered.
-    pub duplicate: u64,
-    /// Events dropped because the game left too many unread.
-    pub unread: u64,
-}
-
-/// Why one datagram is dropped.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Rejection {
-    Malformed,
-    Foreign,
-    Forged,
-    Replayed,
-    Duplicate,
-}
-
-impl From<Malformed> for Rejection {
-    fn from(_: Malformed) -> Self {
-        Self::Malformed
-    }
-}
-
-impl Rejected {
-    pub(crate) fn count(&mut self, rejection: Rejection) {
-        *match rejection {
-            Rejection::Malformed => &mut self.malformed,
-            Rejection::Foreign => &mut self.foreign,
-            Rejection::Forged => &mut self.forged,
-            Rejection::Replayed => &mut self.replayed,
-            Rejection::Duplicate => &mut self.duplicate,
-        } += 1;
-    }
 }
 
 /// Who another member is, and how it is reached.

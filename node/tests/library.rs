@@ -143,10 +143,13 @@ fn only_the_key_admits_and_nothing_recorded_works_twice() {
 }
 
 #[test]
-fn noise_from_a_member_is_counted_and_breaks_nothing() {
+fn noise_from_a_member_is_counted_and_play_goes_on() {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
-    for mode in Mode::ALL {
-        let mut wire = Wire::of(vec![Config::unauthenticated(mode); 3]);
+    let with_and_without_key = |mode| [Config::new(mode, "key"), Config::unauthenticated(mode)];
+
+    for config in Mode::ALL.into_iter().flat_map(with_and_without_key) {
+        let mode = config.mode;
+        let mut wire = Wire::of(vec![config; 3]);
         wire.run(2);
         for _ in 0..20_000 {
             let (from, mut transmit) =
@@ -157,13 +160,15 @@ fn noise_from_a_member_is_counted_and_breaks_nothing() {
             wire.flying.push_back((from, transmit));
             wire.step();
         }
-        assert!(
-            (0..3)
-                .map(|place| wire.node(place).stats().rejected.malformed)
-                .sum::<u64>()
-                > 0,
-            "{mode}"
-        );
+        let malformed = (0..3).map(|place| wire.node(place).stats().rejected.malformed);
+        assert!(malformed.sum::<u64>() > 0, "{mode}");
+
+        // Without a key, noise can pass for a member's own word, which takes a time-out to be forgotten.
+        wire.run(15);
+        wire.events.iter_mut().for_each(Vec::clear);
+        wire.send(1, b"still here");
+        wire.run(1);
+        assert_eq!(wire.messages(2), [b"still here"], "{mode}");
     }
 }
 

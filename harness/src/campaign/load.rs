@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use laglab_node::Mode;
+use procfs::{Current, Meminfo};
 
 use super::Plan;
 use crate::backend::Backend;
@@ -84,18 +85,11 @@ fn games_packets_a_second(trial: &Trial) -> f64 {
 }
 
 pub(super) fn free_memory() -> Option<f64> {
-    let info = std::fs::read_to_string("/proc/meminfo").ok()?;
-    let free: f64 = info
-        .lines()
-        .find_map(|line| line.strip_prefix("MemAvailable:"))?
-        .split_whitespace()
-        .next()?
-        .parse()
-        .ok()?;
+    let free = Meminfo::current().ok()?.mem_available? as f64;
     let cap = std::fs::read_to_string("/sys/fs/cgroup/memory.max")
         .ok()
         .and_then(|cap| cap.trim().parse().ok());
-    Some((free * 1024.0).min(cap.unwrap_or(f64::INFINITY)))
+    Some(free.min(cap.unwrap_or(f64::INFINITY)))
 }
 
 impl Budget {

@@ -159,7 +159,7 @@ pub fn visit(mut job: Job, named: Option<Named>, host: Host, command: &[OsString
         return sandbox::wait_for(inside);
     }
 
-    mounts::mount_all(&job.trial.layout)?;
+    crate::backend::live::mount_files(&job.trial.layout)?;
     if job.folder.as_os_str().is_empty() {
         job.folder = mounts::open_folder("out")?;
     }

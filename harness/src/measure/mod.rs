@@ -1,13 +1,10 @@
 //! Measurements as a stream of samples, and what a trial keeps of them.
 
 pub mod lines;
-mod recorder;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-
-pub use self::recorder::Recorder;
 
 /// What a figure describes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -52,7 +49,7 @@ impl Value {
         }
     }
 
-    fn domain(self) -> Domain {
+    pub fn domain(self) -> Domain {
         match self {
             Self::Truth(_) => Domain::Truths,
             Self::Number(0.0 | 1.0) => Domain::ZerosAndOnes,

@@ -10,8 +10,8 @@ mod worst;
 use std::borrow::Cow;
 use std::time::Duration;
 
-use laglab_node::game::{self, Pattern};
-use laglab_node::player::{REPLAYED_PLAYERS, Record};
+use crate::game::player::{REPLAYED_PLAYERS, Record};
+use crate::game::{self, Pattern};
 use laglab_node::{Event, NodeId, NodeSet, Path, Point, Traffic, Window};
 
 use self::direct_links::DirectLinks;

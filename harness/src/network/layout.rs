@@ -11,12 +11,8 @@ use super::{
     Radio, Trace,
 };
 
-/// A host's place in the scenario's list.
-pub type Host = usize;
-/// A host, or a router. The routers follow the hosts.
-pub type Node = usize;
-/// A host's first interface has the host's own number. The further ones follow those of all hosts.
-pub type InterfaceId = usize;
+pub use crate::ids::{Host, InterfaceId, Node};
+
 /// A link's place among the layout's shared ones. In a running network the pairs' own links follow them.
 pub type LinkId = u32;
 

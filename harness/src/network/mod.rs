@@ -22,6 +22,7 @@ mod paths;
 mod queue;
 mod radio;
 mod routing;
+mod summary;
 mod survey;
 #[cfg(test)]
 mod tests;

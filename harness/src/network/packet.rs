@@ -12,7 +12,7 @@ use super::{InterfaceId, LinkId, Node};
 pub const DEFAULT_TTL: u8 = 64;
 pub const UDP: u8 = 17;
 /// The bytes of both headers.
-pub const UDP_OVER_IPV4: u32 = 28;
+pub const UDP_OVER_IPV4: u32 = crate::address::HEADERS as u32;
 /// What a packet in flight needs beside its own bytes.
 pub(super) const BOOKKEEPING: u64 = 128;
 

@@ -102,7 +102,12 @@ impl<T> Timetable<T> {
         // Each key in the heap precedes its two children.
         let mut places = SmallVec::<[usize; 32]>::from_slice(&[0]);
         while let Some(place) = places.pop() {
-            if self.others.as_slice().get(place).is_some_and(|key| consider(&key.0)) {
+            if self
+                .others
+                .as_slice()
+                .get(place)
+                .is_some_and(|key| consider(&key.0))
+            {
                 places.extend([2 * place + 2, 2 * place + 1]);
             }
         }

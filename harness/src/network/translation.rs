@@ -245,7 +245,7 @@ impl<P: Payload> Network<P> {
         if self.addresses.is_former(tracked.flow.destination) {
             return Err(Cause::FormerAddress);
         }
-let (table, around) = self.table_at(id, now);
+        let (table, around) = self.table_at(id, now);
 
         let inside = if tracked.is_error {
             let inside = table.inside_of(around, &tracked.flow, interface);

@@ -5,8 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::source::Fault;
-use super::spec::Spec;
-use crate::metrics::{self, Better};
+use crate::metrics::Better;
 use crate::text::suggest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -65,13 +64,12 @@ impl Expectation {
         self.better.or(implied)
     }
 
-    pub(super) fn check(&self, metric: &str, spec: &Spec) -> Result<(), Fault> {
+    /// `could_be_users` says whether a program of the scenario could report a metric of that name.
+    pub(super) fn check(&self, metric: &str, could_be_users: bool) -> Result<(), Fault> {
         let path = format!("expect.{metric}");
 
         let mode_names = || Mode::ALL.into_iter().map(Mode::name);
         let is_unknown_mode = |name: &&String| !mode_names().any(|known| known == *name);
-        let could_be_users = !spec.programs.is_empty()
-            && metrics::check_users_name(metric, spec.has_modes()).is_ok();
 
         if let Some(odd) = self.modes.iter().flatten().find(is_unknown_mode) {
             Fault::at(

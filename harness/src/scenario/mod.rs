@@ -4,6 +4,7 @@ mod expect;
 mod forms;
 mod game;
 mod hosts;
+mod lineup;
 mod link_spec;
 mod nat_spec;
 mod presets;
@@ -28,7 +29,7 @@ use laglab_node::Mode;
 
 pub use self::expect::{Expectation, Over};
 pub use self::game::reads;
-use self::hosts::Hosts;
+
 pub use self::repeat::Repeat;
 pub use self::source::{Fault, Source, parse_value};
 pub use self::spec::Spec;
@@ -148,7 +149,9 @@ impl Scenario {
             );
         }
         for (metric, expectation) in &self.spec.expect {
-            expectation.check(metric, &self.spec)?;
+            let could_be_users = !self.spec.programs.is_empty()
+                && crate::metrics::check_users_name(metric, self.spec.has_modes()).is_ok();
+            expectation.check(metric, could_be_users)?;
         }
         Ok(())
     }
@@ -172,7 +175,7 @@ impl Scenario {
     }
 
     pub fn matrix(&self) -> Option<Arc<Matrix>> {
-        hosts::load_matrix(self.spec.matrix.as_ref()?, &self.files).ok()
+        lineup::load_matrix(self.spec.matrix.as_ref()?, &self.files).ok()
     }
 
     /// What the user should know of how its data files were read.
@@ -273,7 +276,7 @@ impl Scenario {
 
     fn resolve(&self, mode: Option<Mode>, seed: u64) -> Result<Trial, Fault> {
         let (spec, duration) = (&self.spec, self.duration());
-        let hosts = Hosts::of(spec, &self.source.value, &self.files, seed)?;
+        let hosts = lineup::hosts_of(spec, &self.source.value, &self.files, seed)?;
         let Wiring {
             mut layout,
             lives,
@@ -316,7 +319,7 @@ impl Scenario {
             origin: None,
             watched: watched::resolve(spec, &layout, &mut watchlist)?,
             watchlist,
-            programs: programs::resolve(spec, &hosts, duration)?,
+            programs: programs::resolve(&spec.programs, spec.has_modes(), &hosts, duration)?,
             environment: programs::environment(&spec.vars)?,
             tcp: tcp::resolve(spec.tcp.as_ref().map_or(&[], |many| &many.0), &hosts)?,
             hosts: hosts.names,

@@ -10,7 +10,6 @@ use serde_json::Value;
 use super::forms::Many;
 use super::hosts::{Hosts, Names};
 use super::source::Fault;
-use super::spec::Spec;
 use crate::measure::lines::Patterns;
 use crate::metrics;
 use crate::trial::{Program, Ready};
@@ -49,12 +48,17 @@ struct PatternSpec {
     pattern: String,
 }
 
-pub fn resolve(spec: &Spec, hosts: &Hosts, duration: Duration) -> Result<Vec<Program>, Fault> {
+pub fn resolve(
+    specs: &[ProgramSpec],
+    has_modes: bool,
+    hosts: &Hosts,
+    duration: Duration,
+) -> Result<Vec<Program>, Fault> {
     let mut programs = Vec::new();
-    for (entry, program) in spec.programs.iter().enumerate() {
+    for (entry, program) in specs.iter().enumerate() {
         let path = format!("programs[{entry}]");
         program.check(&path, duration)?;
-        let patterns = program.patterns(&path, spec.has_modes())?;
+        let patterns = program.patterns(&path, has_modes)?;
         let ok_status = match &program.ok_status {
             Some(statuses) => statuses.0.iter().copied().map(i32::from).collect(),
             None => vec![0],

@@ -3,7 +3,6 @@
 mod baseline;
 mod differences;
 mod folder;
-mod format1;
 mod logs;
 mod looks;
 mod manifest;
@@ -24,7 +23,7 @@ pub use self::folder::Folder;
 pub use self::looks::Looks;
 pub use self::manifest::{Combination, Manifest, Shard, TcpRecord, TrialId};
 pub use self::merge::merge;
-pub use self::tables::{SweptColumns, number_cell, text_cell, write_csv, write_tables};
+pub use self::tables::{SweptColumns, number_cell, text_cell, write_csv};
 pub use self::trial::{Stored, judge_again};
 
 pub const FORMAT: u32 = 2;
@@ -64,4 +63,10 @@ pub fn replace(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<(
 
 pub fn write_file(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     replace(path, |draft| Ok(fs::write(draft, content)?))
+}
+
+/// Writes every CSV table that has a row for each trial, or for each part of one.
+pub fn write_tables(folder: &Folder, trials: &[Stored]) -> Result<()> {
+    tables::write(folder, trials)?;
+    network_tables::write(folder, trials)
 }

@@ -113,10 +113,9 @@ pub(super) fn leading_cells(manifest: &Manifest, stored: &Stored) -> Vec<String>
     cells
 }
 
-pub fn write_tables(folder: &Folder, trials: &[Stored]) -> Result<()> {
+pub(super) fn write(folder: &Folder, trials: &[Stored]) -> Result<()> {
     write_trials(folder, trials)?;
     write_pairs(folder, trials)?;
-    super::network_tables::write(folder, trials)?;
     if trials
         .iter()
         .any(|stored| !stored.figures.readings.is_empty())

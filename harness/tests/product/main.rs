@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod angel;
+mod architecture;
 mod campaigns;
 mod extracts;
 mod faults;
@@ -17,6 +18,7 @@ mod live;
 mod manual;
 mod nats;
 mod overlay;
+mod play;
 mod plots;
 mod programs;
 mod properties;

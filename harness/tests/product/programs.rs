@@ -8,10 +8,10 @@ fn programs_wait_for_one_another_and_report_metrics_of_swept_values() {
     lab.write("s.yaml", format!(r#"{NETWORK}vars: {{ tick: 1 }}
 expect: {{ tick: {{ max: 45 }} }}
 programs:
-  - {{ host: b, run: "sleep 0.2; touch flag; echo up and running; sleep 60", background: true, ready: {{ line: running }} }}
-  - {{ host: [a, b], run: 'rm flag || [ $LAGLAB_HOST ]; echo "{{\"tick\": $LAGLAB_TICK, \"=odd <b>\": 1}}" >> $LAGLAB_METRICS; hostname; echo kept > $LAGLAB_OUT/file' }}
+  - {{ host: b, run: "sleep 0.2; touch $LAGLAB_OUT/flag; echo up and running; sleep 60", background: true, ready: {{ line: running }} }}
+  - {{ host: [a, b], run: 'test -e $LAGLAB_OUT/../../b/program-1/flag || exit 1; echo "{{\"tick\": $LAGLAB_TICK, \"=odd <b>\": 1}}" >> $LAGLAB_METRICS; hostname; echo kept > $LAGLAB_OUT/file' }}
 "#));
-    lab.sh("laglab run s.yaml --set vars.tick=30,60 --out out && test ! -e flag")
+    lab.sh("laglab run s.yaml --set vars.tick=30,60 --out out")
         .ends(1)
         .says("60 is over the maximum of 45");
     let trials = lab.rows("out/trials.csv");
@@ -33,7 +33,6 @@ programs:
     assert!(
         lab.read("out/trials/00001-1/hosts/a/program-2/output.log")
             .ends_with("a\n")
-            && !lab.path("flag").exists()
     );
     assert!(
         !lab.read("out/report.html").contains("<b>")

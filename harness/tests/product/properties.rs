@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicBool;
 
 use laglab::backend::sim;
 use laglab::data::Files;
+use laglab::game::player::Record;
 use laglab::scenario::{Scenario, Source};
 use laglab::trial::Trial;
-use laglab_node::player::Record;
 use laglab_node::{Event, Mode, NodeId};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};

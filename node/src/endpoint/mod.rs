@@ -11,16 +11,14 @@ use rand::{RngExt, SeedableRng, TryRng};
 use crate::lobby::{Change, Membership, Recipient};
 use crate::policy::{self, Context, Detour, Outbox, Outgoing, Policy};
 use crate::security::Keys;
-use crate::transport::{Transport, Way};
+use crate::transport::Transport;
+use crate::way::Way;
 use crate::window::SeqWindow;
 use crate::wire::{self, Frame, Purpose, Seq};
 use crate::{
-    Config, Entry, Error, Event, Identity, Machine, MemberInfo, Mode, NodeId, NodeSet, PeerStats,
-    PerNode, Pose, PublicKey, Security, Stats, Tally, Time, Transmit, derive_seed,
+    Config, Entry, Error, Event, Identity, MAX_MESSAGE, Machine, MemberInfo, Mode, NodeId, NodeSet,
+    PeerStats, PerNode, Pose, PublicKey, Security, Stats, Tally, Time, Transmit, derive_seed,
 };
-
-/// The longest message by default, in bytes. With headers it fits the smallest IPv6 MTU.
-pub const MAX_MESSAGE: usize = 1150;
 
 /// One node's protocol, with no I/O and no clock of its own. Drive it through [`Machine`], and after each call take
 /// what [`Machine::poll_transmit`] and [`Endpoint::poll_event`] hold.

@@ -4,8 +4,9 @@ use smallvec::SmallVec;
 
 use super::Endpoint;
 use crate::lobby::Lobby;
-use crate::stats::Rejection;
-use crate::transport::{Opened, Way};
+use crate::rejection::Rejection;
+use crate::transport::Opened;
+use crate::way::Way;
 use crate::wire::{self, Envelope, Frame, Purpose, Routed, Seq};
 use crate::{Event, MAX_RELAYS, Message, NodeId, Path};
 

@@ -14,7 +14,7 @@ use self::knocking::Knocking;
 pub(crate) use self::messages::{Handshake, Lobby};
 use self::messages::{Knock, RosterPage};
 use crate::roster::{Member, Roster};
-use crate::transport::{Way, in_scope_of};
+use crate::way::{Way, in_scope_of};
 use crate::{Config, Entry, MAX_PLAYERS, Mode, NodeId, NodeSet, PerNode, PublicKey, Time};
 
 const RETRY: Duration = Duration::from_millis(100);

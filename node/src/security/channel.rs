@@ -7,7 +7,7 @@ use snow::{Builder, HandshakeState, StatelessTransportState};
 
 use super::{KEY, Keys, PublicKey, TAG};
 use crate::NodeId;
-use crate::stats::Rejection;
+use crate::rejection::Rejection;
 use crate::window::Window;
 
 /// In KK each side knows the other's public key beforehand, so the handshake proves the one that was pinned.

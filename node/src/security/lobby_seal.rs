@@ -10,7 +10,7 @@ use snow::resolvers::{CryptoResolver, DefaultResolver};
 use snow::types::Cipher;
 
 use super::{KEY, TAG};
-use crate::stats::Rejection;
+use crate::rejection::Rejection;
 use crate::window::Window;
 use crate::{MAX_PLAYERS, Time};
 

@@ -3,10 +3,9 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::punch::Candidates;
-use super::{Transport, Way};
+use super::Transport;
+use super::upkeep::{Hello, Stamp, Upkeep};
+use crate::way::Way;
 use crate::wire::{self, Frame, Purpose};
 use crate::{NodeId, Reach, Tally, Time};
 
@@ -14,42 +13,6 @@ use crate::{NodeId, Reach, Tally, Time};
 /// broken for the other side.
 const CROSSING: Duration = Duration::from_millis(500);
 const LONGEST_ROUND_TRIP: Duration = Duration::from_secs(5);
-
-#[derive(Serialize, Deserialize)]
-pub enum Upkeep {
-    Hello(Hello),
-    /// The two halves of a round of punching.
-    Offer {
-        next_port: u16,
-    },
-    Accepted {
-        next_port: u16,
-    },
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Hello {
-    /// Asks for an answer that repeats this reading of the sender's clock.
-    asks: Option<Stamp>,
-    answers: Option<Stamp>,
-    /// Where the hello that it answers came from.
-    seen_at: Option<SocketAddr>,
-    candidates: Option<Candidates>,
-}
-
-/// Milliseconds, which wrap.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Stamp(u16);
-
-impl Stamp {
-    fn of(now: Time) -> Self {
-        Self((now - Time::ZERO).as_millis() as u16)
-    }
-
-    fn age(self, now: Time) -> Duration {
-        Duration::from_millis(Self::of(now).0.wrapping_sub(self.0).into())
-    }
-}
 
 impl Transport {
     pub(super) fn send_hello(&mut self, now: Time, id: NodeId, way: &Way) {

@@ -10,6 +10,7 @@ mod punch;
 mod receive;
 mod relay;
 mod socket;
+mod upkeep;
 mod watch;
 
 use std::collections::VecDeque;
@@ -25,60 +26,15 @@ use self::ports::OwnPorts;
 use self::punch::Round;
 pub use self::receive::Opened;
 use self::socket::SocketEnd;
-pub use self::socket::in_scope_of;
 use crate::lobby::Lobby;
 use crate::roster::Member;
 use crate::security::{Channel, Keys, Pairing};
+use crate::way::Way;
 use crate::wire::Purpose;
 use crate::{
     Config, Departure, Event, MemberInfo, NodeId, NodeSet, Path, PerNode, Reach, Time, Traffic,
     derive_seed,
 };
-
-/// How a datagram came, or is to go.
-#[derive(Clone, Debug)]
-pub enum Way {
-    Direct(SocketAddr),
-    /// The relays are in order from this node to the member. There is at least one.
-    Through {
-        member: NodeId,
-        relays: Path,
-    },
-    /// To a helper, who passes it on to others if it has no direct path to the member.
-    Search {
-        member: NodeId,
-        helper: NodeId,
-        further_relays: u32,
-    },
-}
-
-impl Way {
-    fn through(member: NodeId, relays: Path) -> Self {
-        Self::Through { member, relays }
-    }
-
-    pub fn address(&self) -> Option<SocketAddr> {
-        match *self {
-            Self::Direct(address) => Some(address),
-            _ => None,
-        }
-    }
-
-    fn member(&self) -> Option<NodeId> {
-        match *self {
-            Self::Direct(_) => None,
-            Self::Through { member, .. } | Self::Search { member, .. } => Some(member),
-        }
-    }
-
-    fn reach(&self) -> Reach {
-        match self {
-            Self::Direct(_) => Reach::Direct,
-            Self::Through { relays, .. } => Reach::Relayed(relays.clone()),
-            Self::Search { .. } => Reach::Unreachable,
-        }
-    }
-}
 
 pub struct Transport {
     pub socket: SocketEnd,

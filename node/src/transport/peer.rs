@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::punch::Punch;
+use super::upkeep::Candidates;
 use crate::roster::Member;
 use crate::security::Channel;
 use crate::window::Window;
@@ -68,6 +68,14 @@ impl Attempts {
 pub struct Check {
     began: Time,
     hellos: u32,
+}
+
+/// What is known for punching a direct path.
+#[derive(Default)]
+pub struct Punch {
+    pub candidates: Candidates,
+    /// The next port of a member whose offer of a round has yet to be taken up.
+    pub offer: Option<u16>,
 }
 
 pub struct Peer {

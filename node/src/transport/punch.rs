@@ -6,11 +6,10 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::hello::Upkeep;
+use super::Transport;
 use super::peer::Attempts;
-use super::{Transport, Way};
+use super::upkeep::{Candidates, Upkeep};
+use crate::way::Way;
 use crate::{NodeId, Reach, Time};
 
 const MOST_CANDIDATES: usize = 4;
@@ -41,24 +40,6 @@ const ACCEPTERS_BURST: Burst = Burst {
     stride: 1,
     length: 36,
 };
-
-/// Where a member may be reached.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Candidates {
-    /// As others see it.
-    public: Vec<SocketAddr>,
-    /// As it sees itself, which serves those behind the same NAT.
-    local: Vec<SocketAddr>,
-    /// Its port towards the receiver if its NAT goes in order. A node that keeps its own port has none.
-    foreseen_port: Option<u16>,
-}
-
-#[derive(Default)]
-pub struct Punch {
-    candidates: Candidates,
-    /// The next port of a member whose offer of a round has yet to be taken up.
-    offer: Option<u16>,
-}
 
 /// An offer that waits for its answer. Until then this node must open no mapping, or the port that it named would be wrong.
 #[derive(Clone, Copy)]

@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use super::Transport;
 use super::peer::Standing;
-use super::{Transport, Way};
 use crate::lobby::{Handshake, Lobby};
+use crate::rejection::Rejection;
 use crate::security::{self, is_lobby_seal};
-use crate::stats::Rejection;
+use crate::way::Way;
 use crate::wire::{self, Purpose};
 use crate::{NodeId, Reach, Time};
 

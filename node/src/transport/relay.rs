@@ -2,8 +2,9 @@
 
 use rand::seq::SliceRandom;
 
-use super::{Transport, Way};
-use crate::stats::Rejection;
+use super::Transport;
+use crate::rejection::Rejection;
+use crate::way::Way;
 use crate::wire::{Envelope, Frame, Purpose};
 use crate::{MAX_RELAYS, NodeId, Path, Tally, Time};
 

@@ -19,19 +19,6 @@ pub struct SocketEnd {
     reported: BTreeSet<(IpAddr, io::ErrorKind)>,
 }
 
-/// A link-local address means nothing without its interface, which is that of the member who passed it on.
-pub fn in_scope_of(address: SocketAddr, informant: Option<SocketAddr>) -> SocketAddr {
-    match (address, informant) {
-        (SocketAddr::V6(mut v6), Some(SocketAddr::V6(informant)))
-            if v6.ip().is_unicast_link_local() =>
-        {
-            v6.set_scope_id(informant.scope_id());
-            v6.into()
-        }
-        _ => address,
-    }
-}
-
 impl SocketEnd {
     /// The plain form of an address as the socket gave it.
     pub fn plain(&mut self, address: SocketAddr) -> SocketAddr {

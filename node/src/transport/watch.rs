@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::Transport;
 use super::peer::{Attempts, Peer, Standing};
-use super::{Transport, Way};
+use crate::way::Way;
 use crate::{Departure, Event, NodeId, Reach, Time};
 
 /// A path that is lost is usually replaced within a round trip, so the game hears of it only after this long.

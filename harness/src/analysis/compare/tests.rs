@@ -8,8 +8,9 @@ use serde_json::{Value as Json, json};
 use super::{Comparison, Run, compare};
 use crate::analysis::{Summary, Verdict};
 use crate::campaign::{Plan, Request};
-use crate::measure::{Recorder, Sample, Subject, Value, When};
+use crate::measure::{Sample, Subject, Value, When};
 use crate::outcome::{Figures, Outcome};
+use crate::recorder::Recorder;
 use crate::store::{Manifest, Stored};
 use crate::trial::Trial;
 

@@ -8,7 +8,6 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -17,7 +16,6 @@ use nix::unistd::geteuid;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::launcher::Notice;
 use super::{get, mounts, put};
 use crate::sys;
 
@@ -144,8 +142,11 @@ pub fn listen_inside() -> Result<UnixListener> {
     UnixListener::bind(mounts::control_socket()).context("cannot open the socket for `ctl`")
 }
 
-/// Hands each call to the supervisor, from a thread of its own.
-pub fn serve(listener: UnixListener, notices: Sender<Notice>) -> Result<()> {
+/// Hands each call over from a thread of its own, for as long as `hand_over` succeeds.
+pub fn serve<E>(
+    listener: UnixListener,
+    hand_over: impl Fn(Call) -> Result<(), E> + Send + 'static,
+) -> Result<()> {
     let take = |mut stream: UnixStream| {
         if !is_own_user(&stream) {
             return None;
@@ -157,10 +158,8 @@ pub fn serve(listener: UnixListener, notices: Sender<Notice>) -> Result<()> {
     };
 
     std::thread::Builder::new().spawn(move || {
-        let calls = listener.incoming().flatten().filter_map(take);
-        calls
-            .map(Notice::Called)
-            .try_for_each(|it| notices.send(it).ok())
+        let mut calls = listener.incoming().flatten().filter_map(take);
+        calls.try_for_each(|call| hand_over(call).ok())
     })?;
     Ok(())
 }

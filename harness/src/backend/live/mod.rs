@@ -101,3 +101,9 @@ fn get<T: DeserializeOwned>(pipe: &mut impl Read) -> io::Result<T> {
         .read_to_end(&mut bytes)?;
     postcard::from_bytes(&bytes).map_err(io::Error::other)
 }
+
+/// Gives a new sandbox the files that it has to itself. Call it once, as PID 1.
+pub fn mount_files(layout: &crate::network::Layout) -> anyhow::Result<()> {
+    mounts::mount_all()?;
+    resolver::mount_public_view(layout)
+}

@@ -7,10 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use nix::mount::{MsFlags, mount};
 
-use super::resolver;
 use super::sandbox::blocked;
-
-use crate::network::Layout;
 
 pub const NONE: Option<&str> = None;
 
@@ -75,7 +72,7 @@ pub(super) fn replace_file(path: &str, own: &Path, content: impl FnOnce() -> Str
 }
 
 /// Call it once, as PID 1 of a new sandbox.
-pub fn mount_all(layout: &Layout) -> Result<()> {
+pub fn mount_all() -> Result<()> {
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)
         .map_err(|errno| blocked("make mounts private", errno))?;
     mount_new("proc", Path::new("/proc"), NONE)?;
@@ -87,7 +84,6 @@ pub fn mount_all(layout: &Layout) -> Result<()> {
     fs::create_dir(terminals())?;
     mount_new("devpts", &terminals(), Some("mode=666,ptmxmode=666"))?;
 
-    resolver::mount_public_view(layout)?;
     for folder in RESOLVER_DAEMONS.map(Path::new) {
         if folder.is_dir() {
             mount_new("tmpfs", folder, NONE)?;

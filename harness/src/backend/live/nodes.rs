@@ -5,9 +5,9 @@ use std::io::BufReader;
 use std::process::{ChildStdin, Stdio};
 use std::time::Duration;
 
+use crate::game::player::{Part, Record};
 use anyhow::{Context, Result};
 use laglab_node::Time;
-use laglab_node::player::{Part, Record};
 use nix::unistd::Pid;
 
 use super::launcher::{Launcher, Notice};

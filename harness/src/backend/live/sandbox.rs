@@ -103,8 +103,8 @@ pub fn wait_for(inside: Pid) -> Result<i32> {
 /// Says what the kernel refused, with the likeliest cause and its remedy.
 pub fn blocked(attempt: &str, error: impl Into<std::io::Error>) -> anyhow::Error {
     let error = error.into();
-    let filtered =
-        fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("Seccomp:\t2"));
+    let status = procfs::process::Process::myself().and_then(|it| it.status());
+    let filtered = status.is_ok_and(|status| status.seccomp == Some(libc::SECCOMP_MODE_FILTER));
     let errno = error.raw_os_error().map(Errno::from_raw);
     let advice = if errno == Some(Errno::EMFILE) {
         "each host needs an open file. Raise the hard limit (`ulimit -Hn`)"

@@ -124,6 +124,6 @@ fn run_inside(job: &Job) -> Result<Outcome> {
         let _ = io::stdin().read(&mut [0]);
         std::process::exit(1);
     })?;
-    super::mounts::mount_all(&job.trial.layout)?;
+    super::mount_files(&job.trial.layout)?;
     Supervisor::new(job)?.run_trial(|| _ = put(&mut io::stdout(), &News::SetUp))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::stages::has_delay_table;
+use super::stages::{has_delay_table, is_in_bytes};
 use super::timeline::{self, LinkKey};
 use crate::network::{Action, AqmKind, FULL_MTU, JitterShape, Layout, Limit, LinkView, Patch};
 use crate::trial::Trial;
@@ -112,10 +112,6 @@ fn of_link(link: &LinkView) -> Option<&'static str> {
             "an `aqm` whose `queue` is not in packets",
         ),
     ])
-}
-
-pub fn is_in_bytes(link: &LinkView) -> bool {
-    matches!(link.limit, Limit::Bytes(_) | Limit::AboutBytes(_))
 }
 
 impl History {

@@ -6,7 +6,6 @@
 
 use std::time::Duration;
 
-use super::limits::is_in_bytes;
 use super::tc::Script;
 use crate::network::{AqmKind, JitterShape, Limit, Link, LinkView};
 
@@ -118,6 +117,10 @@ impl Row {
             queue(kind, link.limit),
         );
     }
+}
+
+pub fn is_in_bytes(link: &LinkView) -> bool {
+    matches!(link.limit, Limit::Bytes(_) | Limit::AboutBytes(_))
 }
 
 pub fn has_delay_table(link: &Link) -> bool {

@@ -5,7 +5,6 @@ use std::net::IpAddr;
 use etherparse::checksum::Sum16BitWords;
 use etherparse::{EtherType, IpNumber, icmpv4, icmpv6};
 
-use super::translate;
 use crate::address::Mac;
 use crate::network::{Ecn, Flow, Header, Protocol};
 use crate::sys::VNET_HEADER;
@@ -15,6 +14,8 @@ pub const ETHERNET_HEADER: usize = 14;
 pub const IP: usize = VNET_HEADER + ETHERNET_HEADER;
 pub const V4_HEADER: usize = 20;
 pub const V6_HEADER: usize = 40;
+/// All that a NAT changes lies within this much of a transport's header.
+const TRANSPORT_REACH: usize = 18;
 /// In an IPv4 header's seventh and eighth bytes.
 pub const DONT_FRAGMENT: u16 = 0x4000;
 pub const MORE_FRAGMENTS: u16 = 0x2000;
@@ -239,7 +240,7 @@ impl<'a> Frame<'a> {
     pub fn changeable_length(self) -> usize {
         self.0
             .len()
-            .min(IP + self.ip_header_size() + translate::TRANSPORT_REACH)
+            .min(IP + self.ip_header_size() + TRANSPORT_REACH)
     }
 
     /// Whether the network has changed none of the fields of this IP packet.
@@ -283,15 +284,12 @@ pub fn set_destination_mac(frame: &mut [u8], mac: Mac) {
     frame[VNET_HEADER..][..mac.len()].copy_from_slice(&mac);
 }
 
-/// Writes what the network has changed into the start of a frame, which must be [`Frame::changeable_length`] long.
+/// Writes the TTL, the ECN field and the IP checksum into the start of a frame, which must be [`Frame::changeable_length`] long.
 pub fn rewrite(start: &mut [u8], header: &Header) {
     let frame = Frame(start);
     let (ttl_at, shift) = (frame.ttl_at(), frame.ecn_shift());
     let v4_header = (!frame.is_v6()).then(|| IP..IP + frame.ip_header_size());
 
-    if header.is_translated {
-        translate::write_flow(start, &header.flow);
-    }
     start[ttl_at] = header.ttl;
     start[IP + 1] = start[IP + 1] & !(3 << shift) | (header.ecn as u8) << shift;
     if let Some(v4_header) = v4_header {

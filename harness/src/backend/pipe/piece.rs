@@ -93,6 +93,9 @@ impl Piece {
             }
         };
         if is_changed {
+            if header.is_translated {
+                translate::write_flow(&mut cut.headers, &header.flow);
+            }
             frame::rewrite(&mut cut.headers, header);
         }
         cut

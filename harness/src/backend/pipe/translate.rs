@@ -12,8 +12,6 @@ use crate::sys::VNET_HEADER;
 
 /// Within an IPv4 header: the source, and then the destination.
 const ADDRESSES: usize = 12;
-/// All that is changed lies within this much of a transport's header.
-pub const TRANSPORT_REACH: usize = 18;
 const ICMP_HEADER: usize = 8;
 
 /// What to change in a transport's header, and where.
@@ -64,7 +62,7 @@ impl Difference {
     }
 }
 
-/// `start` reaches to [`TRANSPORT_REACH`] past the IP header, or else to the frame's end. The IP header's own checksum
+/// `start` reaches to [`Frame::changeable_length`]. The IP header's own checksum
 /// is left to the caller.
 pub fn write_flow(start: &mut [u8], flow: &Flow) {
     let (IpAddr::V4(source), IpAddr::V4(destination)) = (flow.source, flow.destination) else {

@@ -6,9 +6,9 @@ mod traffic;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::game::player::Record;
 use anyhow::{Result, ensure};
 use laglab_node::Time;
-use laglab_node::player::Record;
 
 use self::players::Players;
 use self::traffic::Traffic;

@@ -1,7 +1,7 @@
 //! The sample game's players in virtual time.
 
+use crate::game::player::{Player, Record};
 use anyhow::Result;
-use laglab_node::player::{Player, Record};
 use laglab_node::{Machine, NodeId, NodeSet, Time};
 
 use super::{SimNetwork, UdpDatagram, send};

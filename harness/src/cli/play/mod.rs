@@ -7,9 +7,9 @@ use std::io::IsTerminal;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
+use crate::game::{Game, Rules, Sync, Workload};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use laglab_node::game::{Game, Rules, Sync, Workload};
 use laglab_node::{Config, Entry, Event, Mode, NodeId, Path, Profile, Session, Time};
 
 use self::screen::{Input, Screen};

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::io::{Write, stdout};
 use std::time::Duration;
 
+use crate::game::{Character, Game, WORLD};
 use anyhow::Result;
 use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use crossterm::style::{Color, Print, ResetColor, SetForegroundColor};
 use crossterm::{cursor, execute, queue, terminal};
-use laglab_node::game::{Character, Game, WORLD};
 use laglab_node::{Mode, NodeId, Point, Stats};
 
 use super::Heard;

@@ -5,6 +5,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::units::Capacity;
+
 use crate::network::Aqm;
 
 /// Ethernet's MTU, which hosts and links have unless the scenario says otherwise.
@@ -24,18 +26,6 @@ pub enum JitterShape {
     Normal,
     /// Log-normal: mostly a little early, now and then very late.
     LongTail,
-}
-
-/// What may wait for a link.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Capacity {
-    Packets(u64),
-    Bytes(u64),
-    /// What the link's mean rate sends in this time.
-    Time(Duration),
-    /// So many bandwidth-delay products, by the longest round trip across the link.
-    RoundTrips(f64),
-    Unlimited,
 }
 
 /// A token bucket, which drops what exceeds it.

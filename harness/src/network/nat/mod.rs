@@ -11,9 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use self::table::{Inside, Surroundings, Table};
 use super::{InterfaceId, Protocol};
-
-/// A NAT's place in the scenario's list.
-pub type NatId = usize;
+pub use crate::ids::NatId;
 
 /// What of the remote end a mapping is for, or a filter asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

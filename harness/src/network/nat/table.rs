@@ -131,7 +131,7 @@ impl Table {
     pub fn new(seed: u64) -> Self {
         Self {
             sessions: FxHashMap::default(),
-conversations: BTreeSet::new(),
+            conversations: BTreeSet::new(),
             reviews: Timetable::default(),
             mappings: FxHashMap::default(),
             outside_ports: FxHashMap::default(),
@@ -147,7 +147,7 @@ conversations: BTreeSet::new(),
 
     pub fn forget(&mut self) {
         self.sessions.clear();
-self.conversations.clear();
+        self.conversations.clear();
         self.reviews = Timetable::default();
         self.mappings.clear();
         self.outside_ports.clear();
@@ -170,7 +170,7 @@ self.conversations.clear();
 
     fn close(&mut self, around: Surroundings, conversation: Conversation) {
         self.sessions.remove(&conversation);
-self.conversations.remove(&conversation);
+        self.conversations.remove(&conversation);
 
         if let Some(mapping) = self.mapping_of(around, conversation) {
             mapping.sessions -= 1;
@@ -415,7 +415,7 @@ self.conversations.remove(&conversation);
             is_closing: false,
         };
         self.sessions.insert(conversation, session);
-self.conversations.insert(conversation);
+        self.conversations.insert(conversation);
         self.reviews.add(expires, conversation);
 
         if let Some(mapping) = self.mapping_of(around, conversation) {

@@ -197,7 +197,7 @@ pub struct Course {
 }
 
 impl Course {
-    pub(super) fn of_flow<T>(
+    pub(in crate::network) fn of_flow<T>(
         subject: &str,
         metric: &str,
         stepped: &Stepped<T>,
@@ -213,7 +213,7 @@ impl Course {
         }
     }
 
-    pub(super) fn of_link<T>(
+    pub(in crate::network) fn of_link<T>(
         subject: &str,
         metric: &str,
         stepped: &Stepped<T>,

@@ -126,11 +126,11 @@ impl AddAssign for FlowStep {
 
 #[derive(Default)]
 pub struct Flows {
-    pub(super) entries: Vec<Entry>,
-    pub(super) services: Vec<ServiceEntry>,
-    pub(super) pairs: Vec<PairEntry>,
+    pub(in crate::network) entries: Vec<Entry>,
+    pub(in crate::network) services: Vec<ServiceEntry>,
+    pub(in crate::network) pairs: Vec<PairEntry>,
     /// Packets of pairs for which there was no room.
-    pub(super) left_out: u64,
+    pub(in crate::network) left_out: u64,
 
     ids: FxHashMap<FlowKey, FlowId>,
     service_places: FxHashMap<Service, usize>,
@@ -213,7 +213,7 @@ impl Flows {
     }
 
     /// Makes flows that fell silent last for as long as they were meant to. Call it once, at the end.
-    pub(super) fn include_silences(&mut self, bounds: Bounds, watchlist: &Watchlist) {
+    pub(in crate::network) fn include_silences(&mut self, bounds: Bounds, watchlist: &Watchlist) {
         let mut planned = FxHashMap::<usize, Vec<Time>>::default();
         for (service, span) in &watchlist.planned {
             let from = bounds.from.max(bounds.zero + span.start);
@@ -314,7 +314,7 @@ impl Flows {
         Some(self.services.len() - 1)
     }
 
-    pub(super) fn is_games(&self, service: Service) -> bool {
+    pub(in crate::network) fn is_games(&self, service: Service) -> bool {
         service.protocol == Protocol::UDP && Some(service.port) == self.game_port
     }
 

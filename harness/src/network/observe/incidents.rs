@@ -104,7 +104,11 @@ impl DropLog {
         self.left_out += keep_ends(&mut self.closed, MOST_RUNS);
     }
 
-    pub(super) fn finish(mut self, zero: Time, name: impl Fn(Site) -> String) -> Vec<Incident> {
+    pub(in crate::network) fn finish(
+        mut self,
+        zero: Time,
+        name: impl Fn(Site) -> String,
+    ) -> Vec<Incident> {
         self.closed.extend(self.open.values());
         self.thin_out();
 

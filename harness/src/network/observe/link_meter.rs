@@ -52,11 +52,11 @@ pub struct LinkMeter {
     supplies: Vec<(Time, Supply)>,
     /// Sent while the rate was limited.
     limited_bytes: u64,
-    pub(super) waits_ms: Distribution,
+    pub(in crate::network) waits_ms: Distribution,
     /// Of those that had their turn. It is worked out at the end.
     median_wait_ms: Option<f64>,
     /// Whether it has held packets up or run out of room.
-    pub(super) is_bottleneck: bool,
+    pub(in crate::network) is_bottleneck: bool,
     /// A large mesh follows a link over time only from when it proves a bottleneck.
     followed: Option<Followed>,
 }
@@ -157,7 +157,7 @@ impl LinkMeter {
         total
     }
 
-    pub(super) fn capacity_mbit(&self, bounds: Bounds) -> Option<f64> {
+    pub(in crate::network) fn capacity_mbit(&self, bounds: Bounds) -> Option<f64> {
         let seconds = (bounds.until - bounds.from).as_secs_f64();
         let is_always_limited = self
             .supplies
@@ -167,13 +167,13 @@ impl LinkMeter {
         is_always_limited.then(|| bits / 1e6 / seconds)
     }
 
-    pub(super) fn utilisation_pct(&self, bounds: Bounds) -> Option<f64> {
+    pub(in crate::network) fn utilisation_pct(&self, bounds: Bounds) -> Option<f64> {
         let bits = self.capacity(bounds.from..bounds.until)?;
         // The first packet may have been begun before the time.
         (bits > 0.0).then(|| (800.0 * self.limited_bytes as f64 / bits).min(100.0))
     }
 
-    pub(super) fn courses(mut self, subject: &str, bounds: Bounds) -> Vec<Course> {
+    pub(in crate::network) fn courses(mut self, subject: &str, bounds: Bounds) -> Vec<Course> {
         let Some(Followed { since, steps }) = self.followed.take() else {
             return Vec::new();
         };

@@ -2,13 +2,12 @@
 
 mod bare;
 mod figures;
-mod flows;
+pub(super) mod flows;
 mod incidents;
 mod link_meter;
-mod services;
-mod steps;
-mod summary;
-mod tally;
+pub(super) mod services;
+pub(super) mod steps;
+pub(super) mod tally;
 
 use std::ops::Range;
 use std::time::Duration;

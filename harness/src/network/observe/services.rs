@@ -88,7 +88,7 @@ impl Service {
         format!("{}>{}", node_name(from, names), node_name(to, names))
     }
 
-    pub(super) fn reversed(self) -> Self {
+    pub(in crate::network) fn reversed(self) -> Self {
         Self {
             from: self.to,
             to: self.from,
@@ -97,7 +97,7 @@ impl Service {
     }
 }
 
-pub(super) fn node_name(node: Node, names: &[String]) -> &str {
+pub(in crate::network) fn node_name(node: Node, names: &[String]) -> &str {
     match node {
         NOBODY => "(no host)",
         node => &names[node],
@@ -106,7 +106,7 @@ pub(super) fn node_name(node: Node, names: &[String]) -> &str {
 
 /// The port that a program chose, where the numbers tell. Of two chosen ports the lower is taken, so that it does not
 /// matter which peer speaks first.
-pub(super) fn chosen_port(one: u16, other: u16) -> Option<u16> {
+pub(in crate::network) fn chosen_port(one: u16, other: u16) -> Option<u16> {
     let is_chosen = |port: &u16| !EPHEMERAL_PORTS.contains(port);
     [one, other].into_iter().filter(is_chosen).min()
 }

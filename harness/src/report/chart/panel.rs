@@ -11,8 +11,6 @@ const RIGHT_MARGIN: f64 = 16.0;
 const MOST_LABEL_LINES: usize = 3;
 /// Names of categories take at most this share of the width.
 const NAMES_SHARE: f64 = 0.42;
-/// Between two series' dots in one category.
-pub(super) const DOT_SPACING: f64 = 9.0;
 
 const GRID: Stroke = Stroke::solid(Colour::Grid, 1.0);
 const AXIS: Stroke = Stroke::solid(Colour::Muted, 1.0);
@@ -87,7 +85,7 @@ impl<'a> Plotter<'a> {
         let names = Vec::from_iter(self.x.ticks.iter().map(|tick| self.name_lines(tick)));
         let lines = names.iter().map(Vec::len).max().unwrap_or(1) as f64;
         let dots = self.chart.panels.iter().map(series::dots_abreast).max();
-        let row = (lines * LINE).max(dots.unwrap_or(1) as f64 * DOT_SPACING) + 1.5 * GAP;
+        let row = (lines * LINE).max(dots.unwrap_or(1) as f64 * series::DOT_SPACING) + 1.5 * GAP;
 
         let left = text::widest(names.iter().flatten(), text::SIZE) + 2.0 * GAP;
         let top = if self.chart.x.name.is_empty() {

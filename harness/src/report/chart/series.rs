@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::panel::DOT_SPACING;
 use super::{Datum, Panel, Pen, Plotter, Scale, Series, Style};
 use crate::report::draw::{Anchor, Colour, Drawing, Point, Shape, Stroke, Text, Tip, text};
 use crate::units::round;
+
+/// Between two series' dots in one category.
+pub(super) const DOT_SPACING: f64 = 9.0;
 
 /// Between two symbols along a line, in pixels.
 const SYMBOL_SPACING: f64 = 84.0;

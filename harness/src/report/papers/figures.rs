@@ -1,12 +1,13 @@
 //! The papers' figures, drawn from our runs.
 
-use laglab_node::workload::Draw;
-use rand::SeedableRng;
+use rand::distr::OpenClosed01;
 use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
 
 use super::{IMPROVED, LocationRuns, PAPERS_PLAYERS_IMPROVED, PLAYERS};
 use crate::analysis::quantity::Quantity;
 use crate::analysis::{Group, Summary};
+use crate::game::workload::{client_size, server_size};
 use crate::report::chart::{Axis, Chart, Datum, Panel, Pen, Scale, Series, Style};
 use crate::report::figure::Figure;
 use crate::report::figures::factors::overhead_parts;
@@ -100,15 +101,17 @@ fn packet_sizes() -> Option<Figure> {
     const DRAWS: usize = 20_000;
     const LARGEST: u32 = 350;
 
-    let mut rng = ChaCha8Rng::seed_from_u64(1);
-    let draws = Vec::from_iter((0..DRAWS).map(|_| Draw::new(&mut rng)));
     let series = |(place, neighbours): (usize, Option<usize>)| {
-        let size = |draw: &Draw| neighbours.map_or(draw.client_size(), |it| draw.server_size(it));
-        let mut sizes = Vec::from_iter(draws.iter().map(size));
-        sizes.sort_by(f64::total_cmp);
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        let size = |_| match neighbours {
+            Some(neighbours) => server_size(neighbours, rng.sample(OpenClosed01)),
+            None => client_size(&mut rng),
+        };
+        let mut sizes = Vec::from_iter((0..DRAWS).map(size));
+        sizes.sort_unstable();
 
         let datum = |limit: f64| {
-            let below = sizes.partition_point(|&size| size <= limit);
+            let below = sizes.partition_point(|&size| size as f64 <= limit);
             Datum::new(limit, 100.0 * below as f64 / DRAWS as f64)
         };
         let points = (0..=LARGEST).step_by(2).map(f64::from).map(datum);

@@ -6,8 +6,8 @@ mod server;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use laglab_node::game::{MIN_MESSAGE, Rules, Sync, Workload};
-use laglab_node::player::Part;
+use crate::game::player::Part;
+use crate::game::{MIN_MESSAGE, Rules, Sync, Workload};
 use laglab_node::policy::server::Procedure;
 use laglab_node::{
     AngelConfig, Config, Election, Entry, MAX_MESSAGE, MAX_PLAYERS, Mode, NodeId, NodeSet, Probing,

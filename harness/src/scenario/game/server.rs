@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use crate::game::{CONDENSED, Rules, Workload};
 use laglab_node::derive_seed;
-use laglab_node::game::{CONDENSED, Rules, Workload};
 use laglab_node::policy::server::{ServerConfig, Snapshots};
 
 use super::{GameSpec, Relaying, Weights, id};

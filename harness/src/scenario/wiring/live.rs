@@ -10,7 +10,7 @@ use serde_json::json;
 use super::Wiring;
 use crate::data::Files;
 use crate::network::{Action, Amendment, Change, Paths};
-use crate::scenario::hosts::Hosts;
+use crate::scenario::lineup;
 use crate::scenario::link_spec::EventSpec;
 use crate::scenario::source::Fault;
 use crate::scenario::{Scenario, Source, describe_event};
@@ -48,7 +48,7 @@ impl LiveWiring {
         let scenario = Scenario::new(source, files.clone())?;
 
         let Scenario { spec, source, .. } = &scenario;
-        let wiring = Hosts::of(spec, &source.value, &files, seed)
+        let wiring = lineup::hosts_of(spec, &source.value, &files, seed)
             .and_then(|hosts| Wiring::new(spec, &hosts, files, scenario.duration(), seed))
             .map_err(|fault| source.explain(fault))?;
         Ok(Self {

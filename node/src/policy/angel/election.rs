@@ -8,7 +8,8 @@ use std::cmp::Reverse;
 use serde::{Deserialize, Serialize};
 
 use super::master::Master;
-use super::{Control, Pace, Report};
+use super::score::Score;
+use super::{Control, Pace};
 use crate::policy::Context;
 use crate::policy::courier::Courier;
 use crate::{Election, Event, NodeId, NodeSet, PerNode, Time};
@@ -16,33 +17,6 @@ use crate::{Election, Event, NodeId, NodeSet, PerNode, Time};
 /// "Approximately 15% of the nodes are elected as MNs."
 const MASTER_SHARE: f64 = 0.15;
 const MISSED_ALIVES: u32 = 3;
-/// Stands for the round trip of a link that does not answer, so that a node which reaches few is not elected.
-const UNREACHABLE_MS: f64 = 2000.0;
-
-/// Lower is better. Latencies are whole ms, so that noise does not break ties.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Score {
-    power: Reverse<u8>,
-    mean_ms: u16,
-    highest_ms: u16,
-}
-
-impl Score {
-    pub(super) fn of(report: &Report) -> Self {
-        let rtts = || {
-            report
-                .links
-                .iter()
-                .map(|(_, link)| link.rtt_ms().unwrap_or(UNREACHABLE_MS))
-        };
-        let mean_ms = (rtts().sum::<f64>() / rtts().count().max(1) as f64).round() as u16;
-        Self {
-            power: Reverse(report.power),
-            mean_ms,
-            highest_ms: rtts().fold(0.0, f64::max).round() as u16,
-        }
-    }
-}
 
 /// Lower is better: a root chosen by more nodes wins, so one that was cut off alone does not take over on its return.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

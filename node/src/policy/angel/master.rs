@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::election::Score;
 use super::optimise::{Graph, Thresholds};
+use super::score::Score;
 use super::{Control, Pace, Report};
 use crate::policy::Context;
 use crate::policy::courier::Courier;

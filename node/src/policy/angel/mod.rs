@@ -4,14 +4,16 @@
 mod election;
 mod master;
 mod optimise;
+mod score;
 
 use std::time::Duration;
 
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use self::election::{Alive, Hierarchy, Score};
+use self::election::{Alive, Hierarchy};
 use self::master::Master;
+use self::score::Score;
 use super::courier::Courier;
 use super::prober::{Measure, Prober, WINDOW};
 use super::{Context, Policy, Routes};

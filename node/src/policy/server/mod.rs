@@ -3,10 +3,8 @@
 //! A message to the server names the players that got it directly, so a hand-over neither loses nor doubles one.
 
 mod client;
-mod config;
 mod direct;
 mod locate;
-
 mod planner;
 mod relay;
 pub mod rules;
@@ -14,12 +12,12 @@ pub mod rules;
 use serde::{Deserialize, Serialize};
 
 use self::client::Client;
-pub use self::config::{Procedure, ServerConfig, Snapshots};
 use self::planner::Planner;
 pub(super) use self::relay::Relay;
 pub use self::rules::Precedence;
 use super::prober::Measure;
 use super::{Context, Policy};
+pub use crate::config::server::{Procedure, ServerConfig, Snapshots};
 use crate::wire::{self, DIRECT_HEADER, Frame, Malformed, Routed, Seq};
 use crate::{Config, LinkStats, NodeId, NodeSet, Path, PerNode, Pose, Tally, Time};
 

@@ -3,10 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use rand::RngExt;
+use rand::distr::OpenClosed01;
+
 use super::{ServerConfig, Snapshots};
 use crate::policy::Context;
 use crate::wire::{Frame, RELAYED_HEADER, Routed, Seq, Snapshot};
-use crate::workload::Draw;
 use crate::{NodeId, NodeSet, PerNode, Pose, Tally, Time};
 
 /// With authentication and IPv6 headers this still fits a 1,500-byte MTU.
@@ -25,6 +27,7 @@ pub struct Relay {
     processing: Duration,
     interest: Option<f64>,
     snapshots: Option<Snapshots>,
+    padded_size: Option<fn(usize, f64) -> usize>,
     snapshot_at: Option<Time>,
     snapshot_seq: PerNode<Seq>,
     held: VecDeque<Update>,
@@ -36,12 +39,14 @@ impl Relay {
             processing,
             interest,
             snapshots,
+            padded_size,
             ..
         } = config;
         Self {
             processing,
             interest,
             snapshots,
+            padded_size,
             snapshot_at: None,
             snapshot_seq: PerNode::default(),
             held: [].into(),
@@ -128,69 +133,76 @@ impl Relay {
         ready: &[(&Update, NodeSet)],
         width: Option<u8>,
     ) {
-        let padding = width.map(|_| Draw::new(cx.rng));
         let concerning = || {
             ready
                 .iter()
                 .filter(|(_, audience)| audience.contains(player))
                 .map(|(update, _)| *update)
         };
-        for (_, body) in bundle(concerning(), width, padding) {
-            cx.count_baseline(Tally::of(1, Snapshot::HEADER + body.len()));
+        let mut without_direct_links = bundles_of(concerning(), width);
+        let mut needed = bundles_of(concerning().filter(|it| !it.served.contains(player)), width);
+
+        // Both get the same draw, so that their difference is what the direct links save.
+        if let Some(padded_size) = self.padded_size {
+            let quantile = cx.rng.sample(OpenClosed01);
+            let firsts = [without_direct_links.first_mut(), needed.first_mut()];
+            for bundle in firsts.into_iter().flatten() {
+                bundle.pad_to(padded_size(bundle.count.into(), quantile));
+            }
         }
-        for (count, body) in bundle(
-            concerning().filter(|update| !update.served.contains(player)),
-            width,
-            padding,
-        ) {
+
+        for bundle in without_direct_links {
+            cx.count_baseline(Tally::of(1, Snapshot::HEADER + bundle.body.len()));
+        }
+        for bundle in needed {
             let seq = self.snapshot_seq.slot(player).get_or_insert_default();
             *seq = seq.plus(1);
-            cx.send(
-                player,
-                Frame::Snapshot(Snapshot {
-                    seq: *seq,
-                    count,
-                    width: width.unwrap_or(0),
-                    body: &body,
-                }),
-            );
+            let snapshot = Snapshot {
+                seq: *seq,
+                count: bundle.count,
+                width: width.unwrap_or(0),
+                body: &bundle.body,
+            };
+            cx.send(player, Frame::Snapshot(snapshot));
         }
     }
 }
 
-/// Snapshot bodies, each with its number of entries.
-fn bundle<'a>(
-    updates: impl Iterator<Item = &'a Update>,
-    width: Option<u8>,
-    padding: Option<Draw>,
-) -> Vec<(u8, Vec<u8>)> {
+/// The entries of one snapshot.
+#[derive(Default)]
+struct Bundle {
+    count: u8,
+    body: Vec<u8>,
+}
+
+impl Bundle {
     const ROOM: usize = MAX_SNAPSHOT - Snapshot::HEADER;
-    let mut bodies: Vec<(u8, Vec<u8>)> = Vec::new();
-    for Update {
-        source, payload, ..
-    } in updates
-    {
-        let size = 1 + width.map_or(2 + payload.len(), usize::from);
-        if bodies
-            .last()
-            .is_none_or(|(count, body)| *count == u8::MAX || body.len() + size > ROOM)
-        {
-            bodies.push((0, Vec::new()));
+
+    fn pad_to(&mut self, snapshot_size: usize) {
+        let size = snapshot_size.saturating_sub(Snapshot::HEADER);
+        self.body.resize(size.clamp(self.body.len(), Self::ROOM), 0);
+    }
+}
+
+/// An entry is its source, and then `width` bytes of its update, or else the update's length and all of it.
+fn bundles_of<'a>(updates: impl Iterator<Item = &'a Update>, width: Option<u8>) -> Vec<Bundle> {
+    let mut bundles: Vec<Bundle> = Vec::new();
+    for update in updates {
+        let size = 1 + width.map_or(2 + update.payload.len(), usize::from);
+        let is_full = |it: &Bundle| it.count == u8::MAX || it.body.len() + size > Bundle::ROOM;
+        if bundles.last().is_none_or(is_full) {
+            bundles.push(Bundle::default());
         }
-        let (count, body) = bodies.last_mut().expect("one was just added");
+
+        let Bundle { count, body } = bundles.last_mut().expect("one was just added");
         let end = body.len() + size;
-        body.push(source.0);
+        body.push(update.source.0);
         if width.is_none() {
-            body.extend((payload.len() as u16).to_be_bytes());
+            body.extend((update.payload.len() as u16).to_be_bytes());
         }
-        body.extend(payload);
+        body.extend(&update.payload);
         body.resize(end, 0);
         *count += 1;
     }
-    for ((count, body), draw) in bodies.iter_mut().zip(padding) {
-        let drawn =
-            (draw.server_size((*count).into()).round() as usize).saturating_sub(Snapshot::HEADER);
-        body.resize(drawn.clamp(body.len(), ROOM), 0);
-    }
-    bodies
+    bundles
 }

@@ -1,21 +1,8 @@
 //! The algorithms of Ahmed and Shirmohammadi, as plain functions.
 
-use serde::{Deserialize, Serialize};
+pub use crate::event::Precedence;
 
 use crate::{NodeId, PerNode};
-
-/// Why a pair talks directly, the most pressing first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Precedence {
-    /// Precedence 1: too slow through the server.
-    Critical,
-    /// Precedence 2: close in the game, facing each other, and far apart in the network.
-    Large,
-    /// Precedence 3: the same at an average network distance.
-    Average,
-    /// Figure 5: the pair's quality precedence reaches the importance level.
-    Quality,
-}
 
 /// Table 1's physical distance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! What a host's kernel says of its sockets and its interface.
 
 use std::fs;
+use std::io::ErrorKind;
 
 use anyhow::Result;
 use netlink_packet_core::{NLM_F_ACK, NLM_F_DUMP, NetlinkPayload};
@@ -10,14 +11,12 @@ use netlink_packet_sock_diag::inet::{
 };
 use netlink_packet_sock_diag::{SOCK_DESTROY, SockDiagMessage};
 use netlink_sys::Socket;
+use procfs::net::{InterfaceDeviceStatus, Snmp, Snmp6, TcpNetEntries, TcpState, UdpNetEntries};
+use procfs::{FromRead, FromReadSI};
 
 use super::{Hosts, Interface, netlink};
 use crate::network::Host;
 
-/// `TCP_LISTEN`, as `/proc/net/tcp` writes it.
-const LISTENING: &str = "0A";
-/// Among an interface's columns in `/proc/net/dev`.
-const SENT_DROPS_COLUMN: usize = 11;
 /// Where `tcpi_bytes_acked` lies in `struct tcp_info`, which only ever grows at its end.
 const BYTES_ACKED_OFFSET: usize = 120;
 
@@ -42,40 +41,49 @@ pub struct Connection {
 }
 
 impl Hosts {
-    /// One of the host's tables under `/proc/net`.
-    fn table(&self, host: Host, name: &str) -> Result<String> {
+    /// One of the host's tables under `/proc/net`. A kernel without IPv6 lacks those that end in 6.
+    fn table(&self, host: Host, name: &str) -> Result<Option<Vec<u8>>> {
         self.on(host, || {
-            Ok(fs::read_to_string(format!("/proc/thread-self/net/{name}"))?)
+            match fs::read(format!("/proc/thread-self/net/{name}")) {
+                Err(error) if error.kind() == ErrorKind::NotFound && name.ends_with('6') => {
+                    Ok(None)
+                }
+                read => Ok(Some(read?)),
+            }
         })
     }
 
-    /// A table and its twin for IPv6, which a kernel may lack.
-    fn both_tables(&self, host: Host, name: &str) -> Result<String> {
-        let twin = self.table(host, &format!("{name}6")).unwrap_or_default();
-        Ok(self.table(host, name)? + &twin)
+    /// A table of sockets, and its twin for IPv6.
+    fn socket_tables<T: FromReadSI>(&self, host: Host, name: &str) -> Result<Vec<T>> {
+        let tables = [
+            self.table(host, name)?,
+            self.table(host, &format!("{name}6"))?,
+        ];
+        let parse = |table: Vec<u8>| Ok(T::from_read(&table[..], procfs::current_system_info())?);
+        tables.into_iter().flatten().map(parse).collect()
+    }
+
+    fn parsed_table<T: FromRead>(&self, host: Host, name: &str) -> Result<Option<T>> {
+        let table = self.table(host, name)?;
+        Ok(table.map(|table| T::from_read(&table[..])).transpose()?)
     }
 
     pub fn has_bound_udp(&self, host: Host, port: u16) -> Result<bool> {
-        let table = self.both_tables(host, "udp")?;
-        Ok(states_at(&table, port).next().is_some())
+        let tables = self.socket_tables::<UdpNetEntries>(host, "udp")?;
+        let mut sockets = tables.iter().flat_map(|table| &table.0);
+        Ok(sockets.any(|socket| socket.local_address.port() == port))
     }
 
     pub fn listens_on_tcp(&self, host: Host, port: u16) -> Result<bool> {
-        let table = self.both_tables(host, "tcp")?;
-        Ok(states_at(&table, port).any(|state| state == LISTENING))
+        let tables = self.socket_tables::<TcpNetEntries>(host, "tcp")?;
+        let mut sockets = tables.iter().flat_map(|table| &table.0);
+        Ok(sockets.any(|it| it.local_address.port() == port && it.state == TcpState::Listen))
     }
 
     /// Packets that the kernel dropped between a host and the hub.
     pub fn dropped_sending(&self, host: Host) -> Result<u64> {
-        let table = self.table(host, "dev")?;
-        let drops_of = |interface: &Interface| {
-            let mut rows = table.lines().filter_map(|line| line.trim().split_once(':'));
-            let (_, row) = rows.find(|(name, _)| *name == interface.name)?;
-            row.split_whitespace()
-                .nth(SENT_DROPS_COLUMN)?
-                .parse::<u64>()
-                .ok()
-        };
+        let devices = self.parsed_table::<InterfaceDeviceStatus>(host, "dev")?;
+        let drops_of = |it: &Interface| Some(devices.as_ref()?.0.get(&it.name)?.sent_drop);
         Ok(self.namespaces[host]
             .interfaces
             .iter()
@@ -84,22 +92,16 @@ impl Hosts {
     }
 
     pub fn counters(&self, host: Host) -> Result<Counters> {
-        let table = self.both_tables(host, "snmp")?;
-        let v4 = |protocol, name| snmp_counter(&table, protocol, name).unwrap_or(0);
-        let udp = |name| {
-            let prefix = format!("Udp6{name} ");
-            let v6 = table
-                .lines()
-                .find_map(|line| line.strip_prefix(&prefix)?.trim().parse().ok());
-            v4("Udp:", name) + v6.unwrap_or(0)
-        };
+        let v4 = self.parsed_table::<Snmp>(host, "snmp")?;
+        let v4 = v4.expect("only the tables of IPv6 may be missing");
+        let v6 = self.parsed_table::<Snmp6>(host, "snmp6")?;
 
         Ok(Counters {
             // TCP counts both families together.
-            tcp_connections: v4("Tcp:", "ActiveOpens") + v4("Tcp:", "PassiveOpens"),
-            tcp_established: v4("Tcp:", "CurrEstab"),
-            udp_reads: udp("InDatagrams"),
-            udp_drops: udp("RcvbufErrors"),
+            tcp_connections: v4.tcp_active_opens + v4.tcp_passive_opens,
+            tcp_established: v4.tcp_curr_estab,
+            udp_reads: v4.udp_in_datagrams + v6.as_ref().map_or(0, |it| it.udp_in_datagrams),
+            udp_drops: v4.udp_rcvbuf_errors + v6.as_ref().map_or(0, |it| it.udp_rcvbuf_errors),
         })
     }
 
@@ -141,24 +143,6 @@ impl Hosts {
         }
         Ok(())
     }
-}
-
-/// The state of each socket in a table that has this local port.
-fn states_at(table: &str, port: u16) -> impl Iterator<Item = &str> {
-    let suffix = format!(":{port:04X}");
-    table.lines().filter_map(move |line| {
-        let mut columns = line.split_whitespace();
-        let local = columns.nth(1)?;
-        let state = columns.nth(1)?;
-        local.ends_with(&suffix).then_some(state)
-    })
-}
-
-/// Each protocol has a line of names and then a line of values.
-fn snmp_counter(table: &str, protocol: &str, name: &str) -> Option<u64> {
-    let mut lines = table.lines().filter(|line| line.starts_with(protocol));
-    let column = lines.next()?.split(' ').position(|it| it == name)?;
-    lines.next()?.split(' ').nth(column)?.parse().ok()
 }
 
 fn request(family: u8, states: StateFlags, socket_id: SocketId, flags: u16) -> Vec<u8> {

@@ -6,8 +6,8 @@ use std::net::{Ipv4Addr, UdpSocket};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
+use crate::game::player::{Part, Player, Record};
 use anyhow::{Context, Result};
-use laglab_node::player::{Part, Player, Record};
 use laglab_node::{Machine, Time};
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{setsockopt, sockopt};

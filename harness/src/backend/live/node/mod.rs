@@ -8,9 +8,9 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
+use crate::game::player::{Part, Record};
 use anyhow::Result;
 use laglab_node::Time;
-use laglab_node::player::{Part, Record};
 use serde::{Deserialize, Serialize};
 
 use self::game::GameNode;
@@ -131,6 +131,7 @@ pub fn main() -> Result<i32> {
     Ok(0)
 }
 
+/// The procfs crate leaves out the last column of this table, which counts them.
 fn socket_drops() -> Result<u64> {
     let (table, ours) = (
         std::fs::read_to_string("/proc/self/net/udp")?,

@@ -5,8 +5,8 @@ use std::net::Ipv4Addr;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
+use crate::game::player::{Part, Record};
 use anyhow::{Context, Result};
-use laglab_node::player::{Part, Record};
 use laglab_node::{Endpoint, Event, Tally, Time, Traffic, policy};
 use nix::poll::{PollFd, PollFlags};
 

@@ -16,10 +16,11 @@ use crate::backend::live::streams::{
     Line, MAX_METRICS_BYTES, Sink, Spool, append_to, open_regular,
 };
 use crate::measure::lines::{Entry, Patterns, Syntax};
-use crate::measure::{Recorder, Sample, Subject, When};
+use crate::measure::{Sample, Subject, When};
 use crate::network::Host;
 use crate::network::{Addresses, Owner};
 use crate::outcome::Outcome;
+use crate::recorder::Recorder;
 use crate::sys;
 use crate::text::{clipped, without_styling};
 use crate::trial::Trial;

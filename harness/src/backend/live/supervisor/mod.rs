@@ -5,6 +5,7 @@ mod events;
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
+use std::os::unix::net::UnixListener;
 use std::process::Command;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
@@ -97,7 +98,7 @@ impl<'a> Supervisor<'a> {
         let trial = &job.trial;
         let (hosts, engine) = backend::build(job)?;
         if trial.origin.is_some() {
-            control::serve(control::listen_inside()?, sender.clone())?;
+            answer_calls(control::listen_inside()?, sender.clone())?;
         }
         let launcher = Launcher {
             job,
@@ -137,7 +138,7 @@ impl<'a> Supervisor<'a> {
     /// Lets `ctl` and `attach` reach it from outside.
     pub fn answer_to(&mut self, named: Named) -> Result<()> {
         self.name = Some(named.name);
-        control::serve(named.listener, self.launcher.notices.clone())
+        answer_calls(named.listener, self.launcher.notices.clone())
     }
 
     /// `set_up` is called once every process that starts before time zero has been started.
@@ -389,4 +390,10 @@ impl<'a> Supervisor<'a> {
         };
         Ok(Time::earliest([next_change, next_life, next_program]))
     }
+}
+
+fn answer_calls(listener: UnixListener, notices: std::sync::mpsc::Sender<Notice>) -> Result<()> {
+    control::serve(listener, move |call| {
+        notices.send(Notice::Called(call)).map_err(drop)
+    })
 }

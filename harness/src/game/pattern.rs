@@ -3,7 +3,7 @@ use std::time::Duration;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use crate::{NodeId, Point, Pose, derive_seed};
+use laglab_node::{NodeId, Point, Pose, derive_seed};
 
 /// The side of the square world.
 pub const WORLD: f64 = 1000.0;

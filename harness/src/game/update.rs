@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Character, WORLD};
-use crate::Point;
+use laglab_node::Point;
 
 /// The smallest message; longer ones are padded.
 pub const MIN_MESSAGE: usize = 19;

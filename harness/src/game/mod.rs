@@ -2,7 +2,9 @@
 //! messages travel.
 
 mod pattern;
+pub mod player;
 mod update;
+pub mod workload;
 
 use std::time::Duration;
 
@@ -12,8 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::pattern::{Character, Pattern, WORLD};
 pub use self::update::{CONDENSED, MIN_MESSAGE, Update};
-use crate::workload::Draw;
-use crate::{MAX_MESSAGE, NodeId, PerNode, derive_seed};
+use laglab_node::{MAX_MESSAGE, NodeId, PerNode, derive_seed};
 
 /// When a player speaks (ANGEL, section 2.1).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,7 +58,7 @@ pub struct Game {
     steered: Option<(Character, Duration)>,
     sizes: ChaCha8Rng,
     /// The pointer in this player's last message, and when that was sent.
-    announced: Option<(crate::Point, Duration)>,
+    announced: Option<(laglab_node::Point, Duration)>,
     others: PerNode<(Update, Duration)>,
     phases: PerNode<Duration>,
 }
@@ -66,16 +67,16 @@ impl Game {
     /// The game as `me` plays it.
     pub fn new(rules: Rules, me: NodeId) -> Self {
         let sizes = ChaCha8Rng::seed_from_u64(derive_seed(rules.seed, "sizes", me.0.into()));
-        let (steered, announced, others, phases) = Default::default();
+
         Self {
             rules,
             me,
             pattern: Pattern::new(rules.seed, me),
-            steered,
+            steered: None,
             sizes,
-            announced,
-            others,
-            phases,
+            announced: None,
+            others: PerNode::default(),
+            phases: PerNode::default(),
         }
     }
 
@@ -100,7 +101,7 @@ impl Game {
     }
 
     /// Puts the pointer where a person wants it.
-    pub fn steer(&mut self, now: Duration, pointer: crate::Point) {
+    pub fn steer(&mut self, now: Duration, pointer: laglab_node::Point) {
         self.steered = Some((
             Character {
                 pointer,
@@ -123,7 +124,7 @@ impl Game {
         self.announced = Some((character.pointer, now));
         let size = match self.rules.workload {
             Workload::Fixed(size) => size,
-            Workload::CounterStrike => Draw::new(&mut self.sizes).client_size().round() as usize,
+            Workload::CounterStrike => workload::client_size(&mut self.sizes),
         };
         let phase = self.phase(self.me);
         let tick = (now.saturating_sub(phase).as_nanos() / self.rules.tick.as_nanos()) as u64;
@@ -139,7 +140,7 @@ impl Game {
     /// Takes another player's message. Of two, the one sent later decides the view.
     pub fn receive(&mut self, now: Duration, from: NodeId, message: &[u8]) -> Option<Update> {
         let known = self.others.get(from).map(|(update, _)| *update);
-        let update = if message.len() == CONDENSED.into() {
+        let update = if message.len() == usize::from(CONDENSED) {
             let phase = self.phase(from);
             Update::decode_condensed(message, now, phase, self.rules.tick, known)?
         } else {

@@ -1,3 +1,5 @@
+//! Settings of the modes that have a server.
+
 use std::f64::consts::FRAC_PI_2;
 use std::time::Duration;
 
@@ -23,7 +25,7 @@ pub enum Procedure {
 pub struct Snapshots {
     /// The tick.
     pub period: Duration,
-    /// Keep only this many leading bytes of each update, and pad bundles to Counter-Strike's sizes.
+    /// Keep only this many leading bytes of each update.
     pub condensed_to: Option<u8>,
 }
 
@@ -38,6 +40,9 @@ pub struct ServerConfig {
     pub interest: Option<f64>,
     /// Bundling, if any.
     pub snapshots: Option<Snapshots>,
+    /// Pads each snapshot to a size that this gives for its number of entries and a random number above 0 and up to 1.
+    #[serde(skip)]
+    pub padded_size: Option<fn(usize, f64) -> usize>,
     /// The one-way time at which a pair is too slow. Without one, the deadline.
     pub limit: Option<Duration>,
     /// The most direct links that this node's upload carries.
@@ -65,6 +70,7 @@ impl Default for ServerConfig {
             processing: Duration::from_millis(2),
             interest: None,
             snapshots: None,
+            padded_size: None,
             limit: None,
             degree: 2,
             landmarks: Vec::new(),
@@ -92,7 +98,7 @@ impl ServerConfig {
         }
     }
 
-    pub(super) fn limit_ms(&self) -> f64 {
+    pub(crate) fn limit_ms(&self) -> f64 {
         self.limit.map_or(f64::INFINITY, crate::time::millis)
     }
 
@@ -102,11 +108,11 @@ impl ServerConfig {
     }
 
     /// The paper's L = l_i + l_j + D_p.
-    pub(super) fn via_server_ms(&self, first_ms: f64, second_ms: f64) -> f64 {
+    pub(crate) fn via_server_ms(&self, first_ms: f64, second_ms: f64) -> f64 {
         first_ms + second_ms + crate::time::millis(self.hold())
     }
 
-    pub(super) fn landmarks_among(&self, members: crate::NodeSet) -> crate::NodeSet {
+    pub(crate) fn landmarks_among(&self, members: crate::NodeSet) -> crate::NodeSet {
         match self.landmarks.as_slice() {
             [] => members.without(self.server).iter().take(3).collect(),
             named => named.iter().copied().collect(),

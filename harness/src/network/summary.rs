@@ -4,17 +4,17 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::flows::{Entry, FlowStep, MOST_KEPT};
-use super::services::node_name;
-use super::steps::Steps;
-use super::tally::Tally;
-use super::{
+use super::links::ClosedLink;
+use super::observe::flows::{Entry, FlowStep, MOST_KEPT};
+use super::observe::services::node_name;
+use super::observe::steps::Steps;
+use super::observe::tally::Tally;
+use super::observe::{
     Bounds, Course, FlowFigures, FlowRow, Flows, Incident, LinkFigures, LinkMeter, LinkRow,
     Observed, PairFigures, RadioFigures, Service, ServiceFigures, Site, Watchlist, seconds_from,
 };
-use crate::network::links::ClosedLink;
-use crate::network::radio::{AirUsage, Medium};
-use crate::network::{LinkId, Network};
+use super::radio::{AirUsage, Medium};
+use super::{LinkId, Network};
 
 /// Series are kept for so many services, bottlenecks and other links, besides those that are watched.
 const SERVICES_OVER_TIME: usize = 64;
@@ -25,7 +25,7 @@ const COMPETING_SHARE: f64 = 0.05;
 const MOST_SPELLS: usize = 4000;
 
 impl<P> Network<P> {
-    pub(in crate::network) fn observed(mut self) -> Observed {
+    pub(super) fn observed(mut self) -> Observed {
         self.flows.include_silences(self.bounds, &self.watchlist);
         self.links.count_waits_so_far(self.bounds, self.clock);
         let (names, bounds) = (&self.layout.names, self.bounds);
@@ -67,7 +67,7 @@ fn add_spells(links: &[ClosedLink], bounds: Bounds, observed: &mut Observed) {
         .flat_map(|link| link.bad_spells.iter().map(move |spell| (spell, &link.name)))
         .collect();
     spells.sort_by_key(|(spell, _)| spell.start);
-    let left_out = super::keep_ends(&mut spells, MOST_SPELLS);
+    let left_out = super::observe::keep_ends(&mut spells, MOST_SPELLS);
 
     let at_s = |time| seconds_from(bounds.zero, time);
     if left_out > 0 {
@@ -334,7 +334,7 @@ impl Sum {
         }
     }
 
-    fn figures(&self, gaps: super::tally::Gaps, bounds: Bounds) -> Option<FlowFigures> {
+    fn figures(&self, gaps: super::observe::tally::Gaps, bounds: Bounds) -> Option<FlowFigures> {
         (!self.tally.is_empty()).then(|| FlowFigures {
             share_pct: self.share_pct,
             ..self.tally.figures(gaps, bounds.zero)

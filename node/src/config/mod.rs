@@ -1,12 +1,16 @@
+pub(crate) mod server;
+
 use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::server::ServerConfig;
-use crate::{Identity, MAX_MESSAGE, NodeId};
+use self::server::ServerConfig;
+use crate::{Identity, NodeId};
 
+/// The longest message by default, in bytes. With headers it fits the smallest IPv6 MTU.
+pub const MAX_MESSAGE: usize = 1150;
 /// A message of this many bytes fits an MTU of 1,492 over IPv6, encrypted and in an envelope.
 pub const LONGEST_ON_ETHERNET: usize = 1360;
 

@@ -10,11 +10,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::trial::{Checksum, FIGURES, PAIRS, Stored};
-use super::{parse_json, read_file, read_json};
+use super::{Checksum, FIGURES, PAIRS, Stored};
 use crate::measure::{Digest, Domain, Reading, Subject};
 use crate::network::{Cause, Course, LinkFigures, LinkRow, Usage};
 use crate::outcome::{Figures, NetworkTables};
+use crate::store::{parse_json, read_file, read_json};
 use crate::timing::Lateness;
 
 /// Every fault of timing that format 1 could hold has these words, and no other has.

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Bin, Digest, Domain, Reading, Sample, Subject, TimeSeries, When};
 use crate::distribution::Distribution;
+use crate::measure::{Bin, Digest, Domain, Reading, Sample, Subject, TimeSeries, When};
 use crate::network::step_for;
 use crate::outcome::Outcome;
 use crate::text::listed;

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::game::{Game, Pattern, Rules};
-use crate::{
+use super::{Game, Pattern, Rules, Workload, workload};
+use laglab_node::{
     Config, Endpoint, Entry, Error, Event, Machine, NodeId, NodeSet, Path, PerNode, Point, Time,
     Traffic, Transmit, policy,
 };
@@ -62,7 +62,6 @@ impl Part {
 
 /// What a node saw. Times count from the start of play.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub enum Record {
     /// It knows every member.
     Ready,
@@ -116,7 +115,11 @@ pub struct Player {
 
 impl Player {
     /// A node that begins joining.
-    pub fn new(part: Part, now: Time) -> Result<Self, Error> {
+    pub fn new(mut part: Part, now: Time) -> Result<Self, Error> {
+        if part.rules.workload == Workload::CounterStrike {
+            part.config.server.padded_size = Some(workload::server_size);
+        }
+
         let me = part
             .config
             .id
@@ -219,7 +222,7 @@ impl Player {
                     }
                     // A node that has started again may hear the game before it is told when play began.
                     if self.zero.is_some() && self.part.players.contains(self.me) {
-                        let crate::Message {
+                        let laglab_node::Message {
                             from,
                             via,
                             repaired,

@@ -1,5 +1,7 @@
 //! One attempt's folder. It is written beside its place and renamed into it, so it is there whole or not at all.
 
+mod format1;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Permissions};
 use std::io;
@@ -11,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{DRAFT, Folder, Manifest, TrialId, format1, logs, parse_json, read_file, read_json};
+use super::{DRAFT, Folder, Manifest, TrialId, logs, parse_json, read_file, read_json};
 use crate::outcome::{Detail, Figures, NetworkTables, Outcome, PairRow, PairTable};
 
 pub(super) const FIGURES: &str = "trial.json";
