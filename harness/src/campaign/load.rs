@@ -1,27 +1,35 @@
 //! How much of the machine a trial takes, and how many fit.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use laglab_node::Mode;
+use indicatif::HumanDuration;
 use procfs::{Current, Meminfo};
 
-use super::Plan;
+use super::{Plan, forecast};
 use crate::backend::Backend;
 use crate::store::TrialId;
 use crate::sys::cores;
-use crate::traffic::{Load, Stream};
-use crate::trial::Trial;
 
-/// CPU time for a packet in a crowd of trials, from its sender through the emulator to its receiver; and in the simulator.
+/// CPU time for a packet in a crowd of trials, from its sender through the emulator to its receiver.
 const LIVE_PACKET: f64 = 40e-6;
-const SIM_PACKET: f64 = 0.5e-6;
+/// The share of a core that a trial takes without any.
+const IDLE_TRIAL: f64 = 5e-4;
 /// Past this share of the cores, wake-ups begin to queue.
 pub(super) const FAITHFUL_SHARE: f64 = 0.6;
+/// Shares that add up to 1 may come to this much more.
+pub(super) const ROUNDING: f64 = 1e-9;
 const PROCESS_BYTES: f64 = 2e6;
 const RING_BYTES: f64 = 60e6;
 const PAIR_BYTES: f64 = 8e3;
 const FILES_PER_TRIAL: f64 = 8.0;
+const OWN_FILES: f64 = 16.0;
+/// Trials start in turn, this far apart.
+const START_GAP: Duration = Duration::from_millis(20);
+/// The tables and the page.
+const REPORTING: Duration = Duration::from_secs(1);
 
 /// However light they look, `--jobs auto` runs no more trials with programs than this on each core.
 const MOST_AUTO_A_CORE: f64 = 16.0;
@@ -53,35 +61,12 @@ impl std::str::FromStr for Jobs {
 /// Each combination's share of the machine. Trials run together while their shares add up to no more than 1.
 pub struct Budget {
     shares: Vec<f64>,
-    seconds: Vec<f64>,
+    lengths: Vec<Duration>,
+    may_end_early: bool,
+    /// Of the first combination that is more than the machine can carry.
+    pub overload: Option<String>,
     /// Some shares are only the least that they can be.
     pub needs_measuring: bool,
-}
-
-/// Nothing, where only running it can tell.
-fn packets_a_second(trial: &Trial) -> Option<f64> {
-    let of_stream = |stream: &Stream| match stream.load {
-        Load::Udp(pacing) => Some(1.0 / pacing.interval_s),
-        Load::Tcp { .. } => None,
-    };
-    let of_traffic = trial.traffic.iter().map(of_stream).sum::<Option<f64>>()?;
-    trial
-        .programs
-        .is_empty()
-        .then(|| of_traffic + games_packets_a_second(trial))
-}
-
-fn games_packets_a_second(trial: &Trial) -> f64 {
-    let Some(part) = trial.game.as_ref().map(|game| game.shared()) else {
-        return 0.0;
-    };
-    let probing = if part.config.mode == Mode::Angel {
-        2.2 / part.config.angel.probe_interval.as_secs_f64()
-    } else {
-        1.0
-    };
-    let players = part.players.len() as f64;
-    players * (players - 1.0) * (1.0 / part.rules.tick.as_secs_f64() + probing)
 }
 
 pub(super) fn free_memory() -> Option<f64> {
@@ -99,7 +84,9 @@ impl Budget {
         let is_sim = plan.manifest.backend == Backend::Sim;
         let mut budget = Self {
             shares: Vec::new(),
-            seconds: Vec::new(),
+            lengths: Vec::new(),
+            may_end_early: false,
+            overload: None,
             needs_measuring: false,
         };
 
@@ -109,13 +96,15 @@ impl Budget {
                 combination,
                 repeat: 1,
             })?;
-            let rate = packets_a_second(&trial);
-            let (hosts, duration) = (trial.hosts.len() as f64, trial.duration.as_secs_f64());
+            let rate = forecast::packets_a_second(&trial);
+            let hosts = trial.hosts.len() as f64;
 
             let cpu = match (jobs, rate) {
                 (Jobs::Fixed(jobs), _) => 1.0 / jobs.get() as f64,
                 _ if is_sim => 1.0 / cores() as f64,
-                (_, Some(rate)) => (rate * LIVE_PACKET + 5e-4) / (cores() as f64 * FAITHFUL_SHARE),
+                (_, Some(rate)) => {
+                    (rate * LIVE_PACKET + IDLE_TRIAL) / (cores() as f64 * FAITHFUL_SHARE)
+                }
                 (Jobs::Auto, None) => 1.0 / (cores() as f64 * MOST_AUTO_A_CORE),
                 (Jobs::Estimated, None) => 1.0,
             };
@@ -128,14 +117,17 @@ impl Budget {
                 Jobs::Fixed(_) => 0.0,
                 _ => (rings + (hosts + 2.0) * PROCESS_BYTES + hosts * hosts * PAIR_BYTES) / memory,
             };
-            let of_files = FILES_PER_TRIAL / (files - 16.0).max(1.0);
+            let of_files = FILES_PER_TRIAL / (files - OWN_FILES).max(1.0);
 
             budget.needs_measuring |= jobs == Jobs::Auto && rate.is_none();
             budget.shares.push(cpu.max(room).max(of_files).min(1.0));
-            budget.seconds.push(match is_sim {
-                true => 2e-3 + rate.unwrap_or(0.0) * duration * SIM_PACKET,
-                false => duration + 0.6 + hosts * 0.005,
-            });
+            budget
+                .lengths
+                .push(forecast::length(&trial, plan.manifest.backend));
+            budget.may_end_early |= forecast::may_end_early(&trial);
+            budget.overload = budget
+                .overload
+                .or_else(|| forecast::overload(&trial, plan.manifest.backend));
         }
         Ok(budget)
     }
@@ -144,28 +136,52 @@ impl Budget {
         self.shares[id.combination]
     }
 
-    /// How long these trials take at most, if none has to be run again, and how many run at once.
-    pub fn estimate(&self, trials: &[TrialId]) -> (Duration, usize) {
-        let (mut waves, mut total, mut wave, mut widest) = (1, 0.0, (0.0, 0.0_f64, 0), 0);
-        for &id in trials {
-            if wave.0 + self.share(id) > 1.0 + 1e-9 {
-                (waves, total, wave) = (waves + 1, total + wave.1, (0.0, 0.0, 0));
+    pub fn length(&self, id: TrialId) -> Duration {
+        self.lengths[id.combination]
+    }
+
+    /// What running these trials will take, if none has to be run again.
+    pub fn estimate(&self, trials: &[TrialId]) -> Estimate {
+        // When each running trial ends, with its number.
+        let mut running = BinaryHeap::<Reverse<(Duration, usize)>>::new();
+        let mut now = Duration::ZERO;
+        let mut load = 0.0;
+        let mut widest = 0;
+
+        for (place, &id) in trials.iter().enumerate() {
+            while load + self.share(id) > 1.0 + ROUNDING
+                && let Some(Reverse((end, ended))) = running.pop()
+            {
+                now = end;
+                load -= self.share(trials[ended]);
             }
-            wave = (
-                wave.0 + self.share(id),
-                wave.1.max(self.seconds[id.combination]),
-                wave.2 + 1,
-            );
-            widest = widest.max(wave.2);
+            load += self.share(id);
+            running.push(Reverse((now + self.length(id), place)));
+            widest = widest.max(running.len());
         }
-        let starting = if waves == 1 {
-            widest as f64 * 0.02
-        } else {
-            0.0
-        };
-        (
-            Duration::from_secs_f64((total + wave.1 + starting).max(1.0)),
+
+        let last_end = running.iter().map(|it| it.0.0).max().unwrap_or_default();
+        Estimate {
+            time: last_end + START_GAP * widest as u32 + REPORTING,
+            is_upper_bound: self.may_end_early,
             widest,
-        )
+        }
+    }
+}
+
+pub struct Estimate {
+    pub time: Duration,
+    is_upper_bound: bool,
+    /// The most trials at once.
+    pub widest: usize,
+}
+
+impl std::fmt::Display for Estimate {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "about {}", HumanDuration(self.time))?;
+        if self.is_upper_bound {
+            write!(f, ", or less if the programs exit before `duration`")?;
+        }
+        Ok(())
     }
 }

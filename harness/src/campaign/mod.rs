@@ -1,5 +1,6 @@
 //! Many trials: which to run, and how many at once.
 
+mod forecast;
 mod inputs;
 mod load;
 mod notes;

@@ -12,6 +12,7 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 
+use super::load::ROUNDING;
 use super::ramp::Ramp;
 use super::{Budget, Jobs, Plan};
 use crate::analysis::Summary;
@@ -28,7 +29,9 @@ const ROOM: [f64; 3] = [1.0, 0.4, 0.0];
 /// After an invalid attempt, all others may fill only this part of what was filled around it.
 const BACK_OFF: f64 = 0.7;
 const LEAST_ROOM: f64 = 0.1;
-const ROUNDING: f64 = 1e-9;
+/// A run corrects its estimate if its first trial is this many times off, and the difference is worth knowing.
+const FAR_OFF: f64 = 1.5;
+const WORTH_KNOWING: Duration = Duration::from_secs(5);
 const LOOK_FOR_INTERRUPT: Duration = Duration::from_millis(100);
 
 #[derive(PartialEq)]
@@ -74,6 +77,8 @@ struct Schedule {
     trusted: f64,
     /// For trials whose share is not known.
     ramp: Option<Ramp>,
+    /// The time that was announced, until the first trial has ended.
+    untested_estimate: Option<Duration>,
 }
 
 impl Schedule {
@@ -108,6 +113,22 @@ impl Schedule {
     fn on_end(&mut self, started: Started) {
         self.running -= 1;
         self.load -= self.budget.share(started.attempt.id);
+    }
+
+    /// The whole run's time at the pace of its first trial, if that is far from what was announced.
+    fn corrected_estimate(&mut self, first: Started) -> Option<Duration> {
+        let announced = self.untested_estimate.take()?;
+        let pace = first
+            .at
+            .elapsed()
+            .div_duration_f64(self.budget.length(first.attempt.id));
+        let corrected = announced.mul_f64(pace);
+
+        // A very short trial says little of the others.
+        let is_telling = first.at.elapsed() > LOOK_FOR_INTERRUPT && !self.queue.is_empty();
+        let is_far_off =
+            pace.max(1.0 / pace) > FAR_OFF && corrected.abs_diff(announced) > WORTH_KNOWING;
+        (is_telling && is_far_off).then_some(corrected)
     }
 
     /// Says whether it has an attempt left.
@@ -232,7 +253,8 @@ fn schedule_missing(plan: &Plan, folder: &Folder, jobs: Jobs) -> Result<Schedule
     ));
 
     let budget = Budget::new(plan, jobs)?;
-    let (time, widest) = budget.estimate(&missing);
+    let estimate = budget.estimate(&missing);
+    let widest = estimate.widest;
     let done = match settled.len() {
         0 => String::new(),
         done => format!(" ({done} already done)"),
@@ -251,12 +273,14 @@ fn schedule_missing(plan: &Plan, folder: &Folder, jobs: Jobs) -> Result<Schedule
         })
         .unwrap_or_default();
     warn(format!(
-        "{}: {} on {}{done}{look}, up to {widest} at once, about {}",
+        "{}: {} on {}{done}{look}, up to {widest} at once, {estimate}",
         manifest.name,
         counted(missing.len(), "trial"),
-        manifest.backend,
-        HumanDuration(time)
+        manifest.backend
     ));
+    if let Some(overload) = &budget.overload {
+        warn(format!("warning: {overload}"));
+    }
 
     let first_attempt = |id: TrialId| Attempt {
         id,
@@ -272,10 +296,20 @@ fn schedule_missing(plan: &Plan, folder: &Folder, jobs: Jobs) -> Result<Schedule
         setting_up: 0,
         load: 0.0,
         trusted: 1.0,
+        untested_estimate: Some(estimate.time),
     })
 }
 
 fn settle(schedule: &mut Schedule, started: Started, figures: &Figures, bar: &ProgressBar) {
+    if let Some(time) = schedule.corrected_estimate(started) {
+        let time = HumanDuration(time);
+        bar.suspend(|| {
+            warn(format!(
+                "At the pace of its first trial, the run takes about {time}."
+            ))
+        });
+    }
+
     if !figures.is_final() && schedule.retry(started) {
         let number = started.attempt.id.number;
         let faults = listed(figures.all_faults());

@@ -100,7 +100,7 @@ impl Emulator {
                     self.intake.network.advance(read_at);
                 }
             }
-            priority.review(read_at);
+            priority.review(read_at, self.pacer.is_polling());
 
             let all_sent = self.send();
             let network = &self.intake.network;

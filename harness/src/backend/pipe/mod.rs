@@ -1,6 +1,7 @@
 //! The `pipe` back end: one thread hears every host through packet rings, runs the network, and sends what is due.
 
 mod batch;
+mod batch_timers;
 mod capture;
 mod departure;
 mod emulator;
@@ -10,6 +11,7 @@ mod icmp;
 mod intake;
 mod pacer;
 mod piece;
+mod polling;
 mod priority;
 mod translate;
 

@@ -1,6 +1,7 @@
 //! Real-time priority for the emulator's thread, where the machine allows it.
 //!
-//! Such a thread runs before every ordinary one, so it gives the priority up for as long as it is very busy.
+//! Such a thread runs before every ordinary one, so it gives the priority up for as long as it is very busy, or
+//! is polling.
 
 use std::time::Duration;
 
@@ -19,6 +20,8 @@ pub struct Priority {
     share: f64,
     is_allowed: bool,
     is_held: bool,
+    is_too_busy: bool,
+    has_polled: bool,
     reviewed_at: Time,
     worked: Duration,
 }
@@ -34,28 +37,46 @@ impl Priority {
             share: MOST_SHARE * (sys::cores() as f64 / crowd as f64).min(1.0),
             is_allowed,
             is_held: is_allowed,
+            is_too_busy: false,
+            has_polled: false,
             reviewed_at: sys::now(),
             worked: sys::thread_cpu_time(),
         }
     }
 
     /// Call it often, however busy the thread is.
-    pub fn review(&mut self, now: Time) {
-        let elapsed = now - self.reviewed_at;
-        if !self.is_allowed || elapsed < REVIEW_EVERY {
+    pub fn review(&mut self, now: Time, is_polling: bool) {
+        if !self.is_allowed {
             return;
         }
+        self.has_polled |= is_polling;
+        if now - self.reviewed_at >= REVIEW_EVERY {
+            self.weigh_load(now);
+        }
 
+        let is_wanted = !self.is_too_busy && !is_polling;
+        if is_wanted != self.is_held {
+            self.is_allowed = sys::set_real_time(is_wanted);
+            self.is_held = is_wanted;
+            if !is_wanted {
+                sys::wake_promptly(self.timer_slack);
+            }
+        }
+    }
+
+    fn weigh_load(&mut self, now: Time) {
         let worked = sys::thread_cpu_time();
-        let load = (worked - self.worked).as_secs_f64() / elapsed.as_secs_f64();
+        let load = (worked - self.worked).div_duration_f64(now - self.reviewed_at);
         self.reviewed_at = now;
         self.worked = worked;
 
-        if self.is_held && load > self.share {
-            self.is_held = !sys::set_real_time(false);
-            sys::wake_promptly(self.timer_slack);
-        } else if !self.is_held && load < self.share * RETURN_AT {
-            self.is_held = sys::set_real_time(true);
-        }
+        // Polling fills a core without being work.
+        let has_polled = std::mem::take(&mut self.has_polled);
+        let most = if self.is_too_busy {
+            self.share * RETURN_AT
+        } else {
+            self.share
+        };
+        self.is_too_busy = load > most && !has_polled;
     }
 }

@@ -9,7 +9,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use indicatif::HumanDuration;
 use laglab_node::Time;
 use serde_json::Value;
 
@@ -103,13 +102,17 @@ impl Check {
 
         let trials = plan.manifest.trials();
         let budget = Budget::new(&plan, self.campaign.jobs.unwrap_or_default())?;
-        let (time, widest) = budget.estimate(&trials);
+        if let Some(overload) = &budget.overload {
+            say(format!("Warning: {overload}."))?;
+        }
+
+        let estimate = budget.estimate(&trials);
         say(format!(
-            "{} of {} on {}, up to {widest} at once: about {}",
+            "{} of {} on {}, up to {} at once: {estimate}",
             counted(trials.len(), "trial"),
             show_span(trial.duration),
             plan.manifest.backend,
-            HumanDuration(time)
+            estimate.widest
         ))
     }
 }

@@ -54,6 +54,8 @@ pub struct Monitor {
     has_started: bool,
     /// No link's timer is due before this.
     wake_at: Option<Time>,
+    /// The deadlines of the links that have not changed since they were last asked. Asking all is a large game's main cost.
+    known_deadlines: PerNode<Time>,
     think_at: Option<Time>,
     review_at: Time,
 }
@@ -70,6 +72,7 @@ impl Monitor {
         let has_burst = self.server.is_none() && cx.peers.len() <= BURST_PEERS;
         let is_present = self.has_started && cx.peers.contains(member);
         *self.links.slot(member) = is_present.then(|| Link::new(cx, has_burst));
+        self.known_deadlines.remove(member);
 
         self.adverts.others.remove(member);
         self.adverts.has_news = true;
@@ -123,12 +126,16 @@ impl Monitor {
 
         link.on_datagram(now, source);
         self.pace.tick_ms = link.hiccups.tick().map_or(self.pace.tick_ms, millis);
-        self.wake_at = Time::earliest([self.wake_at, Some(link.next_deadline())]);
+
+        let deadline = link.next_deadline();
+        self.known_deadlines.insert(sender, deadline);
+        self.wake_at = Time::earliest([self.wake_at, Some(deadline)]);
     }
 
     pub fn on_direct_path(&mut self, cx: &Context, peer: NodeId) {
         if let Some(link) = self.links.get_mut(peer) {
             link.probe_afresh(cx.now);
+            self.known_deadlines.remove(peer);
             self.wake_at = Some(cx.now);
         }
         if let Some(advert) = self.adverts.others.get_mut(peer) {
@@ -138,6 +145,7 @@ impl Monitor {
 
     pub fn note_for(&mut self, now: Time, peer: NodeId, datagram: &[u8]) -> Option<Vec<u8>> {
         let link = self.links.get_mut(peer)?;
+        self.known_deadlines.remove(peer);
         let frames = wire::unbundle(datagram).ok()?;
         let frame = Frame::decode(frames.first()?, false).ok()?;
         if frame.is_game() {
@@ -158,6 +166,7 @@ impl Monitor {
         let (note, hears_adverts) = (Note::decode(note)?, self.audience(cx).contains(sender));
         if let Some(link) = self.links.get_mut(sender) {
             self.adverts.has_news |= link.on_note(cx.now, note, self.pace);
+            self.known_deadlines.remove(sender);
             if hears_adverts {
                 self.adverts
                     .on_version_held(cx, sender, note.version_held, link.round_trip());
@@ -183,8 +192,9 @@ impl Monitor {
 
     /// Checks links that are about to be relied on.
     pub fn verify(&mut self, now: Time, peers: NodeSet) {
-        for (_, link) in self.links.iter_mut().filter(|it| peers.contains(it.0)) {
+        for (peer, link) in self.links.iter_mut().filter(|it| peers.contains(it.0)) {
             link.verify(now);
+            self.known_deadlines.remove(peer);
             self.wake_at = Some(now);
         }
     }
@@ -192,12 +202,7 @@ impl Monitor {
     /// Does what is due, and says whether the policy should review its decisions.
     pub fn poll(&mut self, cx: &mut Context) -> bool {
         if self.wake_at.take_if(|due| *due <= cx.now).is_some() {
-            for (peer, link) in self.links.iter_mut() {
-                if link.poll(cx, peer) {
-                    (self.think_at, self.adverts.has_news) = (Some(cx.now), true);
-                }
-                self.wake_at = Time::earliest([self.wake_at, Some(link.next_deadline())]);
-            }
+            self.poll_links(cx);
         }
         if self.think_at.take_if(|due| *due <= cx.now).is_none() {
             return false;
@@ -228,6 +233,20 @@ impl Monitor {
         is_due
     }
 
+    fn poll_links(&mut self, cx: &mut Context) {
+        for (peer, link) in self.links.iter_mut() {
+            let known = self.known_deadlines.slot(peer);
+            if known.is_none_or(|deadline| deadline <= cx.now) {
+                if link.poll(cx, peer) {
+                    self.think_at = Some(cx.now);
+                    self.adverts.has_news = true;
+                }
+                *known = Some(link.next_deadline());
+            }
+            self.wake_at = Time::earliest([self.wake_at, *known]);
+        }
+    }
+
     /// Holds back probes and control messages while the line is crowded.
     fn spare_the_line(&mut self, cx: &Context) {
         self.crowding.update(cx.now, &self.links);
@@ -237,9 +256,11 @@ impl Monitor {
             .iter()
             .any(|(_, link)| link.is_in_trouble(cx.now));
         let needs_detour = is_in_trouble && self.server.is_none() && !self.crowding.is_crowded();
-        for (_, link) in self.links.iter_mut() {
+        for (peer, link) in self.links.iter_mut() {
             link.pace_probes(cx.now, self.crowding.probe_stretch(), needs_detour);
-            self.wake_at = Time::earliest([self.wake_at, Some(link.next_deadline())]);
+            let deadline = link.next_deadline();
+            self.known_deadlines.insert(peer, deadline);
+            self.wake_at = Time::earliest([self.wake_at, Some(deadline)]);
         }
 
         // A full line makes every link lose, and sending round them all would fill it further.
