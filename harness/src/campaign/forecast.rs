@@ -24,8 +24,10 @@ const RADIO_FACTOR: f64 = 2.0;
 /// Starting and stopping real hosts.
 const LIVE_TRIAL_S: f64 = 0.6;
 const LIVE_HOST_S: f64 = 0.005;
-/// A lone trial's CPU time for a packet, from its sender to its receiver, and the emulator's part of that.
-const LIVE_PACKET_S: f64 = 18e-6;
+/// A lone trial's CPU time for a packet, from its sender to its receiver, and the emulator's part of that. It is far more
+/// where each packet wakes a node.
+const LIVE_PACKET_S: f64 = 15e-6;
+const WAKING_PACKET_S: f64 = 30e-6;
 const EMULATOR_PACKET_S: f64 = 6e-6;
 
 /// Without those of programs and of TCP, which only running it can tell.
@@ -94,7 +96,16 @@ pub fn length(trial: &Trial, backend: Backend) -> Duration {
 /// A warning, if the trial is likely to be invalid even with the machine to itself.
 pub fn overload(trial: &Trial, backend: Backend) -> Option<String> {
     let needed = known_packets_a_second(trial);
-    let carried = (cores() as f64 / LIVE_PACKET_S).min(1.0 / EMULATOR_PACKET_S);
+    let wakes_nodes = trial
+        .game
+        .iter()
+        .any(|game| game.shared().config.mode != Mode::P2p);
+    let packet_s = if wakes_nodes {
+        WAKING_PACKET_S
+    } else {
+        LIVE_PACKET_S
+    };
+    let carried = (cores() as f64 / packet_s).min(1.0 / EMULATOR_PACKET_S);
 
     (backend != Backend::Sim && needed > carried).then(|| {
         let thousands = |rate: f64| (rate / 1e3).round();

@@ -188,3 +188,13 @@ fn testing_the_found_path_takes_a_detour_round_a_link_that_breaches_nothing() {
         assert_eq!(pairs.pair("a", "b").texts("final_path"), [path]);
     }
 }
+
+#[test]
+fn players_that_read_in_batches_still_time_each_message() {
+    let lab = Lab::alone();
+    let scenario = "hosts: 6\ndefault_link: { delay: 20ms }\ngame: { modes: p2p, tick: 10ms }\nduration: 1s\nrepeat: 1\ntolerance: 20ms";
+    let trials = lab.write("s.yaml", scenario).run("s.yaml").0;
+
+    near(trials.mean("latency_p50_ms"), 20.5, 0.5);
+    near(trials.mean("loss_pct"), 0.0, 0.0);
+}

@@ -31,6 +31,9 @@ fn a_wrong_scenario_gets_its_line_and_a_suggestion() {
         ),
         ("hosts: 3\ngame:\n  modes: [angle]".into(), 3, "did you mean `angel`?"),
         ("hosts: [a, A]".into(), 1, "twice"),
+        (link("target: 5ms"), 4, "expected one of"),
+        ("hosts: 2\nseed: \"2\"".into(), 2, "quotation marks"),
+        (format!("hosts: 2\nvars: {}{}", "[".repeat(20), "]".repeat(20)), 2, "nested 16 deep"),
         ("hosts: 5000".into(), 1, "2 to 1000"),
         ("# nothing\n".into(), 1, "empty"),
     ] {
@@ -72,7 +75,7 @@ fn a_scenario_as_people_save_it_gives_the_same_tables() {
     let lab = Lab::new();
     let clean =
         lab.simulate("hosts: [a, b]\ndefault_link: { rtt: 40ms, loss: 5%, rate: 1Mbit }\ngame: { modes: [p2p] }\n").0;
-    let typed = "\u{feff}# mine\r\n\r\nHosts: [\"a\", 'b']\r\nDefault-Link: { RTT: 40 MS, Loss: 5 %, rate: 1 Mbps, }\r\nGAME:\r\n  modes: P2P\r\n";
+    let typed = "\u{feff}# mine\r\n\r\nHosts:\u{a0}[\"a\", 'b']\r\nRepeat: \"3\"\r\nDefault-Link: { RTT: 40 MS, Loss: 5 %, rate: 1 Mbps, }\r\nGAME:\r\n  modes: P2P\r\n";
     assert_eq!(lab.simulate(typed).0.0, clean.0);
     lab.write(
         "wide.yaml",
@@ -144,6 +147,80 @@ fn hosts_picked_at_random_change_with_the_repeat_and_not_with_the_mode() {
         pairs.with("repeat", "1").texts("from") != pairs.with("repeat", "2").texts("from")
             && pairs.with("from", "h7").0.len() == 12
     );
+}
+
+#[test]
+fn nodes_may_count_from_one_and_spare_ones_are_named() {
+    let lab = Lab::new();
+    let standing = |node: u32| {
+        format!(
+            "$node_({node}) set X_ {}\n$node_({node}) set Y_ 0\n",
+            node * node * 100
+        )
+    };
+    let check = |nodes: std::ops::Range<u32>, more: &str| {
+        lab.write("m.ns", String::from_iter(nodes.map(standing)))
+            .write(
+                "s.yaml",
+                format!("hosts: [a, b]\nradio: {{ movement: m.ns, {more} }}\ngame: {{}}"),
+            )
+            .sh("laglab check s.yaml")
+    };
+
+    check(1..3, "").ends(0).says("node 1 is the first host");
+    check(0..4, "")
+        .ends(0)
+        .says("not used: 2, 3")
+        .never_says("no node 0");
+    check(1..2, "positions: { a: [0, 0] }")
+        .ends(0)
+        .never_says("no node 0");
+    check(1..3, "positions: { a: [0, 0] }")
+        .ends(2)
+        .says("in two ways");
+}
+
+#[test]
+fn a_line_that_was_measured_with_ping_can_be_replayed() {
+    let lab = Lab::new();
+    let reply = |n: u32| {
+        format!("[170000000{n}.070000] 64 bytes from b: icmp_seq={n} ttl=60 time=70.0 ms\n")
+    };
+    lab.write("line.txt", [1, 2, 4].map(reply).concat());
+
+    let scenario = "hosts: 2\ndefault_link: { trace: line.txt }\ngame: { modes: p2p }\nduration: 8s\nrepeat: 1";
+    let trials = lab.simulate(scenario).0;
+    near(trials.mean("latency_p50_ms"), 35.0, 0.01);
+    near(trials.mean("loss_pct"), 25.0, 1.0);
+}
+
+#[test]
+fn a_unit_is_never_taken_against_the_files_own() {
+    let lab = Lab::new();
+    lab.write("m.csv", "from,to,rtt_us\na,b,40000\n")
+        .write("s.yaml", "matrix: { file: m.csv, unit: ms }");
+
+    lab.sh("laglab check s.yaml")
+        .ends(2)
+        .says("names another unit");
+    lab.sh("laglab check s.yaml --set matrix.unit=us").ends(0);
+}
+
+#[test]
+fn a_trial_that_no_machine_could_carry_is_announced() {
+    let lab = Lab::new();
+    lab.write(
+        "s.yaml",
+        "hosts: 250\ndefault_link: {}\ngame: { modes: p2p }",
+    );
+
+    lab.sh("laglab check s.yaml")
+        .ends(0)
+        .says("likely to be invalid");
+    lab.sh("laglab check s.yaml --backend sim")
+        .ends(0)
+        .never_says("invalid");
+    lab.sh("laglab check wired").ends(0).never_says("invalid");
 }
 
 #[test]

@@ -93,8 +93,9 @@ pub fn build(job: &Job) -> Result<(Hosts, Box<dyn Engine>)> {
         let (crowd, timer_slack) = (job.crowd, job.timer_slack());
         move || {
             let rings = open_rings(&trial, crowd).context("cannot open a packet ring")?;
+            let is_game_only = trial.is_game_only();
             let emulator = Emulator::new(trial, rings, capture, crowd)?;
-            let priority = Priority::take(timer_slack, crowd);
+            let priority = Priority::take(timer_slack, crowd, is_game_only);
             emulator.run(&controls, &ordered, priority, move || _ = ready.send(()))
         }
     };

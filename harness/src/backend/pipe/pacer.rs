@@ -12,7 +12,7 @@ use nix::sys::eventfd::EventFd;
 use smallvec::SmallVec;
 
 use super::batch_timers::{BatchTimers, LEAST_GAP, moving_mean};
-use super::polling::Polling;
+use super::polling::{Polling, time_queued};
 use crate::sys::{self, Ring};
 
 /// The share of a core that all trials together may spend spinning before sparse departures.
@@ -118,15 +118,14 @@ impl Pacer {
         self.mean_gap = moving_mean(self.mean_gap, (began - self.sent_at).min(LONGEST_PAUSE));
         self.sent_at = began;
 
-        if self
+        let is_late = self
             .awaited
             .take()
-            .is_some_and(|due| began - due > CONTENDED)
-        {
+            .is_some_and(|due| began - due > CONTENDED);
+        if is_late {
             self.credit.paused_until = began + SPIN_PAUSE;
-            self.polling.on_contention(began);
         }
-        self.polling.on_sent(began, frames);
+        self.polling.on_sent(began, frames, is_late, time_queued);
     }
 
     /// Returns when the rings should be read, or something is due. `read_at` is when they were last found empty, and

@@ -6,12 +6,16 @@
 use std::time::Duration;
 
 use laglab_node::Time;
+use procfs::FromRead;
+use procfs::process::Schedstat;
 
 const REVIEW_EVERY: Duration = Duration::from_millis(10);
 /// Below this many packets a second, the pacer's usual share of spinning is enough.
 const LEAST_RATE: f64 = 5000.0;
 /// If carrying the packets takes more of a core than this, their programs need the rest, and batches are cheaper.
 const MOST_WORK: f64 = 0.35;
+/// Another process wants the core if a departure is late, and the thread has of late waited this long for its turn.
+const LONG_IN_QUEUE: Duration = Duration::from_millis(1);
 /// After another process has wanted the core, polling rests. The rest doubles each time that this soon happens again.
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_secs(30);
@@ -28,6 +32,7 @@ pub struct Polling {
     reviewed_at: Time,
     frames: usize,
     waited: Duration,
+    queued: Duration,
 }
 
 impl Polling {
@@ -41,6 +46,7 @@ impl Polling {
             reviewed_at: Time::ZERO,
             frames: 0,
             waited: Duration::ZERO,
+            queued: Duration::ZERO,
         }
     }
 
@@ -52,33 +58,48 @@ impl Polling {
         self.waited += span;
     }
 
-    pub fn on_sent(&mut self, now: Time, frames: usize) {
+    /// `time_queued` gives how long this thread has waited for a core in all, if the kernel says.
+    pub fn on_sent(
+        &mut self,
+        now: Time,
+        frames: usize,
+        is_late: bool,
+        time_queued: impl FnOnce() -> Option<Duration>,
+    ) {
         self.frames += frames;
         let elapsed = now - self.reviewed_at;
-        if elapsed < REVIEW_EVERY {
+        if !self.is_allowed || (elapsed < REVIEW_EVERY && !is_late) {
             return;
         }
 
         let rate = self.frames as f64 / elapsed.as_secs_f64();
         let work = 1.0 - self.waited.div_duration_f64(elapsed);
-        let is_useful = rate >= LEAST_RATE && work <= MOST_WORK;
         let was_on = self.is_on;
-        self.is_on = self.is_allowed && is_useful && now >= self.rests_until;
+        let is_useful = if is_late {
+            was_on
+        } else {
+            rate >= LEAST_RATE && work <= MOST_WORK
+        };
+
+        // A virtual machine is also held up by its host, which resting would not mend.
+        let queued = is_useful.then(time_queued).flatten();
+        let had_to_queue =
+            queued.is_none_or(|queued| queued.saturating_sub(self.queued) > LONG_IN_QUEUE);
+        if was_on && is_late && had_to_queue {
+            self.begin_rest(now);
+        }
+
+        self.is_on = is_useful && now >= self.rests_until;
         if self.is_on && !was_on {
             self.began_at = now;
         }
-
         self.reviewed_at = now;
         self.frames = 0;
         self.waited = Duration::ZERO;
+        self.queued = queued.unwrap_or_default();
     }
 
-    /// A departure has had to wait for the core.
-    pub fn on_contention(&mut self, now: Time) {
-        if !std::mem::take(&mut self.is_on) {
-            return;
-        }
-
+    fn begin_rest(&mut self, now: Time) {
         self.rest = if now - self.began_at < SOON {
             LONGEST_REST.min(self.rest * 2)
         } else {
@@ -88,34 +109,50 @@ impl Polling {
     }
 }
 
+pub fn time_queued() -> Option<Duration> {
+    let statistics = Schedstat::from_file("/proc/thread-self/schedstat").ok()?;
+    Some(Duration::from_nanos(statistics.run_delay))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// The share of ten seconds in which it polls, if each departure takes `work` and perhaps meets a busy core.
-    fn share_polled(gap_us: u64, work_us: u64, is_contended: bool) -> f64 {
+    #[derive(Clone, Copy, PartialEq)]
+    enum Machine {
+        Quiet,
+        /// Another process takes the core whenever it can.
+        Busy,
+        /// The virtual machine stands still now and then.
+        HeldUp,
+    }
+
+    /// The share of ten seconds in which it polls, if each departure takes `work_us`.
+    fn share_polled(gap_us: u64, work_us: u64, machine: Machine) -> f64 {
         let mut polling = Polling::new(true);
+        let mut queued = Duration::ZERO;
         let departures = 10_000_000 / gap_us;
 
         let polled = (0..departures).filter(|number| {
-            let now = Time::from_nanos(number * gap_us * 1000);
-            polling.on_waited(Duration::from_micros(gap_us - work_us));
-            polling.on_sent(now, 1);
+            let is_crowded_out = machine == Machine::Busy && polling.is_on();
+            let is_late = is_crowded_out || (machine == Machine::HeldUp && number % 1000 == 999);
+            queued += LONG_IN_QUEUE * 3 * u32::from(is_crowded_out);
 
-            let is_on = polling.is_on();
-            if is_contended {
-                polling.on_contention(now);
-            }
-            is_on
+            polling.on_waited(Duration::from_micros(gap_us - work_us));
+            polling.on_sent(Time::from_nanos(number * gap_us * 1000), 1, is_late, || {
+                Some(queued)
+            });
+            polling.is_on()
         });
         polled.count() as f64 / departures as f64
     }
 
     #[test]
     fn it_polls_only_for_frequent_light_work_on_a_free_core() {
-        assert!(share_polled(50, 10, false) > 0.99);
-        assert_eq!(share_polled(1000, 10, false), 0.0);
-        assert_eq!(share_polled(10, 5, false), 0.0);
-        assert!(share_polled(50, 10, true) < 1e-4);
+        assert!(share_polled(50, 10, Machine::Quiet) > 0.99);
+        assert!(share_polled(50, 10, Machine::HeldUp) > 0.99);
+        assert!(share_polled(50, 10, Machine::Busy) < 1e-4);
+        assert_eq!(share_polled(1000, 10, Machine::Quiet), 0.0);
+        assert_eq!(share_polled(10, 5, Machine::Quiet), 0.0);
     }
 }

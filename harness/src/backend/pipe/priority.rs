@@ -11,6 +11,9 @@ use crate::sys;
 
 /// The share of the cores that all trials' emulators together may take at this priority, and one of its own core.
 const MOST_SHARE: f64 = 0.5;
+/// Each packet of a game wakes a node, which would push an ordinary thread aside. So a game that has a second core for
+/// its nodes may take this much of the first.
+const MOST_FOR_A_GAME: f64 = 0.9;
 const REVIEW_EVERY: Duration = Duration::from_millis(50);
 /// The priority comes back at this part of the share at which it goes, so that it does not flap.
 const RETURN_AT: f64 = 0.8;
@@ -28,13 +31,20 @@ pub struct Priority {
 
 impl Priority {
     /// For the calling thread, one of `crowd` on the machine.
-    pub fn take(timer_slack: Duration, crowd: usize) -> Self {
+    pub fn take(timer_slack: Duration, crowd: usize, is_game_only: bool) -> Self {
         sys::wake_promptly(timer_slack);
         let is_allowed = sys::set_real_time(true);
 
+        let cores_each = sys::cores() as f64 / crowd as f64;
+        let share = if is_game_only && cores_each >= 2.0 {
+            MOST_FOR_A_GAME
+        } else {
+            MOST_SHARE * cores_each.min(1.0)
+        };
+
         Self {
             timer_slack,
-            share: MOST_SHARE * (sys::cores() as f64 / crowd as f64).min(1.0),
+            share,
             is_allowed,
             is_held: is_allowed,
             is_too_busy: false,

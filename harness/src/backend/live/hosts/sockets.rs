@@ -11,7 +11,7 @@ use netlink_packet_sock_diag::inet::{
 };
 use netlink_packet_sock_diag::{SOCK_DESTROY, SockDiagMessage};
 use netlink_sys::Socket;
-use procfs::net::{InterfaceDeviceStatus, Snmp, Snmp6, TcpNetEntries, TcpState, UdpNetEntries};
+use procfs::net::{InterfaceDeviceStatus, TcpNetEntries, TcpState, UdpNetEntries};
 use procfs::{FromRead, FromReadSI};
 
 use super::{Hosts, Interface, netlink};
@@ -63,11 +63,6 @@ impl Hosts {
         tables.into_iter().flatten().map(parse).collect()
     }
 
-    fn parsed_table<T: FromRead>(&self, host: Host, name: &str) -> Result<Option<T>> {
-        let table = self.table(host, name)?;
-        Ok(table.map(|table| T::from_read(&table[..])).transpose()?)
-    }
-
     pub fn has_bound_udp(&self, host: Host, port: u16) -> Result<bool> {
         let tables = self.socket_tables::<UdpNetEntries>(host, "udp")?;
         let mut sockets = tables.iter().flat_map(|table| &table.0);
@@ -82,8 +77,10 @@ impl Hosts {
 
     /// Packets that the kernel dropped between a host and the hub.
     pub fn dropped_sending(&self, host: Host) -> Result<u64> {
-        let devices = self.parsed_table::<InterfaceDeviceStatus>(host, "dev")?;
-        let drops_of = |it: &Interface| Some(devices.as_ref()?.0.get(&it.name)?.sent_drop);
+        let table = self.table(host, "dev")?.unwrap_or_default();
+        let devices = InterfaceDeviceStatus::from_read(&table[..])?.0;
+
+        let drops_of = |it: &Interface| Some(devices.get(&it.name)?.sent_drop);
         Ok(self.namespaces[host]
             .interfaces
             .iter()
@@ -91,17 +88,26 @@ impl Hosts {
             .sum())
     }
 
+    /// The procfs crate would refuse these tables on a kernel that has dropped any counter that it knows.
     pub fn counters(&self, host: Host) -> Result<Counters> {
-        let v4 = self.parsed_table::<Snmp>(host, "snmp")?;
-        let v4 = v4.expect("only the tables of IPv6 may be missing");
-        let v6 = self.parsed_table::<Snmp6>(host, "snmp6")?;
+        let text = |name| -> Result<String> {
+            Ok(String::from_utf8(
+                self.table(host, name)?.unwrap_or_default(),
+            )?)
+        };
+        let (v4, v6) = (text("snmp")?, text("snmp6")?);
 
+        let tcp = |name| v4_counter(&v4, "Tcp:", name).unwrap_or(0);
+        let udp = |name| {
+            let of_v6 = v6_counter(&v6, &format!("Udp6{name}"));
+            v4_counter(&v4, "Udp:", name).unwrap_or(0) + of_v6.unwrap_or(0)
+        };
         Ok(Counters {
             // TCP counts both families together.
-            tcp_connections: v4.tcp_active_opens + v4.tcp_passive_opens,
-            tcp_established: v4.tcp_curr_estab,
-            udp_reads: v4.udp_in_datagrams + v6.as_ref().map_or(0, |it| it.udp_in_datagrams),
-            udp_drops: v4.udp_rcvbuf_errors + v6.as_ref().map_or(0, |it| it.udp_rcvbuf_errors),
+            tcp_connections: tcp("ActiveOpens") + tcp("PassiveOpens"),
+            tcp_established: tcp("CurrEstab"),
+            udp_reads: udp("InDatagrams"),
+            udp_drops: udp("RcvbufErrors"),
         })
     }
 
@@ -143,6 +149,19 @@ impl Hosts {
         }
         Ok(())
     }
+}
+
+/// Each protocol has a line of names and then a line of values.
+fn v4_counter(table: &str, protocol: &str, name: &str) -> Option<u64> {
+    let mut lines = table.lines().filter(|line| line.starts_with(protocol));
+    let column = lines.next()?.split(' ').position(|it| it == name)?;
+    lines.next()?.split(' ').nth(column)?.parse().ok()
+}
+
+/// Each line has a name and its value.
+fn v6_counter(table: &str, name: &str) -> Option<u64> {
+    let value_in = |line: &str| line.strip_prefix(name)?.trim().parse().ok();
+    table.lines().find_map(value_in)
 }
 
 fn request(family: u8, states: StateFlags, socket_id: SocketId, flags: u16) -> Vec<u8> {
