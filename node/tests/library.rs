@@ -160,8 +160,8 @@ fn noise_from_a_member_is_counted_and_play_goes_on() {
             wire.flying.push_back((from, transmit));
             wire.step();
         }
-        let malformed = (0..3).map(|place| wire.node(place).stats().rejected.malformed);
-        assert!(malformed.sum::<u64>() > 0, "{mode}");
+        let rejected = wire.node(0).stats().rejected;
+        assert!(rejected.malformed + rejected.forged > 0, "{mode}");
 
         // Without a key, noise can pass for a member's own word, which takes a time-out to be forgotten.
         wire.run(15);

@@ -91,7 +91,8 @@ impl<'a> Sheet<'a> {
 
         while reader.read_record(&mut record).or_else(Flaw::whole)? {
             let line = self.line_of(&record);
-            if record.as_slice().trim().lines().count() > MOST_LINES_IN_A_CELL {
+            let runs_on = |cell: &str| cell.trim().lines().count() > MOST_LINES_IN_A_CELL;
+            if record.as_slice().contains('\n') && record.iter().any(runs_on) {
                 return Flaw::at(line, "a quotation mark on this line is not closed");
             }
 

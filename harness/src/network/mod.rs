@@ -253,11 +253,6 @@ impl<P: Payload> Network<P> {
         self.advance_by(time, arrival).or(arrival)
     }
 
-    /// Whether [`Self::take_arrival`] gives all that is due by `now` without the network being advanced.
-    pub fn is_known_until(&self, now: Time) -> bool {
-        self.advance_by(Time::ZERO, Some(now)).is_none()
-    }
-
     /// The first moment between these two by which the network must be advanced.
     fn advance_by(&self, after: Time, before: Option<Time>) -> Option<Time> {
         self.events.next_time()?;
@@ -278,9 +273,21 @@ impl<P: Payload> Network<P> {
             .or(change)
     }
 
+    /// The latest time, up to `now`, by which every packet that is due is known to be so. One that is due later could
+    /// overtake another that is still on its way inside.
+    pub fn known_until(&self, now: Time) -> Time {
+        let first_unknown = self.advance_by(Time::ZERO, Some(now + Duration::from_nanos(1)));
+        first_unknown.map_or(now, |time| Time::from_nanos(time.as_nanos() - 1))
+    }
+
     /// A packet that is due at a host by `now`, with the time when it was. Call [`Self::advance`] first.
     pub fn take_arrival(&mut self, now: Time) -> Option<(Time, Packet<P>)> {
-        let (due, packet) = self.arriving.take(now)?;
+        self.take_arrival_due_by(now, now)
+    }
+
+    /// The same for a driver whose clock has moved on since it advanced the network.
+    pub fn take_arrival_due_by(&mut self, limit: Time, now: Time) -> Option<(Time, Packet<P>)> {
+        let (due, packet) = self.arriving.take(limit)?;
         self.deliver(due, now, &packet);
         Some((due, packet))
     }

@@ -92,8 +92,9 @@ impl Emulator {
 
             let mut emptied = true;
             let must_read = std::mem::replace(&mut woken, Woken::ToRead) == Woken::ToRead;
-            if must_read || !self.intake.network.is_known_until(sys::now()) {
-                read_at = sys::now();
+            let now = sys::now();
+            if must_read || self.intake.network.known_until(now) < now {
+                read_at = now;
                 emptied = self.read(read_at);
                 // With frames still unread, the network must not be moved past them.
                 if emptied {
@@ -236,9 +237,10 @@ impl Emulator {
 
     /// Says whether it has taken all that is due.
     fn collect(&mut self, now: Time) -> bool {
+        let limit = self.intake.network.known_until(now);
         let mut bytes = 0;
         while self.departures.len() < TURN && bytes < TURN_BYTES {
-            let Some((due, packet)) = self.intake.network.take_arrival(now) else {
+            let Some((due, packet)) = self.intake.network.take_arrival_due_by(limit, now) else {
                 return true;
             };
             bytes += packet.bytes() as usize;

@@ -278,6 +278,23 @@ fn changes_leave_packets_in_the_delay_line_alone_and_can_go_back_to_zero() {
 }
 
 #[test]
+fn a_driver_that_is_ahead_of_the_network_lets_no_packet_overtake() {
+    let mut bench = with_events("delay: 20ms", "{ at: 5ms, between: [a, b], delay: 1ms }");
+    bench.send(stream(100));
+    bench.now += MS * 6;
+    bench.send(stream(100));
+
+    // Both are due at 20 ms, and only the first has yet to be moved on.
+    let late = bench.now + MS * 15;
+    let limit = bench.network.known_until(late);
+    assert!(bench.network.take_arrival_due_by(limit, late).is_none());
+
+    bench.network.advance(late);
+    let first = bench.network.take_arrival(late).unwrap().1;
+    assert_eq!(first.datagram.payload.number, 0);
+}
+
+#[test]
 fn a_change_of_rate_reaches_the_packets_that_wait_and_the_one_being_sent() {
     // Each takes a second at first. Half of the first has left when the link becomes a hundred times as fast.
     let faster = with_events(
