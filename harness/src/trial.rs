@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::game::player::Part;
 use anyhow::{Context, Result};
 use laglab_node::{Entry, Mode, NodeId, PerNode, Time, derive_seed};
 use schemars::JsonSchema;
@@ -13,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::address::GAME_PORT;
 use crate::deliveries::Counting;
+use crate::game::player::Part;
 use crate::machine::MACHINE;
 use crate::map::Map;
 use crate::network::{
@@ -293,12 +293,12 @@ pub struct LifeEvent {
 
 /// Finds where the game's members listen.
 #[derive(Clone, Copy)]
-pub struct Doors<'a> {
+pub struct Contacts<'a> {
     pub layout: &'a Layout,
     pub addresses: &'a Addresses,
 }
 
-impl Doors<'_> {
+impl Contacts<'_> {
     pub fn of(self, member: NodeId, viewer: NodeId) -> SocketAddr {
         let address = self
             .addresses
@@ -334,11 +334,11 @@ impl Game {
     }
 
     /// The part of a host that starts again, and must now find its way back in.
-    pub fn part_after(&self, event: &LifeEvent, doors: Doors) -> Option<Part> {
+    pub fn part_after(&self, event: &LifeEvent, contacts: Contacts) -> Option<Part> {
         let me = NodeId(event.host as u8);
         let part = self.parts.get(me).filter(|_| !self.is_bare())?;
         let others = part.members.without(me).iter();
-        let entry = Entry::Join(others.map(|door| doors.of(door, me)).collect());
+        let entry = Entry::Join(others.map(|contact| contacts.of(contact, me)).collect());
         Some(Part {
             entry,
             is_late: true,

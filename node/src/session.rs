@@ -54,10 +54,10 @@ impl Session {
             .local_addresses
             .extend(socket::own_address(address, &entry));
 
-        let doors = entry.doors().len();
+        let contacts = entry.contacts().len();
         let longest_message = config.longest_message;
         let mut endpoint = Endpoint::new(config, entry, driver.now())?;
-        let id = be_admitted(&mut driver, &mut endpoint, doors).await?;
+        let id = be_admitted(&mut driver, &mut endpoint, contacts).await?;
 
         let (calls, called) = mpsc::channel(QUEUE);
         let (emit, events) = mpsc::channel(QUEUE);
@@ -187,21 +187,21 @@ fn socket_failed(cause: std::io::Error) -> Error {
 }
 
 /// Waits until a message can be sent: this node is admitted, and has reached a member if it knows of any. It fails at once
-/// if none of the `doors` can be sent to.
+/// if none of the `contacts` can be sent to.
 async fn be_admitted(
     driver: &mut Driver,
     endpoint: &mut Endpoint,
-    doors: usize,
+    contacts: usize,
 ) -> Result<NodeId, Error> {
-    let mut closed_doors = 0;
+    let mut closed_contacts = 0;
     let admission = async {
         let id = loop {
             match endpoint.poll_event() {
                 Some(Event::Admitted(id)) => break id,
                 Some(Event::Refused) => return Err(Error::Refused),
                 Some(Event::SendFailed(to, reason)) => {
-                    closed_doors += 1;
-                    if closed_doors == doors {
+                    closed_contacts += 1;
+                    if closed_contacts == contacts {
                         return Err(Error::Io(
                             "send",
                             std::io::Error::other(format!("to {to}: {reason}")),

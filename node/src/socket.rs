@@ -23,13 +23,13 @@ pub fn bind(address: SocketAddr) -> io::Result<UdpSocket> {
 /// [`Config::local_addresses`](crate::Config::local_addresses). Nothing is sent to find it.
 pub fn own_address(listen: SocketAddr, entry: &Entry) -> Option<SocketAddr> {
     let unused = bind((listen.ip(), 0).into()).ok()?;
-    unused.connect(entry.doors().first()?).ok()?;
+    unused.connect(entry.contacts().first()?).ok()?;
     Some((unused.local_addr().ok()?.ip().to_canonical(), listen.port()).into())
 }
 
-/// Every address of `door`'s family, with a port that the system picks.
-pub fn any_beside(door: SocketAddr) -> SocketAddr {
-    match door {
+/// Every address of `contact`'s family, with a port that the system picks.
+pub fn any_beside(contact: SocketAddr) -> SocketAddr {
+    match contact {
         SocketAddr::V4(_) => ([0; 4], 0).into(),
         SocketAddr::V6(_) => ([0; 16], 0).into(),
     }

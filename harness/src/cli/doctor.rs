@@ -58,57 +58,70 @@ fn trial_on(backend: Backend) -> Result<Figures> {
 
 pub fn execute() -> Result<i32> {
     let tried = trial_on(Backend::Pipe).map_err(|error| format!("{error:#}"));
+    let first_line = tried.as_ref().err().and_then(|why| why.lines().next());
+
     for (step, signs) in STEPS {
-        if let Some(why) = tried.as_ref().err().filter(|why| {
-            signs
+        if let Err(why) = &tried
+            && signs
                 .iter()
-                .any(|sign| why.lines().next().unwrap_or_default().contains(sign))
-        }) {
+                .any(|sign| first_line.unwrap_or_default().contains(sign))
+        {
             say(format!("FAILED  {step}\n  {why}"))?;
             return Ok(BAD_INPUT);
         }
         say(format!("ok      {step}"))?;
     }
-    let figures = tried.unwrap_or_default();
+
+    let algorithm = &MACHINE.congestion_control;
+    say(on_timing(&tried.unwrap_or_default()))?;
+    say(format!(
+        "ok      TCP: hosts run {algorithm} unless `tcp` names another"
+    ))?;
+    say(on_priority())?;
+    say(on_open_files())?;
+    say(match trial_on(Backend::Netem) {
+        Ok(_) => "ok      netem (optional)".into(),
+        Err(error) => format!("absent  netem (optional): {error:#}"),
+    })?;
+    Ok(0)
+}
+
+fn on_timing(figures: &Figures) -> String {
     let figure = |name| figures.metrics.get(name).copied().unwrap_or(f64::NAN);
     let timing = format!(
         "10 ms of delay took {:.3} ms, and the emulator ran {:.3} ms late at the 99th percentile",
         figure("latency_p50_ms"),
         figure("emulator_late_p99_ms")
     );
+
     let faults: Vec<_> = figures.all_faults().cloned().collect();
-    say(match faults.as_slice() {
-        [] => format!("ok      timing: {timing}"),
-        faults => format!(
-            "WARNING timing: {timing}\n  {}. The machine is busy or throttled: stop other work, or raise `tolerance`.",
-            faults.join("; ")
-        ),
-    })?;
-    say(format!(
-        "ok      TCP: hosts run {} unless `tcp` names another",
-        MACHINE.congestion_control
-    ))?;
-    say(
-        if std::thread::spawn(|| crate::sys::set_real_time(true))
-            .join()
-            .unwrap_or(false)
-        {
-            "ok      real-time priority (optional)"
-        } else {
+    if faults.is_empty() {
+        return format!("ok      timing: {timing}");
+    }
+    let advice = "The machine is busy or throttled: stop other work, or raise `tolerance`.";
+    format!(
+        "WARNING timing: {timing}\n  {}. {advice}",
+        faults.join("; ")
+    )
+}
+
+fn on_priority() -> &'static str {
+    // The priority ends with the thread.
+    let attempt = std::thread::spawn(|| crate::sys::set_real_time(true));
+    match attempt.join() {
+        Ok(true) => "ok      real-time priority (optional)",
+        _ => {
             "absent  real-time priority (optional): `ulimit -r 1` would keep the emulator on time on a busy machine"
-        },
-    )?;
-    say(match crate::sys::raise_file_limit() {
-        files @ 4096.. => format!("ok      open files: {files}"),
-        files => {
-            format!(
-                "WARNING open files: {files} limits hosts and trials at once. Raise the hard limit (`ulimit -Hn`)."
-            )
         }
-    })?;
-    say(match trial_on(Backend::Netem) {
-        Ok(_) => "ok      netem (optional)".into(),
-        Err(error) => format!("absent  netem (optional): {error:#}"),
-    })?;
-    Ok(0)
+    }
+}
+
+fn on_open_files() -> String {
+    const ENOUGH: u64 = 4096;
+
+    let advice = "Raise the hard limit (`ulimit -Hn`).";
+    match crate::sys::raise_file_limit() {
+        files @ ENOUGH.. => format!("ok      open files: {files}"),
+        files => format!("WARNING open files: {files} limits hosts and trials at once. {advice}"),
+    }
 }

@@ -158,6 +158,10 @@ impl<'a> Sheet<'a> {
             return Ok(None);
         }
 
+        if let Some(number) = with_both_marks(&unspaced) {
+            return Ok(Some(number));
+        }
+
         let is_clear = self.has_decimal_commas || !ends_like_thousands(',');
         match unspaced.replace(',', ".").parse::<f64>() {
             Ok(number) if number.is_finite() && is_clear => Ok(Some(number)),
@@ -168,6 +172,26 @@ impl<'a> Sheet<'a> {
             }
         }
     }
+}
+
+/// `1,200.5` and `1.200,5` can each mean only one thing.
+fn with_both_marks(cell: &str) -> Option<f64> {
+    let (whole, decimals) = cell.rsplit_once([',', '.'])?;
+    let thousands_mark = if cell[whole.len()..].starts_with('.') {
+        ','
+    } else {
+        '.'
+    };
+    let (first, groups) = whole.split_once(thousands_mark)?;
+    if groups.split(thousands_mark).any(|group| group.len() != 3) {
+        return None;
+    }
+
+    let number = format!("{first}{}.{decimals}", groups.replace(thousands_mark, ""));
+    number
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite())
 }
 
 fn reader_of(text: &str, separator: u8) -> csv::Reader<&[u8]> {
@@ -196,7 +220,11 @@ fn fit_of(text: &str, separator: u8) -> i64 {
         match cell.as_bytes() {
             [byte] if SEPARATORS.contains(byte) => -1,
             [.., b','] => 0,
-            _ => i64::from(cell.replacen(',', ".", 1).parse::<f64>().is_ok()),
+            _ if cell.replacen(',', ".", 1).parse::<f64>().is_ok() => 1,
+            _ if with_both_marks(cell).is_some() => 1,
+            // Dates and names have spaces in them, which must not outvote the true separator.
+            _ if separator == b' ' && cell.contains([',', ';', '\t']) => -3,
+            _ => 0,
         }
     };
 

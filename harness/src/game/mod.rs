@@ -8,13 +8,13 @@ pub mod workload;
 
 use std::time::Duration;
 
+use laglab_node::{MAX_MESSAGE, NodeId, PerNode, derive_seed};
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
 pub use self::pattern::{Character, Pattern, WORLD};
 pub use self::update::{CONDENSED, MIN_MESSAGE, Update};
-use laglab_node::{MAX_MESSAGE, NodeId, PerNode, derive_seed};
 
 /// When a player speaks (ANGEL, section 2.1).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,13 +5,13 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Game, Pattern, Rules, Workload, workload};
 use laglab_node::{
     Config, Endpoint, Entry, Error, Event, Machine, NodeId, NodeSet, Path, PerNode, Point, Time,
     Traffic, Transmit, policy,
 };
+use serde::{Deserialize, Serialize};
+
+use super::{Game, Pattern, Rules, Workload, workload};
 
 /// A replay keeps this many of the first players, ten times a second.
 pub const REPLAYED_PLAYERS: usize = 8;

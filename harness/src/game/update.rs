@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Character, WORLD};
 use laglab_node::Point;
+
+use super::{Character, WORLD};
 
 /// The smallest message; longer ones are padded.
 pub const MIN_MESSAGE: usize = 19;

@@ -10,14 +10,14 @@ mod worst;
 use std::borrow::Cow;
 use std::time::Duration;
 
-use crate::game::player::{REPLAYED_PLAYERS, Record};
-use crate::game::{self, Pattern};
 use laglab_node::{Event, NodeId, NodeSet, Path, Point, Traffic, Window};
 
 use self::direct_links::DirectLinks;
 pub use self::paths::Ways;
 use self::recovery::Waits;
 use crate::deliveries::{Counting, Deliveries};
+use crate::game::player::{REPLAYED_PLAYERS, Record};
+use crate::game::{self, Pattern};
 use crate::network::{BareCounts, Host};
 use crate::outcome::{Outcome, PairRow, Replay, RouteChange, Step, shortfall_pct};
 use crate::trial::{Game, LAST_WORDS, LiveEvent, Trial};
@@ -337,6 +337,7 @@ impl<'a> Meter<'a> {
             detail.latency_ms.merge(&pair.deliveries.latency_ms);
             Step::pool(&mut detail.all_steps, &pair.deliveries.steps);
         }
+
         let total = |of: fn(&PairRow) -> u64| rows().map(of).sum();
         let worst = |of: fn(&PairRow) -> Option<f64>| rows().filter_map(of).reduce(f64::max);
         figures.set(
@@ -347,9 +348,11 @@ impl<'a> Meter<'a> {
             "late_pct",
             shortfall_pct(total(|row| row.sent), total(|row| row.timely.unwrap_or(0))),
         );
+
         figures.set("latency_mean_ms", detail.latency_ms.mean());
         figures.set("latency_p50_ms", detail.latency_ms.quantile(0.5));
         figures.set("latency_p99_ms", detail.latency_ms.quantile(0.99));
+
         // A pair that got nothing is the worst off, and has no latency.
         let all_served = rows().all(|row| row.sent == 0 || row.delivered > 0);
         figures.set(
@@ -364,6 +367,7 @@ impl<'a> Meter<'a> {
             "worst_pair_late_pct",
             worst(|row| shortfall_pct(row.sent, row.timely?)),
         );
+
         figures.set(
             "pair_latency_mean_ms",
             mean(rows().filter_map(|row| row.latency_mean_ms)),
@@ -372,6 +376,7 @@ impl<'a> Meter<'a> {
             "best_pair_latency_mean_ms",
             mean(rows().filter_map(|row| Some(row.best.as_ref()?.delay_ms))),
         );
+
         if self.game.overlay.is_none() {
             figures.set("duplicates", self.duplicates as f64);
         }
@@ -400,6 +405,7 @@ impl<'a> Meter<'a> {
         let settled = times()
             .zip(next_times)
             .find(|(at, next)| next - at >= millis(QUIET.max(two_windows)));
+
         figures.set("convergence_ms", self.first_order.map(millis));
         figures.set("switch_ms", times().next());
         figures.set("settled_ms", settled.map(|(at, _)| at));

@@ -102,6 +102,69 @@ fn point([x, y]: Metres) -> Point {
     Point::new(x, y)
 }
 
+fn placed_twice<T>(path: &str, name: &str) -> Result<T, Fault> {
+    Fault::at(
+        path,
+        format!("`{name}` is placed or moved in two ways; keep one"),
+    )
+}
+
+fn follow_waypoints(path: &str, track: &mut Track, waypoints: &[Waypoint]) -> Result<(), Fault> {
+    for (index, waypoint) in waypoints.iter().enumerate() {
+        let time = waypoint.at.0.as_secs_f64();
+        if time < track.end().0 {
+            return Fault::at(
+                format!("{path}[{index}]"),
+                "time runs backwards here; list waypoints in order",
+            );
+        }
+        track.arrive(time, point(waypoint.to));
+    }
+    Ok(())
+}
+
+impl RandomWaypoint {
+    /// In m/s.
+    const WALKING_SPEED: f64 = 1.4;
+
+    fn add_to(
+        &self,
+        tracks: &mut [Option<Track>],
+        hosts: &Hosts,
+        seed: u64,
+        duration: Duration,
+    ) -> Result<(), Fault> {
+        let path = "radio.random_waypoint";
+        let speed = self.speed.unwrap_or(Self::WALKING_SPEED);
+        let pause = self.pause.map_or(0.0, |pause| pause.0.as_secs_f64());
+        if !(0.01..=100.0).contains(&speed) || self.area.iter().any(|&side| side < 1.0) {
+            return Fault::at(
+                path,
+                "the speed lies between 0.01 and 100 m/s, and the area is at least 1 m each way",
+            );
+        }
+
+        for host in hosts.group(path, &self.host)? {
+            let mut rng = ChaCha8Rng::seed_from_u64(derive_seed(seed, "waypoints", host as u64));
+            let mut anywhere = || point(self.area.map(|side| rng.random::<f64>() * side));
+            let track = tracks[host].get_or_insert_with(|| Track::standing(anywhere()));
+            if track.points().len() > 1 {
+                return placed_twice(path, &hosts.names[host]);
+            }
+
+            while let (time, here) = track.end()
+                && time < duration.as_secs_f64()
+            {
+                let goal = anywhere();
+                let arrival = time + here.distance(goal) / speed;
+                track.arrive(arrival, goal);
+                track.arrive(arrival + pause, goal);
+            }
+        }
+        Ok(())
+    }
+}
+
 impl RadioSpec {
     /// For each host, its track in the `movement` file.
     fn tracks_from_file(&self, hosts: &Hosts, files: &Files) -> Result<Vec<Option<Track>>, Fault> {
@@ -146,6 +209,53 @@ impl RadioSpec {
         self.positions.keys().any(is_first) || self.random_waypoint.iter().any(moves_first)
     }
 
+    fn tracks(
+        &self,
+        hosts: &Hosts,
+        files: &Files,
+        seed: u64,
+        duration: Duration,
+    ) -> Result<Vec<Track>, Fault> {
+        let mut tracks = self.tracks_from_file(hosts, files)?;
+
+        for (name, &place) in &self.positions {
+            let path = format!("radio.positions.{name}");
+            let host = hosts.one(&path, name)?;
+            if tracks[host]
+                .replace(Track::standing(point(place)))
+                .is_some()
+            {
+                return placed_twice(&path, &hosts.names[host]);
+            }
+        }
+
+        for (name, waypoints) in &self.waypoints {
+            let path = format!("radio.waypoints.{name}");
+            let Some(track) = &mut tracks[hosts.one(&path, name)?] else {
+                return Fault::at(
+                    &path,
+                    format!("`{name}` needs a starting place under `positions`"),
+                );
+            };
+            follow_waypoints(&path, track, waypoints)?;
+        }
+
+        if let Some(random) = &self.random_waypoint {
+            random.add_to(&mut tracks, hosts, seed, duration)?;
+        }
+
+        let unplaced = |name| {
+            Fault::new(
+                "radio",
+                format!("`{name}` has no place; add it under `positions`"),
+            )
+        };
+        let named = tracks.into_iter().zip(&hosts.names);
+        named
+            .map(|(track, name)| track.ok_or_else(|| unplaced(name)))
+            .collect()
+    }
+
     pub fn resolve(
         &self,
         hosts: &Hosts,
@@ -153,85 +263,9 @@ impl RadioSpec {
         seed: u64,
         duration: Duration,
     ) -> Result<Radio, Fault> {
-        let mut tracks = self.tracks_from_file(hosts, files)?;
-        let twice = |path: &str, host: usize| {
-            Fault::new(
-                path,
-                format!(
-                    "`{}` is placed or moved in two ways; keep one",
-                    hosts.names[host]
-                ),
-            )
-        };
-
-        for (name, &place) in &self.positions {
-            let path = format!("radio.positions.{name}");
-            let host = hosts.one(&path, name)?;
-            tracks[host]
-                .replace(Track::standing(point(place)))
-                .map_or(Ok(()), |_| Err(twice(&path, host)))?;
-        }
-        for (name, waypoints) in &self.waypoints {
-            let path = format!("radio.waypoints.{name}");
-            let host = hosts.one(&path, name)?;
-            let track = tracks[host].as_mut().ok_or_else(|| {
-                Fault::new(
-                    &path,
-                    format!("`{name}` needs a starting place under `positions`"),
-                )
-            })?;
-            for (index, waypoint) in waypoints.iter().enumerate() {
-                if waypoint.at.0.as_secs_f64() < track.end().0 {
-                    return Fault::at(
-                        format!("{path}[{index}]"),
-                        "time runs backwards here; list waypoints in order",
-                    );
-                }
-                track.arrive(waypoint.at.0.as_secs_f64(), point(waypoint.to));
-            }
-        }
-        if let Some(random) = &self.random_waypoint {
-            let (path, speed) = ("radio.random_waypoint", random.speed.unwrap_or(1.4));
-            if !(0.01..=100.0).contains(&speed) || random.area.iter().any(|&side| side < 1.0) {
-                return Fault::at(
-                    path,
-                    "the speed lies between 0.01 and 100 m/s, and the area is at least 1 m each way",
-                );
-            }
-            for host in hosts.group(path, &random.host)? {
-                let mut rng =
-                    ChaCha8Rng::seed_from_u64(derive_seed(seed, "waypoints", host as u64));
-                let mut anywhere = || point(random.area.map(|side| rng.random::<f64>() * side));
-                let track = tracks[host].get_or_insert_with(|| Track::standing(anywhere()));
-                if track.points().len() > 1 {
-                    return Err(twice(path, host));
-                }
-                while let (time, here) = track.end()
-                    && time < duration.as_secs_f64()
-                {
-                    let goal = anywhere();
-                    track.arrive(time + here.distance(goal) / speed, goal);
-                    track.arrive(
-                        track.end().0 + random.pause.map_or(0.0, |pause| pause.0.as_secs_f64()),
-                        goal,
-                    );
-                }
-            }
-        }
-        let placed = |(track, name): (Option<Track>, _)| {
-            track.ok_or_else(|| {
-                Fault::new(
-                    "radio",
-                    format!("`{name}` has no place; add it under `positions`"),
-                )
-            })
-        };
+        let tracks = self.tracks(hosts, files, seed, duration)?;
         let radio = Radio {
-            tracks: tracks
-                .into_iter()
-                .zip(&hosts.names)
-                .map(placed)
-                .collect::<Result<_, _>>()?,
+            tracks,
             walls: self
                 .walls
                 .iter()

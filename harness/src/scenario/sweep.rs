@@ -10,6 +10,17 @@ use super::source::{Source, normal_key, normal_value, parse_value};
 use crate::text::suggest;
 use crate::units::text_of;
 
+/// The top keys whose values are lists.
+const LISTS: [&str; 7] = [
+    "links",
+    "access",
+    "bottlenecks",
+    "nats",
+    "events",
+    "programs",
+    "traffic",
+];
+
 /// `KEY=V1,V2`: one value sets the key, and several sweep it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
@@ -60,22 +71,16 @@ impl Source {
     /// `place` is what an error is to blame.
     pub fn set_from(&mut self, place: String, key: &str, value: Value) -> Result<String> {
         let default_link = self.value.get("default_link").cloned();
-        let (mut at, mut path, mut made) = (&mut self.value, String::new(), None);
+        let mut at = &mut self.value;
+        let mut path = String::new();
+        // The outermost path that the scenario did not have.
+        let mut made = None;
+
         let mut parts = parts_of(key).into_iter().peekable();
         while let Some(part) = parts.next() {
             if at.is_null() {
                 made.get_or_insert(path.clone());
-                *at = if [
-                    "links",
-                    "access",
-                    "bottlenecks",
-                    "nats",
-                    "events",
-                    "programs",
-                    "traffic",
-                ]
-                .contains(&path.as_str())
-                {
+                *at = if LISTS.contains(&path.as_str()) {
                     json!([])
                 } else {
                     json!({})
@@ -84,25 +89,15 @@ impl Source {
             if let Some(main_key) = main_key_of(&path).filter(|_| at.is_string()) {
                 *at = json!({ main_key: at.take() });
             }
+
             at = match at {
                 Value::Object(map) => {
                     let name = normal_key(&path, part);
-                    if path == "variants" && !map.contains_key(&name) {
-                        let advice = suggest(&name, map.keys().map(String::as_str));
-                        bail!("{place}: the scenario has no such variant; {advice}");
+                    check_is_known(&path, map, &name).map_err(|why| anyhow!("{place}: {why}"))?;
+                    if parts.peek().is_none() && path != "vars" {
+                        remove_rival(map, &name);
                     }
-                    if path == "vars" && !map.contains_key(&name) {
-                        bail!(
-                            "{place}: the scenario has no such value under `vars`; add it there first"
-                        );
-                    }
-                    // Either of the two replaces the other.
-                    if let Some(other) = [("delay", "rtt"), ("rtt", "delay")]
-                        .iter()
-                        .find(|pair| pair.0 == name && parts.peek().is_none() && path != "vars")
-                    {
-                        map.shift_remove(other.1);
-                    }
+
                     path = if path.is_empty() {
                         name.clone()
                     } else {
@@ -114,6 +109,7 @@ impl Source {
                     let before = entries.len();
                     let index = find_entry(&path, entries, part, default_link.as_ref())
                         .map_err(|why| anyhow!("{place}: {why}"))?;
+
                     path = format!("{path}[{index}]");
                     if index == before {
                         made.get_or_insert(path.clone());
@@ -123,6 +119,7 @@ impl Source {
                 _ => bail!("{place}: `{path}` is a single value, with no `{part}` in it"),
             };
         }
+
         if path.is_empty() {
             bail!("{place}: the key is empty");
         }
@@ -130,6 +127,28 @@ impl Source {
         self.credit(made.as_ref().unwrap_or(&path), place);
         Ok(path)
     }
+}
+
+/// Any name would be valid under these keys, so a misspelt one would silently change nothing.
+fn check_is_known(path: &str, map: &Map<String, Value>, name: &str) -> Result<(), String> {
+    match path {
+        _ if map.contains_key(name) => Ok(()),
+        "variants" => {
+            let advice = suggest(name, map.keys().map(String::as_str));
+            Err(format!("the scenario has no such variant; {advice}"))
+        }
+        "vars" => Err("the scenario has no such value under `vars`; add it there first".into()),
+        _ => Ok(()),
+    }
+}
+
+/// Either of `delay` and `rtt` replaces the other.
+fn remove_rival(map: &mut Map<String, Value>, name: &str) {
+    match name {
+        "delay" => map.shift_remove("rtt"),
+        "rtt" => map.shift_remove("delay"),
+        _ => None,
+    };
 }
 
 /// The name of a flow's or a link's metric has a dot of its own.
@@ -157,57 +176,57 @@ fn main_key_of(path: &str) -> Option<&'static str> {
     }
 }
 
+/// Whether `part` is an entry's name, its host, or its two ends joined by a hyphen.
+fn is_called(entry: &Value, part: &str) -> bool {
+    let is = |text: String| text.to_lowercase() == part.to_lowercase();
+    let joins = |a: &Value, b: &Value| is(format!("{}-{}", text_of(a), text_of(b)));
+    let has_name = |key: &&str| entry.get(key).is_some_and(|name| is(text_of(name)));
+
+    let [first, second, third] = [0, 1, 2].map(|place| &entry["between"][place]);
+    (third.is_null() && (joins(first, second) || joins(second, first)))
+        || joins(&entry["from"], &entry["to"])
+        || joins(&entry["host"], &entry["interface"])
+        || ["name", "host"].iter().any(has_name)
+}
+
+/// The place of the entry that `part` names. A link or an access link that is not listed yet is added.
 fn find_entry(
     list: &str,
     entries: &mut Vec<Value>,
     part: &str,
     default_link: Option<&Value>,
 ) -> Result<usize, String> {
-    let is = |text: String| text.to_lowercase() == part.to_lowercase();
-    let joins = |a: &Value, b: &Value| is(format!("{}-{}", text_of(a), text_of(b)));
-    let matches = |entry: &Value| {
-        let between = &entry["between"];
-        joins(&between[0], &between[1]) && between[2].is_null()
-            || joins(&between[1], &between[0]) && between[2].is_null()
-            || joins(&entry["from"], &entry["to"])
-            || joins(&entry["host"], &entry["interface"])
-            || ["name", "host"]
-                .iter()
-                .any(|&key| entry.get(key).is_some_and(|name| is(text_of(name))))
-    };
-    let found: Vec<_> = (0..entries.len())
-        .filter(|&index| matches(&entries[index]))
-        .collect();
-    let mut added = Map::new();
-    match (
-        &found[..],
-        part.parse::<usize>(),
-        part.split('-').collect::<Vec<_>>().as_slice(),
-    ) {
-        (&[index], ..) => return Ok(index),
-        ([first, ..], ..) => {
+    let mut found = (0..entries.len()).filter(|&index| is_called(&entries[index], part));
+    match (found.next(), found.next()) {
+        (Some(only), None) => return Ok(only),
+        (Some(first), Some(_)) => {
             return Err(format!(
                 "several entries of `{list}` match `{part}`; use a place, as in `{list}.{first}`"
             ));
         }
-        (_, Ok(index), _) if index < entries.len() => return Ok(index),
-        (_, _, [a, b]) if list == "links" => {
-            added.extend(
-                default_link
-                    .and_then(Value::as_object)
-                    .cloned()
-                    .unwrap_or_default(),
-            );
-            added.insert("between".into(), json!([a, b]));
+        (None, _) => {}
+    }
+    if let Some(place) = part.parse().ok().filter(|&place| place < entries.len()) {
+        return Ok(place);
+    }
+
+    let added = match (list, Vec::from_iter(part.split('-')).as_slice()) {
+        ("links", [a, b]) => {
+            let mut link = default_link
+                .and_then(Value::as_object)
+                .cloned()
+                .unwrap_or_default();
+            link.insert("between".into(), json!([a, b]));
+            link.into()
         }
-        _ if list == "access" => _ = added.insert("host".into(), part.into()),
+        ("access", _) => json!({ "host": part }),
         _ => {
+            let count = entries.len();
             return Err(format!(
-                "`{list}` has no entry `{part}`; it has {}, counted from 0",
-                entries.len()
+                "`{list}` has no entry `{part}`; it has {count}, counted from 0"
             ));
         }
-    }
-    entries.push(added.into());
+    };
+    entries.push(added);
     Ok(entries.len() - 1)
 }

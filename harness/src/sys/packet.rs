@@ -49,6 +49,43 @@ fn set<T>(socket: &OwnedFd, level: i32, option: i32, value: &T) -> io::Result<()
     Ok(())
 }
 
+/// Attaches a classic BPF program that passes frames of these lengths whole, and no others.
+fn hear_only(socket: &OwnedFd, lengths: RangeInclusive<u32>) -> io::Result<()> {
+    let step = |code: u32, jt, jf, k| libc::sock_filter {
+        code: code as u16,
+        jt,
+        jf,
+        k,
+    };
+    let mut filter = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_LEN, 0, 0, 0),
+        step(
+            libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K,
+            0,
+            2,
+            *lengths.start(),
+        ),
+        step(
+            libc::BPF_JMP | libc::BPF_JGT | libc::BPF_K,
+            1,
+            0,
+            *lengths.end(),
+        ),
+        step(libc::BPF_RET | libc::BPF_K, 0, 0, u32::MAX),
+        step(libc::BPF_RET | libc::BPF_K, 0, 0, 0),
+    ];
+
+    set(
+        socket,
+        libc::SOL_SOCKET,
+        libc::SO_ATTACH_FILTER,
+        &libc::sock_fprog {
+            len: filter.len() as u16,
+            filter: filter.as_mut_ptr(),
+        },
+    )
+}
+
 fn link_address(interface: u32, protocol: u16) -> libc::sockaddr_ll {
     libc::sockaddr_ll {
         sll_family: libc::AF_PACKET as u16,
@@ -89,44 +126,14 @@ impl Ring {
     /// A ring of at least `slots` that hears frames of these lengths, and holds those up to `longest` whole.
     pub fn open(lengths: RangeInclusive<u32>, longest: u32, slots: u32) -> io::Result<Self> {
         let socket = open()?;
-        let step = |code: u32, jt, jf, k| libc::sock_filter {
-            code: code as u16,
-            jt,
-            jf,
-            k,
-        };
-        let mut filter = [
-            step(libc::BPF_LD | libc::BPF_W | libc::BPF_LEN, 0, 0, 0),
-            step(
-                libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K,
-                0,
-                2,
-                *lengths.start(),
-            ),
-            step(
-                libc::BPF_JMP | libc::BPF_JGT | libc::BPF_K,
-                1,
-                0,
-                *lengths.end(),
-            ),
-            step(libc::BPF_RET | libc::BPF_K, 0, 0, u32::MAX),
-            step(libc::BPF_RET | libc::BPF_K, 0, 0, 0),
-        ];
-        set(
-            &socket,
-            libc::SOL_SOCKET,
-            libc::SO_ATTACH_FILTER,
-            &libc::sock_fprog {
-                len: filter.len() as u16,
-                filter: filter.as_mut_ptr(),
-            },
-        )?;
+        hear_only(&socket, lengths)?;
         set(
             &socket,
             libc::SOL_PACKET,
             libc::PACKET_VERSION,
             &(libc::tpacket_versions::TPACKET_V2 as i32),
         )?;
+
         let tp_frame_size = (longest + SLOT_HEADER).next_multiple_of(64);
         let tp_block_size = (tp_frame_size * LEAST_SLOTS_A_BLOCK)
             .next_power_of_two()
@@ -139,6 +146,7 @@ impl Ring {
             tp_frame_nr: tp_block_size / tp_frame_size * tp_block_nr,
         };
         set(&socket, libc::SOL_PACKET, libc::PACKET_RX_RING, &shape)?;
+
         let length = NonZeroUsize::new(tp_block_size as usize * tp_block_nr as usize)
             .ok_or(io::ErrorKind::InvalidInput)?;
         // SAFETY: a new mapping overlaps nothing.
@@ -158,6 +166,7 @@ impl Ring {
             shape,
             next: 0,
         };
+
         let address = link_address(0, libc::ETH_P_ALL as u16);
         // SAFETY: the address is as long as is said.
         Errno::result(unsafe {
@@ -316,6 +325,7 @@ impl Sender {
                 frame.pieces.map(piece),
             )
         }));
+
         self.headers.clear();
         self.headers
             .extend(self.parts.iter_mut().map(|(address, pieces)| {
@@ -326,6 +336,7 @@ impl Sender {
                 (header.msg_hdr.msg_iov, header.msg_hdr.msg_iovlen) = (pieces.as_mut_ptr(), 2);
                 header
             }));
+
         let mut done = 0;
         while let rest @ [_, ..] = &mut self.headers[done..] {
             // SAFETY: every pointer is into `parts`, or into a slice that outlives this call and is only read.

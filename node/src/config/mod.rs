@@ -187,10 +187,10 @@ pub enum Entry {
 }
 
 impl Entry {
-    pub(crate) fn doors(&self) -> &[SocketAddr] {
+    pub(crate) fn contacts(&self) -> &[SocketAddr] {
         match self {
             Self::Host => &[],
-            Self::Join(doors) | Self::Search(doors) => doors,
+            Self::Join(contacts) | Self::Search(contacts) => contacts,
         }
     }
 }

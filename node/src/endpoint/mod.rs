@@ -83,10 +83,10 @@ impl Endpoint {
         };
         let public_key = keys.as_ref().map(|keys| keys.identity.public_key());
         let mut transport = Transport::new(config, keys, token);
-        if let Entry::Join(doors) | Entry::Search(doors) = &mut entry {
-            doors
+        if let Entry::Join(contacts) | Entry::Search(contacts) = &mut entry {
+            contacts
                 .iter_mut()
-                .for_each(|door| *door = transport.socket.plain(*door));
+                .for_each(|contact| *contact = transport.socket.plain(*contact));
         }
 
         let mut endpoint = Self {

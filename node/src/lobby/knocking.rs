@@ -1,24 +1,24 @@
-//! A newcomer's side of joining: whose doors it knocks at, and whose challenge it answers.
+//! A newcomer's side of joining: which of its contacts it asks to be admitted, and whose challenge it answers. The request is called a knock.
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use crate::Time;
 
-/// Knocks at the first door before the others are tried too.
-const FIRST_DOOR_KNOCKS: usize = 3;
-/// Beside the first door these many others are tried in turn, so that a large game is not knocked at by all at once.
-const OTHER_DOORS: usize = 4;
+/// Knocks at the first contact before the others are tried too.
+const FIRST_CONTACT_KNOCKS: usize = 3;
+/// Beside the first contact these many others are tried in turn, so that a large game is not knocked at by all at once.
+const OTHER_CONTACTS: usize = 4;
 /// How long a searcher hears of no game, and of no searcher ahead of it, before it starts one.
 const SEARCH_TIME: Duration = Duration::from_secs(1);
 
 struct Chosen {
-    door: SocketAddr,
+    contact: SocketAddr,
     since: Time,
 }
 
 pub struct Knocking {
-    doors: Vec<SocketAddr>,
+    contacts: Vec<SocketAddr>,
     knocks: usize,
     /// When a searcher starts a game of its own.
     found_at: Option<Time>,
@@ -27,19 +27,19 @@ pub struct Knocking {
 }
 
 impl Knocking {
-    pub fn joining(doors: Vec<SocketAddr>) -> Self {
+    pub fn joining(contacts: Vec<SocketAddr>) -> Self {
         Self {
-            doors,
+            contacts,
             knocks: 0,
             found_at: None,
             chosen: None,
         }
     }
 
-    pub fn searching(doors: Vec<SocketAddr>, now: Time) -> Self {
+    pub fn searching(contacts: Vec<SocketAddr>, now: Time) -> Self {
         Self {
             found_at: Some(now + SEARCH_TIME),
-            ..Self::joining(doors)
+            ..Self::joining(contacts)
         }
     }
 
@@ -55,21 +55,21 @@ impl Knocking {
         self.found_at = self.found_at.map(|_| now + SEARCH_TIME);
     }
 
-    /// The doors to knock at this time.
-    pub fn next_doors(&mut self) -> Vec<SocketAddr> {
-        let Some((&first, others)) = self.doors.split_first() else {
+    /// The contacts to knock at this time.
+    pub fn next_contacts(&mut self) -> Vec<SocketAddr> {
+        let Some((&first, others)) = self.contacts.split_first() else {
             return Vec::new();
         };
-        let is_patient = !self.is_searching() && self.knocks < FIRST_DOOR_KNOCKS;
+        let is_patient = !self.is_searching() && self.knocks < FIRST_CONTACT_KNOCKS;
         let count = if is_patient {
             0
         } else {
-            others.len().min(OTHER_DOORS)
+            others.len().min(OTHER_CONTACTS)
         };
         let in_turn = others
             .iter()
             .cycle()
-            .skip(self.knocks * OTHER_DOORS % self.doors.len());
+            .skip(self.knocks * OTHER_CONTACTS % self.contacts.len());
 
         self.knocks += 1;
         std::iter::once(first)
@@ -77,11 +77,17 @@ impl Knocking {
             .collect()
     }
 
-    /// Says whether to answer this door's challenge.
-    pub fn on_challenge(&mut self, now: Time, door: SocketAddr) -> bool {
+    /// Says whether to answer this contact's challenge.
+    pub fn on_challenge(&mut self, now: Time, contact: SocketAddr) -> bool {
         self.search_longer(now);
         self.chosen
             .take_if(|chosen| now - chosen.since > SEARCH_TIME);
-        self.chosen.get_or_insert(Chosen { door, since: now }).door == door
+        self.chosen
+            .get_or_insert(Chosen {
+                contact,
+                since: now,
+            })
+            .contact
+            == contact
     }
 }

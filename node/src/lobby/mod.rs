@@ -86,8 +86,8 @@ impl Membership {
             wanted: config.id,
             knocking: match entry {
                 Entry::Host => None,
-                Entry::Join(doors) => Some(Knocking::joining(doors)),
-                Entry::Search(doors) => Some(Knocking::searching(doors, now)),
+                Entry::Join(contacts) => Some(Knocking::joining(contacts)),
+                Entry::Search(contacts) => Some(Knocking::searching(contacts, now)),
             },
             contacts: PerNode::default(),
             digest: 0,
@@ -187,13 +187,13 @@ impl Membership {
         {
             self.found(now);
         }
-        for door in self
+        for contact in self
             .knocking
             .as_mut()
-            .map(Knocking::next_doors)
+            .map(Knocking::next_contacts)
             .unwrap_or_default()
         {
-            self.knock(door, 0);
+            self.knock(contact, 0);
         }
 
         let is_behind =
@@ -208,7 +208,7 @@ impl Membership {
             .push_back((Recipient::By(Way::Direct(to)), message));
     }
 
-    fn knock(&mut self, door: SocketAddr, answer: u64) {
+    fn knock(&mut self, contact: SocketAddr, answer: u64) {
         let knock = Knock {
             token: self.token,
             key: self.public_key,
@@ -216,7 +216,7 @@ impl Membership {
             wanted: self.wanted,
             answer,
         };
-        self.send(door, Lobby::Knock(knock));
+        self.send(contact, Lobby::Knock(knock));
     }
 
     fn send_roster(&mut self, contact: NodeId) {
@@ -250,13 +250,13 @@ impl Membership {
             (Lobby::Knock(knock), Some(sender)) if knock.token != self.token => {
                 self.on_knock(now, sender, at_address, knock)
             }
-            (Lobby::Challenge { to, answer }, Some(door)) if to == self.token => {
+            (Lobby::Challenge { to, answer }, Some(contact)) if to == self.token => {
                 let is_chosen = self
                     .knocking
                     .as_mut()
-                    .is_some_and(|it| it.on_challenge(now, door));
+                    .is_some_and(|it| it.on_challenge(now, contact));
                 if is_chosen {
-                    self.knock(door, answer);
+                    self.knock(contact, answer);
                 }
             }
             (Lobby::Refusal { to }, _) if to == self.token => {

@@ -58,8 +58,8 @@ pub struct Transport {
     by_address: FxHashMap<SocketAddr, NodeId>,
     direct: NodeSet,
     /// The member that admitted this node, and so is known to be reachable.
-    door: Option<NodeId>,
-    /// The member that is first told of a new address, and first tried as a relay: the door, while that is there.
+    contact: Option<NodeId>,
+    /// The member that is first told of a new address, and first tried as a relay: the contact, while that is there.
     anchor: Option<NodeId>,
 
     ports: OwnPorts,
@@ -86,7 +86,7 @@ impl Transport {
             peers: PerNode::default(),
             by_address: FxHashMap::default(),
             direct: NodeSet::default(),
-            door: None,
+            contact: None,
             anchor: None,
             ports: OwnPorts::default(),
             round: None,
@@ -108,7 +108,7 @@ impl Transport {
         self.peers = PerNode::default();
         self.by_address.clear();
         self.me = None;
-        self.door = None;
+        self.contact = None;
     }
 
     pub fn leave(&mut self) {
@@ -167,7 +167,7 @@ impl Transport {
         let Some(peer) = self.peers.get(id) else {
             return;
         };
-        self.door.get_or_insert(id);
+        self.contact.get_or_insert(id);
         if peer.heard_directly_at.is_none() {
             self.set_address(id, address);
         }
@@ -211,8 +211,10 @@ impl Transport {
     }
 
     fn choose_anchor(&mut self) {
-        let door = self.door.filter(|&door| self.direct.contains(door));
-        self.anchor = door.or(self.direct.iter().next());
+        let contact = self
+            .contact
+            .filter(|&contact| self.direct.contains(contact));
+        self.anchor = contact.or(self.direct.iter().next());
         if let Some(anchor) = self.anchor {
             self.wake_for(anchor);
         }
@@ -256,7 +258,7 @@ impl Transport {
             Reach::Unreachable => {
                 let anchor = self
                     .anchor
-                    .filter(|_| self.door != Some(id) || peer.last_relays.is_some());
+                    .filter(|_| self.contact != Some(id) || peer.last_relays.is_some());
                 anchor.map(|anchor| [anchor][..].into())
             }
         }

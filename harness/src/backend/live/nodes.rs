@@ -5,7 +5,6 @@ use std::io::BufReader;
 use std::process::{ChildStdin, Stdio};
 use std::time::Duration;
 
-use crate::game::player::{Part, Record};
 use anyhow::{Context, Result};
 use laglab_node::Time;
 use nix::unistd::Pid;
@@ -14,7 +13,7 @@ use super::launcher::{Launcher, Notice};
 use super::node::{self, Brief, Cue, Report};
 use super::streams::{Output, Pump, Source};
 use super::{LatenessRecord, get, host_path, myself, put};
-
+use crate::game::player::{Part, Record};
 use crate::meter::Meter;
 use crate::network::{Cause, Host, Ledger};
 use crate::outcome::Outcome;

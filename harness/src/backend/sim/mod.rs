@@ -6,7 +6,6 @@ mod traffic;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::game::player::Record;
 use anyhow::{Result, ensure};
 use laglab_node::Time;
 
@@ -14,6 +13,7 @@ use self::players::Players;
 use self::traffic::Traffic;
 use super::{JOIN_LIMIT, MAX_TRAFFIC_DRAIN, blank_outcome, give_up_draining, not_joined};
 use crate::address::HEADERS;
+use crate::game::player::Record;
 use crate::meter::MAX_DRAIN;
 use crate::network::{Datagram, Ecn, FULL_MTU, Flow, Header, Host, Network, Owner, Size, UDP};
 use crate::outcome::Outcome;

@@ -1,15 +1,15 @@
 //! The sample game's players in virtual time.
 
-use crate::game::player::{Player, Record};
 use anyhow::Result;
 use laglab_node::{Machine, NodeId, NodeSet, Time};
 
 use super::{SimNetwork, UdpDatagram, send};
 use crate::address::GAME_PORT;
+use crate::game::player::{Player, Record};
 use crate::meter::Meter;
 use crate::network::{Host, Packet, Timetable};
 use crate::outcome::Outcome;
-use crate::trial::{Doors, Game, Life, LifeEvent, Trial};
+use crate::trial::{Contacts, Game, Life, LifeEvent, Trial};
 
 pub struct Players<'a, W> {
     game: &'a Game,
@@ -73,11 +73,11 @@ impl<'a, W: FnMut(Host, &Record)> Players<'a, W> {
             Life::Kill | Life::Crash => self.kill(now, host, network),
             Life::Restart => {
                 self.kill(now, host, network);
-                let doors = Doors {
+                let contacts = Contacts {
                     layout: network.layout(),
                     addresses: network.addresses(),
                 };
-                if let Some(part) = self.game.part_after(event, doors) {
+                if let Some(part) = self.game.part_after(event, contacts) {
                     self.players[host] = Some(Player::new(part, now)?);
                     // The host is back on the network before its player speaks.
                     network.advance(now);

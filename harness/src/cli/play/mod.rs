@@ -7,7 +7,6 @@ use std::io::IsTerminal;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
-use crate::game::{Game, Rules, Sync, Workload};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use laglab_node::{Config, Entry, Event, Mode, NodeId, Path, Profile, Session, Time};
@@ -17,11 +16,13 @@ use super::shell::{network_of, visit};
 use super::tunnel::KEY_VARIABLE;
 use crate::backend::{Backend, Job};
 use crate::campaign::Request;
+use crate::game::{Game, Rules, Sync, Workload};
 use crate::network::Addresses;
 use crate::trial::Program;
 use crate::{address, sys};
 
 const TICK: Duration = Duration::from_millis(50);
+const MOST_HOSTS: usize = 50;
 
 #[derive(Args)]
 pub struct Play {
@@ -35,7 +36,7 @@ pub struct Play {
     #[arg(long)]
     wireless: bool,
     /// Bots that play beside you [default: 2, or 0 with --listen or --join]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..50))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..MOST_HOSTS as i64))]
     bots: Option<u8>,
     /// Host a game for others at this address. All players need the same secret in $LAGLAB_KEY
     #[arg(long, value_name = "ADDRESS:PORT")]
@@ -87,7 +88,11 @@ impl Play {
             },
             None,
         )?;
-        ensure!(trial.hosts.len() <= 50, "`play` takes at most 50 hosts");
+        ensure!(
+            trial.hosts.len() <= MOST_HOSTS,
+            "`play` takes at most {MOST_HOSTS} hosts"
+        );
+
         let wireless = self.wireless
             || scenario
                 .source
@@ -103,6 +108,7 @@ impl Play {
                 if wireless { "--wireless" } else { "" }
             )
         };
+
         let entry = trial
             .programs
             .iter()
@@ -128,6 +134,7 @@ impl Play {
                 patterns: Vec::new(),
             });
         }
+
         // Nobody outside the sandbox can reach this game.
         trial
             .environment
@@ -157,6 +164,7 @@ impl Play {
                 format!("playing with others needs a shared secret; set ${KEY_VARIABLE}")
             })?,
         };
+
         let mode = Mode::ALL
             .into_iter()
             .find(|mode| mode.name() == self.mode)
@@ -175,6 +183,7 @@ impl Play {
                 .transpose()?,
             ..config.clone()
         };
+
         let member = self.join.as_ref().map(|name| {
             name.to_socket_addrs()
                 .ok()
@@ -190,12 +199,14 @@ impl Play {
                 Session::host(listen.unwrap_or(([127, 0, 0, 1], 0).into()), own).await?
             }
         };
+
         for _ in 0..self.bots.unwrap_or(if with_others { 0 } else { 2 }) {
             tokio::spawn(run(
                 Session::join(session.local_addr(), config.clone()).await?,
                 None,
             ));
         }
+
         let names = self
             .seat
             .get(1)
@@ -224,6 +235,7 @@ async fn run(mut session: Session, mut screen: Option<Screen>) -> Result<()> {
         let here = game.character(clock()).position;
         game.steer(clock(), here);
     }
+
     loop {
         tokio::select! {
             event = session.next_event() => match event? {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::{Write, stdout};
 use std::time::Duration;
 
-use crate::game::{Character, Game, WORLD};
 use anyhow::Result;
 use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use crossterm::style::{Color, Print, ResetColor, SetForegroundColor};
@@ -12,6 +11,7 @@ use crossterm::{cursor, execute, queue, terminal};
 use laglab_node::{Mode, NodeId, Point, Stats};
 
 use super::Heard;
+use crate::game::{Character, Game, WORLD};
 use crate::units::millis;
 
 const COLOURS: [Color; 6] = [
@@ -24,6 +24,7 @@ const COLOURS: [Color; 6] = [
 ];
 const KEY_STEP: f64 = WORLD / 20.0;
 const LISTED: usize = 8;
+const SILENT_AFTER: Duration = Duration::from_secs(1);
 
 pub enum Input {
     Pointer(Point),
@@ -100,112 +101,123 @@ impl Screen {
         heard: &BTreeMap<NodeId, Heard>,
         stats: &Stats,
     ) -> Result<()> {
-        let ((columns, rows), listed) = (terminal::size()?, heard.len().min(LISTED) as u16);
+        let (columns, rows) = terminal::size()?;
+        let listed = heard.len().min(LISTED) as u16;
         let bottom = rows.saturating_sub(listed + 2).max(2);
         self.field = (f64::from(columns.max(2) - 1), f64::from(bottom - 1));
-        let mut frame = Vec::new();
-        let mut put = |(column, row): (u16, u16), who: Option<NodeId>, text: &str| {
-            let colour = who.map_or(Color::Reset, |id| COLOURS[id.index() % COLOURS.len()]);
-            queue!(
-                frame,
-                cursor::MoveTo(column, row),
-                SetForegroundColor(colour),
-                Print(text),
-                ResetColor
-            )
-        };
-        let cell = |point: Point| {
-            (
-                (point.x / WORLD * self.field.0).round() as u16,
-                1 + (point.y / WORLD * self.field.1).round() as u16,
-            )
-        };
-        let places: BTreeMap<_, _> = game
-            .view(now)
-            .map(|(id, seen)| (id, seen.position))
-            .chain([(me, own.position)])
-            .collect();
+
+        let others = game.view(now).map(|(id, seen)| (id, seen.position));
+        let places: BTreeMap<_, _> = others.chain([(me, own.position)]).collect();
+        let mut frame = Frame::default();
+        frame.put((0, 0), None, &self.title(me, stats))?;
+        frame.put((0, bottom + 1), None, &"─".repeat(columns.into()))?;
+
+        for (line, (&from, heard)) in heard.iter().enumerate() {
+            let hops = [&[from], &heard.via[..], &[me]].concat();
+            let dot = if heard.via.is_empty() { "·" } else { "*" };
+            for point in dots_along(&hops, &places, line) {
+                frame.put(self.cell(point), Some(from), dot)?;
+            }
+
+            if line < LISTED {
+                let text = self.describe(now, &hops, heard, stats);
+                frame.put((0, bottom + 2 + line as u16), Some(from), &text)?;
+            }
+        }
+
+        frame.put(self.cell(own.pointer), Some(me), "+")?;
+        for (&id, &place) in &places {
+            let label = if id == me { "@".into() } else { self.name(id) };
+            frame.put(self.cell(place), Some(id), &label)?;
+        }
+        frame.show()
+    }
+
+    /// The column and the row of a place in the world.
+    fn cell(&self, point: Point) -> (u16, u16) {
+        let (columns, rows) = self.field;
+        (
+            (point.x / WORLD * columns).round() as u16,
+            1 + (point.y / WORLD * rows).round() as u16,
+        )
+    }
+
+    fn title(&self, me: NodeId, stats: &Stats) -> String {
         let master = stats
             .masters
             .first()
-            .map(|&root| format!(", master {}", self.name(root)))
-            .unwrap_or_default();
-        put(
-            (0, 0),
-            None,
-            &format!(
-                "laglab play: {}{master}. You are @ ({}). Mouse, arrows or WASD move; q quits.",
-                self.mode,
-                self.name(me)
+            .map(|&root| format!(", master {}", self.name(root)));
+        format!(
+            "laglab play: {}{}. You are @ ({}). Mouse, arrows or WASD move; q quits.",
+            self.mode,
+            master.unwrap_or_default(),
+            self.name(me)
+        )
+    }
+
+    /// A player's path to this one, its latency, and what is known of their direct link.
+    fn describe(&self, now: Duration, hops: &[NodeId], heard: &Heard, stats: &Stats) -> String {
+        let path = Vec::from_iter(hops.iter().map(|&id| self.name(id))).join(" > ");
+        let latency = if now.saturating_sub(heard.at) > SILENT_AFTER {
+            "silent".into()
+        } else {
+            format!("{:.1} ms", millis(heard.latency))
+        };
+
+        let peer = stats.peers.iter().find(|peer| peer.id == hops[0]);
+        let link = peer.and_then(|peer| peer.link).map(|link| match link.rtt {
+            Some(rtt) => format!(
+                "direct link: {:.1} ms round trip, {:.0}% lost",
+                millis(rtt),
+                link.loss * 100.0
             ),
-        )?;
-        put((0, bottom + 1), None, &"─".repeat(columns.into()))?;
-        for (line, (&from, heard)) in heard.iter().enumerate() {
-            let hops: Vec<_> = [from]
-                .into_iter()
-                .chain(heard.via.iter().copied())
-                .chain([me])
-                .collect();
-            for ends in hops
-                .windows(2)
-                .filter_map(|hop| places.get(&hop[0]).zip(places.get(&hop[1])))
-            {
-                // Each player's dots fall between the others', so that two paths along one link both show.
-                let shares = (0..16).map(|dot| (f64::from(dot) + (line % 4) as f64 / 4.0) / 16.0);
-                shares
-                    .map(|share| cell(ends.0.towards(*ends.1, share)))
-                    .try_for_each(|at| {
-                        put(at, Some(from), if heard.via.is_empty() { "·" } else { "*" })
-                    })?;
-            }
-            let path = hops
-                .iter()
-                .map(|&id| self.name(id))
-                .collect::<Vec<_>>()
-                .join(" > ");
-            let latency = if now.saturating_sub(heard.at) > Duration::from_secs(1) {
-                "silent".into()
-            } else {
-                format!("{:.1} ms", millis(heard.latency))
-            };
-            let link = stats
-                .peers
-                .iter()
-                .find(|peer| peer.id == from)
-                .and_then(|peer| peer.link)
-                .map(|link| match link.rtt {
-                    Some(rtt) => {
-                        format!(
-                            "direct link: {:.1} ms round trip, {:.0}% lost",
-                            millis(rtt),
-                            link.loss * 100.0
-                        )
-                    }
-                    None => "direct link: no answer".into(),
-                });
-            if line < LISTED {
-                put(
-                    (0, bottom + 2 + line as u16),
-                    Some(from),
-                    &format!("{path:<22} {latency:>9}   {}", link.unwrap_or_default()),
-                )?;
-            }
+            None => "direct link: no answer".into(),
+        });
+        format!("{path:<22} {latency:>9}   {}", link.unwrap_or_default())
+    }
+}
+
+/// Each player's dots fall between the others', so that two paths along one link both show.
+fn dots_along(hops: &[NodeId], places: &BTreeMap<NodeId, Point>, line: usize) -> Vec<Point> {
+    const DOTS_A_HOP: u32 = 16;
+    const OFFSETS: usize = 4;
+
+    let offset = (line % OFFSETS) as f64 / OFFSETS as f64;
+    let mut dots = Vec::new();
+    for hop in hops.windows(2) {
+        if let Some((from, &to)) = places.get(&hop[0]).zip(places.get(&hop[1])) {
+            let shares =
+                (0..DOTS_A_HOP).map(|dot| (f64::from(dot) + offset) / f64::from(DOTS_A_HOP));
+            dots.extend(shares.map(|share| from.towards(to, share)));
         }
-        put(cell(own.pointer), Some(me), "+")?;
-        places.iter().try_for_each(|(&id, &place)| {
-            put(
-                cell(place),
-                Some(id),
-                &if id == me { "@".into() } else { self.name(id) },
-            )
-        })?;
+    }
+    dots
+}
+
+/// One picture, which is shown all at once.
+#[derive(Default)]
+struct Frame(Vec<u8>);
+
+impl Frame {
+    fn put(&mut self, (column, row): (u16, u16), owner: Option<NodeId>, text: &str) -> Result<()> {
+        let colour = owner.map_or(Color::Reset, |id| COLOURS[id.index() % COLOURS.len()]);
+        Ok(queue!(
+            self.0,
+            cursor::MoveTo(column, row),
+            SetForegroundColor(colour),
+            Print(text),
+            ResetColor
+        )?)
+    }
+
+    fn show(self) -> Result<()> {
         let mut out = stdout().lock();
         queue!(
             out,
             terminal::BeginSynchronizedUpdate,
             terminal::Clear(terminal::ClearType::All)
         )?;
-        out.write_all(&frame)?;
+        out.write_all(&self.0)?;
         Ok(execute!(out, terminal::EndSynchronizedUpdate)?)
     }
 }

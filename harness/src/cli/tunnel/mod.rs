@@ -106,24 +106,24 @@ fn resolve(member: &str) -> Result<Vec<SocketAddr>> {
 
 impl Tunnel {
     pub fn execute(self) -> Result<i32> {
-        let mut doors = self
+        let mut contacts = self
             .join
             .iter()
             .map(|it| resolve(it))
             .collect::<Result<Vec<_>>>()?
             .concat();
-        doors.sort_by_key(SocketAddr::is_ipv6);
+        contacts.sort_by_key(SocketAddr::is_ipv6);
         // A socket of the later family can send to both.
-        let usual = doors
+        let usual = contacts
             .last()
             .map_or((Ipv4Addr::UNSPECIFIED, GAME_PORT).into(), |&it| {
                 socket::any_beside(it)
             });
         let listen = self.listen.unwrap_or(usual);
-        let entry = if doors.is_empty() {
+        let entry = if contacts.is_empty() {
             Entry::Host
         } else {
-            Entry::Join(doors)
+            Entry::Join(contacts)
         };
 
         // The socket stays in the machine's own network when this process leaves it.

@@ -313,7 +313,10 @@ impl List {
             number => number,
         };
         let Some(round_trip) = round_trip else {
-            self.footer.get_or_insert(row.line);
+            // A row of units may stand between the header and the pairs.
+            if !self.names.is_empty() || !from.is_empty() {
+                self.footer.get_or_insert(row.line);
+            }
             remarks.skip_line(row.line);
             return Ok(());
         };

@@ -37,6 +37,7 @@ fn every_way_of_saving_gives_the_same_matrix() {
         ",a,b,c\na,0,10.5,NA\nb,11,0,NA\nc,20,30,NA\n",
         ",a,b,c\na,0,10.5,20\nb,11,0,30\n",
         "from,to,rtt_ms\na,b,10.5\nb,a,11\na,c,20\nB,c,30\nc,a,\n",
+        "from,to,rtt\n,,ms\na,b,10.5\nb,a,11\na,c,20\nb,c,30\n",
         "a b 10.5\nb a 11\na c 20\nb c 30\n",
         "Ours\nSite A;Site B;Ping\na;b;10,5\nb;a;11\na;c;20\nb;c;30\nMeasured in May\n",
         "rtt_min,rtt_avg,src,dst\n1,10.5,a,b\n1,11,b,a\n1,20,a,c\n1,30,b,c\n",

@@ -10,7 +10,16 @@ use crate::data::{Flaw, Remarks};
 /// The years 2001 to 2096, in seconds. No two units overlap in them.
 const UNIX_SECONDS: std::ops::Range<f64> = 1e9..4e9;
 const UNIX_UNITS: [(&str, f64); 4] = [("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)];
-const DAY_FORMATS: [&str; 5] = ["%Y/%m/%d", "%d.%m.%Y", "%d-%m-%Y", "%d/%m/%Y", "%m/%d/%Y"];
+const DAY_FORMATS: [&str; 8] = [
+    "%d %b %Y",
+    "%d-%b-%Y",
+    "%b %d, %Y",
+    "%Y/%m/%d",
+    "%d.%m.%Y",
+    "%d-%m-%Y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+];
 const TIME_FORMATS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
 const SECONDS_A_DAY: f64 = 86_400.0;
 
@@ -45,7 +54,8 @@ impl Format {
             },
             Self::TimeOfDay => Date::ZERO.to_datetime(time_of_day(cell)?),
             Self::Local(format) => {
-                let (day, time) = cell.split_once(' ')?;
+                let (day, _) = cell[..cell.find(':')?].rsplit_once(' ')?;
+                let time = &cell[day.len() + 1..];
                 let day = Date::strptime(format, day.trim_end_matches(',')).ok()?;
                 day.to_datetime(time_of_day(time)?)
             }

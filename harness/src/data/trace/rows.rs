@@ -94,8 +94,7 @@ impl Preamble {
 
         match self.columns() {
             Some(columns) => {
-                let times =
-                    usize::from(row.cells.get(columns.time).is_some_and(|it| is_number(it)));
+                // Where spaces separate the cells, the time of day may be in the next.
                 let has_time = row
                     .cells
                     .iter()
@@ -103,9 +102,16 @@ impl Preamble {
                     .take(2)
                     .any(|it| is_time(it));
                 let is_full = row.cells.len() + row.blanks >= columns.kinds.len();
-                let has_only_gaps = row.cells.iter().all(|it| is_time(it) || is_gap(it));
-                let is_title = columns.time == 0 && !row.cells[0].starts_with(char::is_numeric);
-                has_time && !is_title && (numbers > times || (is_full && has_only_gaps))
+                let has_words = row.cells.iter().any(|it| !is_time(it) && !is_gap(it));
+
+                let begins_with_words = columns.time == 0
+                    && !is_time(row.cells[0])
+                    && !row.cells[0].starts_with(char::is_numeric);
+                let is_prose = sheet.is_spaced()
+                    && has_words
+                    && numbers < 2
+                    && !row.cells.iter().any(|it| is_moment(it));
+                has_time && !begins_with_words && !is_prose && (is_full || numbers >= 2)
             }
             None => is_time(row.cells[0]) && numbers * 2 >= row.cells.len(),
         }

@@ -36,6 +36,9 @@ fn every_way_of_saving_gives_the_same_table() {
         "Date;Time;Mbps\n01.05.2024;23:59:59;1,5\n02.05.2024;00:00:00;0\n02.05.2024;00:00:01;4,5\n",
         "date,Mbps\n5/1/2024 11:59:59 PM,1.5\n5/2/2024 12:00:00 AM,0\n5/2/2024 12:00:01 AM,4.5\n",
         "date,Mbps\n01/05/2024 23:59:59,1.5\n02/05/2024 00:00:00,0\n02/05/2024 00:00:01,4.5\n",
+        "time,Mbps\n9 May 2024 10:00:00,1.5\n9 May 2024 10:00:01,0\n9 May 2024 10:00:02,4.5\n",
+        "time_s\trate_kbit\n0\t1,500.0\n1\t0\n2\t4,500.0\n",
+        "time_s;rate_kbit\n0;1.500,0\n1;0\n2;4.500,0\n",
         "time,Mbps\n23:59:59.5,1.5\n00:00:00.5,0\n00:00:01.5,4.5\n",
     ];
     let bare = [
@@ -192,6 +195,11 @@ fn flaws_name_their_line() {
         ("time,rate_mbit\n0,1\n", 2, "needs a unit"),
         ("time_s,loss\n0,0\n1,0.5\n", 3, "needs a unit"),
         ("time_s,loss_pct\n0,1\n1,101\n", 3, "over 100%"),
+        (
+            "time,Mbps\n10:00:00,#REF!\n10:00:01,5\n",
+            2,
+            "`#REF!` is not a number",
+        ),
         ("time_s,rate_mbit\n0,1\n1,2,5\n", 3, "3 cells"),
         (
             "time_s,rate_mbit\n0,1\nlost\n2,1\n",

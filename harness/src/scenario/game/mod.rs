@@ -6,12 +6,10 @@ mod server;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::game::player::Part;
-use crate::game::{MIN_MESSAGE, Rules, Sync, Workload};
 use laglab_node::policy::server::Procedure;
 use laglab_node::{
-    AngelConfig, Config, Election, Entry, MAX_MESSAGE, MAX_PLAYERS, Mode, NodeId, NodeSet, Probing,
-    Profile, Security, Tested, derive_seed,
+    AngelConfig, Config, Election, Entry, MAX_MESSAGE, MAX_PLAYERS, Mode, NodeId, NodeSet, PerNode,
+    Probing, Profile, Security, Tested, derive_seed,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -21,10 +19,10 @@ use super::forms::Many;
 use super::hosts::{Hosts, Name, Names};
 use super::source::Fault;
 use crate::address;
-use crate::network::{Addresses, Owner};
-use crate::network::{Host, Layout};
-use crate::trial::Doors;
-use crate::trial::Game;
+use crate::game::player::Part;
+use crate::game::{MIN_MESSAGE, Rules, Sync, Workload};
+use crate::network::{Addresses, Host, Layout, Owner};
+use crate::trial::{Contacts, Game};
 use crate::units::{Rate, Span};
 
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
@@ -191,6 +189,12 @@ pub struct GameSpec {
     field_of_view: Option<f64>,
 }
 
+/// Who takes part in one mode.
+struct Cast {
+    server: Option<Host>,
+    players: NodeSet,
+}
+
 fn id(host: Host) -> NodeId {
     NodeId(host as u8)
 }
@@ -221,133 +225,122 @@ impl GameSpec {
         seed: u64,
         duration: Duration,
     ) -> Result<Game, Fault> {
-        if hosts.names.len() > MAX_PLAYERS {
-            return Fault::at(
-                "game",
-                format!(
-                    "the game takes at most {MAX_PLAYERS} hosts, and there are {}",
-                    hosts.names.len()
-                ),
-            );
+        let Cast { server, players } = self.cast(mode, hosts, layout)?;
+        let members = server.map_or(players, |server| players.with(id(server)));
+        let rules = self.rules(seed)?;
+
+        let mut shared = self.config(mode, layout, seed);
+        shared.angel = self.angel(hosts, players)?;
+        shared.server = self.server_config(hosts, server, rules)?;
+        let first = match (server, shared.angel.election) {
+            (Some(server), _) => id(server),
+            (None, Election::Fixed(master)) => master,
+            _ => players.iter().next().unwrap_or_default(),
+        };
+
+        let by_power = self
+            .power
+            .as_ref()
+            .map(|names| hosts.group("game.power", names))
+            .transpose()?;
+        let addresses = &Addresses::new(layout);
+        let mut parts = PerNode::default();
+        for me in members {
+            let own_address = addresses.v4(Owner::Interface(me.index()));
+            let mut config = shared.clone();
+            config.id = Some(me);
+            config.local_addresses = vec![(own_address, address::GAME_PORT).into()];
+            config.server.degree = self.degree(seed, me.index(), rules)?;
+            if let Some(by_power) = &by_power {
+                let place = by_power.iter().position(|&host| host == me.index());
+                config.angel.election =
+                    Election::Power(place.map_or(0, |place| u8::MAX - place as u8));
+            }
+
+            let entry = if matches!(self.join, Some(Joining::Pure)) {
+                let everyone = address::broadcast_beside(own_address);
+                Entry::Search(vec![SocketAddr::from((everyone, address::GAME_PORT))])
+            } else if me == first {
+                Entry::Host
+            } else {
+                let others = [first]
+                    .into_iter()
+                    .chain(members.without(first).without(me));
+                let contacts = Contacts { layout, addresses };
+                Entry::Join(others.map(|other| contacts.of(other, me)).collect())
+            };
+
+            let part = Part {
+                config,
+                entry,
+                seed: derive_seed(seed, "node", me.0.into()),
+                rules,
+                members,
+                players,
+                interest: self.interest.filter(|_| mode.has_server()),
+                duration,
+                replay: Duration::ZERO,
+                is_late: false,
+            };
+            parts.insert(me, part);
         }
+
+        Ok(Game {
+            mode,
+            server,
+            overlay: None,
+            parts,
+        })
+    }
+
+    fn cast(&self, mode: Mode, hosts: &Hosts, layout: &Layout) -> Result<Cast, Fault> {
+        let count = hosts.names.len();
+        if count > MAX_PLAYERS {
+            let message =
+                format!("the game takes at most {MAX_PLAYERS} hosts, and there are {count}");
+            return Fault::at("game", message);
+        }
+
         let server = self
             .server
             .as_ref()
             .map(|name| server::find(name, hosts, layout))
             .transpose()?;
         if mode.has_server() && server.is_none() {
-            return Fault::at(
-                "game.modes",
-                format!("`{mode}` needs a server; add `server: HOST` under `game`"),
-            );
+            let message = format!("`{mode}` needs a server; add `server: HOST` under `game`");
+            return Fault::at("game.modes", message);
         }
-        let named = match &self.players {
-            Some(names) => hosts.group("game.players", names)?,
-            None => (0..hosts.names.len()).collect(),
+
+        let (key, named) = match &self.players {
+            Some(names) => ("game.players", hosts.group("game.players", names)?),
+            None => ("game.server", (0..count).collect()),
         };
-        let players: NodeSet = named
-            .into_iter()
-            .filter(|&host| Some(host) != server)
-            .map(id)
-            .collect();
+        let others = named.into_iter().filter(|&host| Some(host) != server);
+        let players: NodeSet = others.map(id).collect();
         if players.len() < 2 {
-            let key = if self.players.is_some() {
-                "players"
-            } else {
-                "server"
-            };
-            return Fault::at(
-                format!("game.{key}"),
-                "the game needs two players besides any server",
-            );
+            return Fault::at(key, "the game needs two players besides any server");
         }
-        let server = server.filter(|_| mode.has_server());
-        let members = server.map_or(players, |server| players.with(id(server)));
-        let rules = self.rules(seed)?;
-        let mut config = Config {
-            hold_start: true,
-            ..Config::unauthenticated(mode)
-        };
+
+        Ok(Cast {
+            server: server.filter(|_| mode.has_server()),
+            players,
+        })
+    }
+
+    /// The settings that do not depend on the mode's own keys.
+    fn config(&self, mode: Mode, layout: &Layout, seed: u64) -> Config {
+        let mut config = Config::unauthenticated(mode);
+        config.hold_start = true;
+        config.deadline = self.deadline.map_or(config.deadline, |span| span.0);
+
         // With no NAT to pass and no address to follow, the players keep to their mode's paths, as in the papers.
         if !layout.has_shifting_addresses() {
             config.timeout = None;
         }
-        config.deadline = self.deadline.map_or(config.deadline, |span| span.0);
-        config.angel = self.angel(hosts, players)?;
-        config.server = self.server_config(hosts, server, rules)?;
         if self.authenticate == Some(true) {
             config.security = Security::Key(seed.to_le_bytes().into());
         }
-        let first = match (server, config.angel.election) {
-            (Some(server), _) => id(server),
-            (None, Election::Fixed(master)) => master,
-            _ => players.iter().next().unwrap_or_default(),
-        };
-        let ranking = self
-            .power
-            .as_ref()
-            .map(|names| hosts.group("game.power", names))
-            .transpose()?;
-        let addresses = &Addresses::new(layout);
-        let doors = |me| {
-            [first]
-                .into_iter()
-                .chain(members.without(first))
-                .filter(move |&door| door != me)
-                .map(move |door| Doors { layout, addresses }.of(door, me))
-        };
-        let part = |me: NodeId| {
-            let mut config = Config {
-                id: Some(me),
-                ..config.clone()
-            };
-            config.server.degree = self.degree(seed, me.index(), rules)?;
-            config.local_addresses = vec![
-                (
-                    addresses.v4(Owner::Interface(me.index())),
-                    address::GAME_PORT,
-                )
-                    .into(),
-            ];
-            if let Some(ranking) = &ranking {
-                let place = ranking.iter().position(|&host| host == me.index());
-                config.angel.election =
-                    Election::Power(place.map_or(0, |place| u8::MAX - place as u8));
-            }
-            let entry = match self.join {
-                Some(Joining::Pure) => Entry::Search(vec![SocketAddr::from((
-                    address::broadcast_beside(addresses.v4(Owner::Interface(me.index()))),
-                    address::GAME_PORT,
-                ))]),
-                _ if me == first => Entry::Host,
-                _ => Entry::Join(doors(me).collect()),
-            };
-            let (seed, interest) = (
-                derive_seed(seed, "node", me.0.into()),
-                self.interest.filter(|_| mode.has_server()),
-            );
-            Ok((
-                me,
-                Part {
-                    config,
-                    entry,
-                    seed,
-                    rules,
-                    members,
-                    players,
-                    interest,
-                    duration,
-                    replay: Duration::ZERO,
-                    is_late: false,
-                },
-            ))
-        };
-        Ok(Game {
-            mode,
-            server,
-            overlay: None,
-            parts: members.iter().map(part).collect::<Result<_, _>>()?,
-        })
+        config
     }
 
     fn rules(&self, seed: u64) -> Result<Rules, Fault> {

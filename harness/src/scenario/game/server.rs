@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use crate::game::{CONDENSED, Rules, Workload};
 use laglab_node::derive_seed;
 use laglab_node::policy::server::{ServerConfig, Snapshots};
 
 use super::{GameSpec, Relaying, Weights, id};
 use crate::address;
+use crate::game::{CONDENSED, Rules, Workload};
 use crate::network::{Host, Layout, Paths};
 use crate::scenario::hosts::{Hosts, Name};
 use crate::scenario::source::Fault;
@@ -39,6 +39,7 @@ impl GameSpec {
                 ),
             );
         }
+
         let ranges = [
             ("interest", self.interest, 1e6),
             ("importance", self.importance, 1e6),
@@ -54,6 +55,7 @@ impl GameSpec {
                 format!("this lies between 0 and {most}"),
             );
         }
+
         let landmarks = self
             .landmarks
             .as_ref()
@@ -68,6 +70,7 @@ impl GameSpec {
                 "a position needs at least three landmarks; name more",
             );
         }
+
         let condensed_to = (rules.workload == Workload::CounterStrike).then_some(CONDENSED);
         Ok(ServerConfig {
             server: id(server.unwrap_or_default()),

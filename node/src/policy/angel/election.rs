@@ -201,10 +201,12 @@ impl Hierarchy {
         else {
             return;
         };
+
         if *ballot_at <= cx.now {
             *ballot_at = cx.now + self.pace.grace / 2;
             courier.send(cx, cx.peers, &Control::Ballot(score));
         }
+
         let voters = self
             .ballots
             .select(|&(_, at)| cx.now - at <= self.pace.grace * 2)
@@ -216,6 +218,7 @@ impl Hierarchy {
         {
             return;
         }
+
         let ballots = self
             .ballots
             .iter()
@@ -223,6 +226,7 @@ impl Hierarchy {
             .map(|(id, &(score, _))| (score, id));
         let mut ranking: Vec<_> = ballots.chain([(score, cx.me)]).collect();
         ranking.sort();
+
         if ranking[0].1 == cx.me {
             let claim = Claim {
                 voters: Reverse(ranking.len() as u8),

@@ -38,16 +38,15 @@ pub struct Master {
 
 impl Master {
     pub(super) fn new(profile: Profile, tested: Tested, pace: Pace) -> Self {
-        let (sources, reported, expected) = Default::default();
         Self {
             profile,
             tested,
             pace,
             place: 0,
             masters: 1,
-            sources,
-            reported,
-            expected,
+            sources: PerNode::default(),
+            reported: NodeSet::default(),
+            expected: NodeSet::default(),
             decide_at: None,
             repeat_at: None,
         }
@@ -97,6 +96,7 @@ impl Master {
                 repeat_order_at = known.repeat_order_at;
             }
         }
+
         let limit = Thresholds::of(self.profile).jitter_ms;
         for moving in report
             .links
@@ -104,6 +104,7 @@ impl Master {
         {
             moving_until.insert(moving, cx.now + self.pace.round * ROUNDS_KEPT);
         }
+
         self.reported.insert(from);
         self.expected = self.expected | report.links.select(|link| link.rtt_ms().is_some());
         self.sources.insert(
@@ -115,6 +116,7 @@ impl Master {
                 repeat_order_at,
             },
         );
+
         let decide_at = self.decide_at.get_or_insert(cx.now + self.pace.grace);
         if ((self.expected & cx.peers.with(cx.me)) - self.reported).is_empty() {
             *decide_at = cx.now;
@@ -136,15 +138,19 @@ impl Master {
         if self.next_deadline().is_none_or(|due| cx.now < due) {
             return None;
         }
+
         let living = self.heard_within(cx.now, self.pace.round * ROUNDS_KEPT + self.pace.grace);
         if self.decide_at.take_if(|due| *due <= cx.now).is_some() {
-            (self.reported, self.expected) = Default::default();
+            self.reported = NodeSet::default();
+            self.expected = NodeSet::default();
             self.decide(cx, living);
         }
+
         // A silent source may never have got its order, so on its return it is taken at its word.
         (self.sources.select(|_| true) - living)
             .iter()
             .for_each(|silent| self.forget(silent));
+
         let mut own = None;
         for (id, source) in self.sources.iter_mut() {
             if source
@@ -170,6 +176,7 @@ impl Master {
                     Some(cx.now + answered_by.clamp(ORDER_REPEAT, ORDER_REPEAT * 10));
             }
         }
+
         self.repeat_at = self
             .sources
             .iter()
@@ -190,6 +197,7 @@ impl Master {
                     .is_some_and(|&until| cx.now < until),
             ))
         };
+
         let graph = Graph::new(members, Thresholds::of(self.profile), end);
         for (id, source) in self.sources.iter_mut() {
             if id.index() % self.masters != self.place || !(living & members).contains(id) {

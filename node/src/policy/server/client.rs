@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use rand::RngExt;
 
-use super::direct::{DirectLinks, Wishes};
-use super::rules::{self, Distance, Precedence};
-use super::{Control, Plan, Procedure, ServerConfig, Survey};
+use super::direct::DirectLinks;
+use super::wishes::wishes;
+use super::{Control, Plan, ServerConfig, Survey};
 use crate::policy::Context;
 use crate::policy::prober::{Measure, Prober};
-use crate::time::millis;
-
-use crate::{Mode, NodeId, NodeSet, PerNode, Point, Pose, Probing, Time};
+use crate::{Mode, NodeId, NodeSet, PerNode, Pose, Probing, Time};
 
 const PING_INTERVAL: Duration = Duration::from_millis(50);
 const PING_TIMEOUT: Duration = Duration::from_millis(600);
@@ -34,19 +32,16 @@ pub struct Client {
 
 impl Client {
     pub fn new(mode: Mode, config: ServerConfig) -> Self {
-        let (measured, surveys, unconfirmed, plan, links, review_at) = Default::default();
-        let prober = Prober::new(PING_INTERVAL, PING_TIMEOUT, Probing::Overlapping);
         Self {
             mode,
             config,
-            prober,
-            measured,
-            surveys,
-            unconfirmed,
-
-            plan,
-            links,
-            review_at,
+            prober: Prober::new(PING_INTERVAL, PING_TIMEOUT, Probing::Overlapping),
+            measured: PerNode::default(),
+            surveys: 0,
+            unconfirmed: None,
+            plan: None,
+            links: DirectLinks::default(),
+            review_at: None,
         }
     }
 
@@ -105,7 +100,7 @@ impl Client {
     ) {
         match message {
             Control::Link(talk) => self.links.on_talk(cx, sender, talk, |cx| {
-                wishes(cx, &self.config, &self.plan, poses)
+                wishes(cx, &self.config, self.plan.as_ref(), poses)
             }),
             Control::SurveyTaken(serial) if sender == self.config.server => {
                 self.unconfirmed
@@ -140,7 +135,7 @@ impl Client {
         if let Some(due) = self.review_at.filter(|&due| due <= cx.now) {
             self.review_at = Some(due.next_after(cx.now, REVIEW));
             self.links
-                .review(cx, &wishes(cx, &self.config, &self.plan, poses));
+                .review(cx, &wishes(cx, &self.config, self.plan.as_ref(), poses));
         }
     }
 
@@ -163,92 +158,5 @@ impl Client {
             },
             cx.now,
         ));
-    }
-}
-
-/// Figure 8, or the second loop of Figure 5, from what this player knows now.
-fn wishes(
-    cx: &Context,
-    config: &ServerConfig,
-    plan: &Option<Plan>,
-    poses: &PerNode<Pose>,
-) -> Wishes {
-    let reserved = plan
-        .as_ref()
-        .map(|plan| plan.critical & cx.peers)
-        .unwrap_or_default();
-    let mut peers: Vec<_> = reserved
-        .iter()
-        .map(|peer| (peer, Precedence::Critical))
-        .collect();
-    let free = plan.as_ref().map(|plan| plan.free).unwrap_or_default();
-    let map = plan
-        .as_ref()
-        .map(|plan| &plan.map)
-        .filter(|_| reserved.len() < config.degree.into());
-    if let Some((map, (own, own_pose))) =
-        map.and_then(|map| Some((map, map.get(cx.me).zip(poses.get(cx.me))?)))
-    {
-        let apart = |pose: &Pose| pose.position.distance(own_pose.position);
-        let near = poses
-            .iter()
-            .filter(|(_, pose)| config.interest.is_none_or(|radius| apart(pose) <= radius));
-        let others = near
-            .clone()
-            .filter(|(peer, _)| ((cx.peers & free) - reserved).contains(*peer));
-        let others = others.filter_map(|(peer, pose)| Some((peer, pose, map.get(peer)?)));
-        match config.procedure {
-            Procedure::TimeConstraint => {}
-            Procedure::QualityControl => {
-                let spans = near.clone().flat_map(|a| {
-                    near.clone()
-                        .map(move |b| a.1.position.distance(b.1.position))
-                });
-                let widest = spans.fold(0.0, f64::max);
-                let quality = |pose, other: &(_, u32)| {
-                    let latency =
-                        config.via_server_ms(f64::from(own.1) / 10.0, f64::from(other.1) / 10.0);
-                    rules::quality(
-                        rules::closeness(apart(pose), widest),
-                        latency,
-                        config.limit_ms(),
-                        config.closeness_weight,
-                    )
-                };
-                let mut ranked: Vec<_> = others
-                    .map(|(peer, pose, other)| (peer, quality(pose, other)))
-                    .collect();
-                ranked.retain(|&(_, quality)| quality >= config.importance);
-                ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-                peers.extend(
-                    ranked
-                        .into_iter()
-                        .map(|(peer, _)| (peer, Precedence::Quality)),
-                );
-            }
-            Procedure::MessageExchange => {
-                let place = |[x, y]: [i32; 2]| Point::new(f64::from(x) / 10.0, f64::from(y) / 10.0);
-                let close = others.filter(|(_, pose, _)| apart(pose) <= config.virtually_close);
-                peers.extend(close.filter_map(|(peer, pose, other)| {
-                    let physical = match place(own.0?).distance(place(other.0?))
-                        / millis(config.physically_close)
-                    {
-                        ..1.0 => Distance::Close,
-                        ..2.0 => Distance::Average,
-                        _ => Distance::Large,
-                    };
-                    let field = config.field_of_view;
-                    let symmetric =
-                        own_pose.sees(pose.position, field) && pose.sees(own_pose.position, field);
-                    Some((peer, rules::message_exchange(true, physical, symmetric)?))
-                }));
-                peers.sort_by_key(|&(_, precedence)| precedence);
-            }
-        }
-    }
-    Wishes {
-        peers,
-        reserved,
-        degree: config.degree,
     }
 }

@@ -108,34 +108,24 @@ impl DirectLinks {
             let Some(link) = self.links.get_mut(peer) else {
                 continue;
             };
-            let failed = link.expires_at <= cx.now;
-            if failed || wishes.of(peer).is_none() || (overdrawn && !wishes.reserved.contains(peer))
-            {
+
+            let must_make_room = overdrawn && !wishes.reserved.contains(peer);
+            if link.expires_at <= cx.now {
                 say(cx, peer, Talk::Release);
-                self.close(
-                    cx,
-                    peer,
-                    if failed {
-                        REST_AFTER_FAILURE
-                    } else {
-                        Duration::ZERO
-                    },
-                );
+                self.close(cx, peer, REST_AFTER_FAILURE);
+            } else if wishes.of(peer).is_none() || must_make_room {
+                say(cx, peer, Talk::Release);
+                self.close(cx, peer, Duration::ZERO);
+            } else if link.stage == Stage::Asking {
+                say(cx, peer, Talk::Ask);
             } else if link.stage != Stage::InUse {
-                say(
-                    cx,
-                    peer,
-                    if link.stage == Stage::Asking {
-                        Talk::Ask
-                    } else {
-                        Talk::Accept
-                    },
-                );
+                say(cx, peer, Talk::Accept);
             } else if cx.now - link.sent_at >= KEEP_ALIVE {
                 link.sent_at = cx.now;
                 say(cx, peer, Talk::Here);
             }
         }
+
         for &(peer, precedence) in &wishes.peers {
             let rested = self
                 .rest_until

@@ -6,6 +6,14 @@ use crate::{NodeId, NodeSet, PerNode, Point};
 
 /// Landmarks whose triangle is lower than this share of its length cannot tell one side from the other.
 const THIN: f64 = 0.1;
+/// A fit starts from so many points on the first circle.
+const STARTS: u32 = 6;
+const MOST_STEPS: usize = 30;
+/// A step that overshoots is tried again at these shares of its length.
+const STEP_SHARES: [f64; 4] = [1.0, 0.3, 0.1, 0.01];
+/// Keeps the step finite where the circles' centres lie in a line.
+const DAMPING: f64 = 0.01;
+const CLEARLY_BETTER: f64 = 1e-3;
 
 /// Positions in ms of one-way delay. `delay(a, b)` is what either measured towards the other.
 ///
@@ -22,6 +30,7 @@ pub fn locate(
             .filter_map(|(anchor, &at)| Some((at, delay(id, anchor)?)))
             .collect()
     };
+
     let answered = landmarks
         .without(server)
         .iter()
@@ -30,10 +39,12 @@ pub fn locate(
     for landmark in answered {
         anchors.insert(landmark, fit(&circles(&anchors, landmark)));
     }
+
     let mut proper = anchors.clone();
     if !landmarks.contains(server) {
         proper.remove(server);
     }
+
     let place = |player| {
         let own = circles(&proper, player);
         let own = if spans_a_plane(&own) {
@@ -65,59 +76,67 @@ fn spans_a_plane(circles: &[(Point, f64)]) -> bool {
 
 /// The point nearest to all the circles, by damped least squares from several starts.
 fn fit(circles: &[(Point, f64)]) -> Point {
-    let misfit = |at: Point| {
-        circles
-            .iter()
-            .map(|&(centre, radius)| (at.distance(centre) - radius).powi(2))
-            .sum::<f64>()
-    };
-    let descend = |mut at: Point| {
-        for _ in 0..30 {
-            let (mut xx, mut xy, mut yy, mut pull) = (0.01, 0.0, 0.01, Point::default());
-            for &(centre, radius) in circles {
-                let distance = at.distance(centre).max(1e-9);
-                let (dx, dy, error) = (
-                    (at.x - centre.x) / distance,
-                    (at.y - centre.y) / distance,
-                    radius - distance,
-                );
-                (xx, xy, yy) = (xx + dx * dx, xy + dx * dy, yy + dy * dy);
-                pull = Point::new(pull.x + dx * error, pull.y + dy * error);
-            }
-            let scale = xx * yy - xy * xy;
-            let step = Point::new(
-                at.x + (yy * pull.x - xy * pull.y) / scale,
-                at.y + (xx * pull.y - xy * pull.x) / scale,
-            );
-            let here = misfit(at);
-            match [1.0, 0.3, 0.1, 0.01]
-                .into_iter()
-                .map(|share| at.towards(step, share))
-                .find(|&to| misfit(to) < here)
-            {
-                Some(nearer) => at = nearer,
-                None => break,
-            }
-        }
-        at
-    };
     let (centre, radius) = circles.first().copied().unwrap_or_default();
-    let starts = (0..6).map(|i| (f64::from(i) + 0.5) * TAU / 6.0);
-    let ends = starts.map(|angle| {
-        descend(Point::new(
-            centre.x + radius * angle.cos(),
-            centre.y + radius * angle.sin(),
-        ))
-    });
+    let end_from = |start: u32| {
+        let angle = (f64::from(start) + 0.5) * TAU / f64::from(STARTS);
+        descend(
+            circles,
+            Point::new(
+                centre.x + radius * angle.cos(),
+                centre.y + radius * angle.sin(),
+            ),
+        )
+    };
+
     // Of two mirror images the first is kept, so that all players fall on one side.
-    ends.reduce(|best, end| {
-        if misfit(end) < misfit(best) - 1e-3 {
-            end
-        } else {
-            best
+    let mut best = end_from(0);
+    for end in (1..STARTS).map(end_from) {
+        if misfit(circles, end) < misfit(circles, best) - CLEARLY_BETTER {
+            best = end;
         }
-    })
-    .unwrap_or_default()
+    }
+    best
+}
+
+fn misfit(circles: &[(Point, f64)], at: Point) -> f64 {
+    let errors = circles
+        .iter()
+        .map(|&(centre, radius)| at.distance(centre) - radius);
+    errors.map(|error| error.powi(2)).sum()
+}
+
+fn descend(circles: &[(Point, f64)], mut at: Point) -> Point {
+    for _ in 0..MOST_STEPS {
+        let goal = gauss_newton_step(circles, at);
+        let mut tries = STEP_SHARES.into_iter().map(|share| at.towards(goal, share));
+        match tries.find(|&to| misfit(circles, to) < misfit(circles, at)) {
+            Some(nearer) => at = nearer,
+            None => break,
+        }
+    }
+    at
+}
+
+fn gauss_newton_step(circles: &[(Point, f64)], at: Point) -> Point {
+    // The symmetric matrix of the normal equations, and their right side.
+    let (mut xx, mut xy, mut yy) = (DAMPING, 0.0, DAMPING);
+    let mut pull = Point::default();
+
+    for &(centre, radius) in circles {
+        let distance = at.distance(centre).max(1e-9);
+        let (dx, dy) = ((at.x - centre.x) / distance, (at.y - centre.y) / distance);
+        xx += dx * dx;
+        xy += dx * dy;
+        yy += dy * dy;
+        pull.x += dx * (radius - distance);
+        pull.y += dy * (radius - distance);
+    }
+
+    let determinant = xx * yy - xy * xy;
+    Point::new(
+        at.x + (yy * pull.x - xy * pull.y) / determinant,
+        at.y + (xx * pull.y - xy * pull.x) / determinant,
+    )
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod locate;
 mod planner;
 mod relay;
 pub mod rules;
+mod wishes;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +20,7 @@ use super::prober::Measure;
 use super::{Context, Policy};
 pub use crate::config::server::{Procedure, ServerConfig, Snapshots};
 use crate::wire::{self, DIRECT_HEADER, Frame, Malformed, Routed, Seq};
-use crate::{Config, LinkStats, NodeId, NodeSet, Path, PerNode, Pose, Tally, Time};
+use crate::{Config, LinkStats, NodeId, NodeSet, Path, PerNode, Point, Pose, Tally, Time};
 
 #[derive(Serialize, Deserialize)]
 enum Control {
@@ -47,8 +48,35 @@ struct Plan {
     critical: NodeSet,
     /// Figure 7's broadcast: the players that have a degree left after the slow pairs have had theirs.
     free: NodeSet,
-    /// Each player's position and delay to the server, in tenths of a ms.
-    map: PerNode<(Option<[i32; 2]>, u32)>,
+    map: PerNode<Location>,
+}
+
+/// Where a player is in the network, in tenths of a ms.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Location {
+    position: Option<[i32; 2]>,
+    to_server: u32,
+}
+
+impl Location {
+    const UNITS_A_MS: f64 = 10.0;
+
+    fn new(position_ms: Option<Point>, to_server_ms: f64) -> Self {
+        let units = |ms: f64| (ms * Self::UNITS_A_MS).round();
+        Self {
+            position: position_ms.map(|at| [units(at.x) as i32, units(at.y) as i32]),
+            to_server: units(to_server_ms) as u32,
+        }
+    }
+
+    fn position_ms(self) -> Option<Point> {
+        let [x, y] = self.position?.map(|it| f64::from(it) / Self::UNITS_A_MS);
+        Some(Point::new(x, y))
+    }
+
+    fn to_server_ms(self) -> f64 {
+        f64::from(self.to_server) / Self::UNITS_A_MS
+    }
 }
 
 /// A player sends straight to those `linked`, and has the server relay to all but those `served`.

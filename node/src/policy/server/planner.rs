@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use super::locate::locate;
-
-use super::{Control, Plan, Procedure, ServerConfig, Survey, rules};
+use super::{Control, Location, Plan, Procedure, ServerConfig, Survey, rules};
 use crate::policy::Context;
 use crate::{Event, NodeId, NodeSet, PerNode, Time};
 
@@ -25,13 +24,12 @@ pub struct Planner {
 
 impl Planner {
     pub fn new(config: ServerConfig) -> Self {
-        let (surveys, plans, untold) = Default::default();
         Self {
             config,
-            surveys,
-            plans,
+            surveys: PerNode::default(),
+            plans: PerNode::default(),
             serial: 0,
-            untold,
+            untold: NodeSet::default(),
             plan_at: None,
             repeat_at: None,
         }
@@ -131,6 +129,7 @@ impl Planner {
         let slow: Vec<_> = latencies
             .filter(|&(_, _, latency)| latency >= self.config.limit_ms())
             .collect();
+
         let mut free = self
             .surveys
             .iter()
@@ -155,6 +154,8 @@ impl Planner {
                 .critical
                 .insert(other);
         }
+
+        // A plan that has not changed keeps its serial, and is not sent again.
         self.serial += 1;
         for (player, plan) in plans.iter_mut() {
             plan.serial = self.plans.get(player).map_or(0, |told| told.serial);
@@ -166,17 +167,13 @@ impl Planner {
         self.plans = plans;
     }
 
-    fn map(&self, cx: &mut Context, players: NodeSet) -> PerNode<(Option<[i32; 2]>, u32)> {
+    fn map(&self, cx: &mut Context, players: NodeSet) -> PerNode<Location> {
         let landmarks = self.config.landmarks_among(cx.peers);
         let places = locate(players, landmarks, cx.me, |a, b| self.delay_ms(a, b));
+
         let entry = |id| {
-            let place = places
-                .get(id)
-                .map(|at| [at.x, at.y].map(|ms| (ms * 10.0).round() as i32));
-            Some((
-                id,
-                (place, (self.delay_ms(id, cx.me)? * 10.0).round() as u32),
-            ))
+            let to_server_ms = self.delay_ms(id, cx.me)?;
+            Some((id, Location::new(places.get(id).copied(), to_server_ms)))
         };
         let map = players.iter().filter_map(entry).collect();
         cx.emit(Event::Located(places));

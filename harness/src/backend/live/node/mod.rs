@@ -8,7 +8,6 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use crate::game::player::{Part, Record};
 use anyhow::Result;
 use laglab_node::Time;
 use serde::{Deserialize, Serialize};
@@ -17,6 +16,7 @@ use self::game::GameNode;
 use self::overlay::OverlayNode;
 use super::{LatenessRecord, get, put};
 use crate::address::GAME_PORT;
+use crate::game::player::{Part, Record};
 use crate::overlay::Directory;
 use crate::sys;
 

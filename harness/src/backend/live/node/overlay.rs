@@ -5,7 +5,6 @@ use std::net::Ipv4Addr;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use crate::game::player::{Part, Record};
 use anyhow::{Context, Result};
 use laglab_node::{Endpoint, Event, Tally, Time, Traffic, policy};
 use nix::poll::{PollFd, PollFlags};
@@ -13,6 +12,7 @@ use nix::poll::{PollFd, PollFlags};
 use super::{End, Work, socket_drops};
 use crate::address::{GAME_PORT, HEADERS};
 use crate::backend::live::LatenessMeter;
+use crate::game::player::{Part, Record};
 use crate::overlay::{BARE_MARK, DEVICE, Device, Directory, Passage, Pump};
 use crate::sys;
 

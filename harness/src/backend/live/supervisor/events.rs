@@ -14,7 +14,7 @@ use crate::backend::live::sandbox;
 use crate::network::{Action, Change, Host};
 use crate::scenario::LiveWiring;
 use crate::sys;
-use crate::trial::{Doors, Event, Life, LifeEvent};
+use crate::trial::{Contacts, Event, Life, LifeEvent};
 
 /// A signal is sent again until no process has escaped it, a millisecond a round.
 const SIGNAL_ROUNDS: usize = 200;
@@ -86,11 +86,11 @@ impl Supervisor<'_> {
         let is_free = |event: &mut LifeEvent| !nodes.is_running_on(Some(event.host));
         let free: Vec<_> = self.reviving.extract_if(.., is_free).collect();
         for event in free {
-            let doors = Doors {
+            let contacts = Contacts {
                 layout: &self.trial.layout,
                 addresses: &self.launcher.hosts.resolver.addresses(),
             };
-            if let Some(part) = game.part_after(&event, doors) {
+            if let Some(part) = game.part_after(&event, contacts) {
                 nodes.spawn(&self.launcher, event.host, &part, now)?;
             }
         }
