@@ -11,6 +11,8 @@ use crate::store::Stored;
 
 /// A flow with less payload than this in its mean packet is taken for another's acknowledgements.
 const LEAST_PAYLOAD: f64 = 8.0;
+/// So many UDP datagrams are a stream of their own, however small they are.
+const LEAST_DATAGRAMS: u64 = 5;
 
 /// One flow or link.
 #[derive(Debug, Serialize)]
@@ -84,7 +86,9 @@ pub fn flows(valid: &[&Stored]) -> Vec<Part> {
         for flow in &stored.figures.flows {
             let (all, figures) = (gathered.entry(&flow.name).or_default(), &flow.figures);
             all.label = flow.label();
-            all.is_notable |= figures.bytes as f64 >= figures.delivered as f64 * LEAST_PAYLOAD;
+            let has_payload = figures.bytes as f64 >= figures.delivered as f64 * LEAST_PAYLOAD;
+            let is_udp_stream = flow.name.contains(":udp/") && figures.packets >= LEAST_DATAGRAMS;
+            all.is_notable |= has_payload || is_udp_stream;
             all.add(stored.seed, &figures.named());
         }
     }

@@ -17,6 +17,7 @@ shipped!(
     "scale",
     "location",
     "all-modes",
+    "line",
     "ping",
     "iperf3",
     "irtt",

@@ -54,10 +54,10 @@ modes! {
 impl Mode {
     /// Whether one member is a server that relays and does not play.
     pub fn has_server(self) -> bool {
-        matches!(
-            self,
-            Self::Server | Self::ServerLocation | Self::ServerAdaptive
-        )
+        match self {
+            Self::P2p | Self::Angel | Self::Adaptive => false,
+            Self::Server | Self::ServerLocation | Self::ServerAdaptive => true,
+        }
     }
 
     /// The plain mode that this one is measured against.
