@@ -26,8 +26,8 @@ const LIVE_TRIAL_S: f64 = 0.6;
 const LIVE_HOST_S: f64 = 0.005;
 /// A lone trial's CPU time for a packet, from its sender to its receiver, and the emulator's part of that. It is far more
 /// where each packet wakes a node.
-const LIVE_PACKET_S: f64 = 15e-6;
-const WAKING_PACKET_S: f64 = 30e-6;
+const LIVE_PACKET_S: f64 = 20e-6;
+const WAKING_PACKET_S: f64 = 50e-6;
 const EMULATOR_PACKET_S: f64 = 6e-6;
 
 /// Without those of programs and of TCP, which only running it can tell.
