@@ -14,20 +14,29 @@ const NONE: u32 = u32::MAX;
 
 /// Of equally quick paths, the one with the fewest hops wins. The rest is settled by the nodes' names, alike in both
 /// directions, so that a pair's packets and their answers take one path.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Cost {
-    nanos: u64,
-    hops: u32,
-    tie_break: u32,
-}
+///
+/// The three are packed into one number, in that order, since a search spends its time comparing them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Cost(u128);
 
 impl Cost {
+    const ZERO: Self = Self(0);
+    const UNREACHED: Self = Self(u128::MAX);
+
+    fn of_hop(delay: Duration, tie_break: u16) -> Self {
+        Self(delay.as_nanos() << 64 | 1 << 32 | u128::from(tie_break))
+    }
+
     fn plus(self, other: Self) -> Self {
-        Self {
-            nanos: self.nanos.saturating_add(other.nanos),
-            hops: self.hops + other.hops,
-            tie_break: self.tie_break + other.tie_break,
-        }
+        Self(self.0.saturating_add(other.0))
+    }
+
+    fn delay(self) -> Duration {
+        Duration::from_nanos((self.0 >> 64) as u64)
+    }
+
+    fn hops(self) -> u32 {
+        (self.0 >> 32) as u32
     }
 }
 
@@ -36,6 +45,14 @@ pub struct Edge {
     pub wire: LinkId,
     pub from: Node,
     pub to: Node,
+}
+
+/// An edge as the search meets it, at the node that it leads to.
+#[derive(Clone, Copy)]
+struct Incoming {
+    /// In `edges`.
+    place: u32,
+    from: u32,
     /// From the delay at the start. Routers know of failures, but not of congestion or of later delays.
     cost: Cost,
 }
@@ -44,8 +61,8 @@ pub struct Edge {
 struct Graph {
     hosts: usize,
     edges: Vec<Edge>,
+    incoming: Vec<Vec<Incoming>>,
     /// For each node, places in `edges`.
-    incoming: Vec<Vec<u32>>,
     outgoing: Vec<Vec<u32>>,
     self_loops: Vec<Option<LinkId>>,
 }
@@ -88,19 +105,19 @@ impl Routing {
 
             let ends = [&layout.names[wire.from], &layout.names[wire.to]];
             let ends = (ends[0].min(ends[1]), ends[0].max(ends[1]));
-            let cost = Cost {
-                nanos: layout.first_delay(wire.link).as_nanos() as u64,
-                hops: 1,
-                tie_break: u32::from(FxBuildHasher.hash_one(ends) as u16),
-            };
+            let tie_break = FxBuildHasher.hash_one(ends) as u16;
 
-            graph.incoming[wire.to].push(graph.edges.len() as u32);
-            graph.outgoing[wire.from].push(graph.edges.len() as u32);
+            let place = graph.edges.len() as u32;
+            graph.incoming[wire.to].push(Incoming {
+                place,
+                from: wire.from as u32,
+                cost: Cost::of_hop(layout.first_delay(wire.link), tie_break),
+            });
+            graph.outgoing[wire.from].push(place);
             graph.edges.push(Edge {
                 wire: wire.id,
                 from: wire.from,
                 to: wire.to,
-                cost,
             });
         }
 
@@ -133,11 +150,11 @@ impl Routing {
         let place = match *self.graph.incoming.get(to)?.as_slice() {
             [] => return None,
             [only] if to < self.graph.hosts => {
-                let router = self.graph.edges[only as usize].from;
-                if !self.is_usable[only as usize] {
+                let router = only.from as Node;
+                if !self.is_usable[only.place as usize] {
                     return None;
                 } else if at == router {
-                    only
+                    only.place
                 } else {
                     self.tree(router).next[at]
                 }
@@ -195,40 +212,36 @@ impl Graph {
     /// Dijkstra's algorithm, against the direction of the edges.
     fn tree(&self, root: Node, is_usable: &[bool]) -> Tree {
         let mut next = vec![NONE; self.incoming.len()].into_boxed_slice();
-        let mut best = vec![None; self.incoming.len()];
-        best[root] = Some(Cost::default());
+        let mut best = vec![Cost::UNREACHED; self.incoming.len()];
+        best[root] = Cost::ZERO;
 
-        let mut frontier = BinaryHeap::from([Reverse((Cost::default(), root))]);
+        let mut frontier = BinaryHeap::from([Reverse((Cost::ZERO, root))]);
         while let Some(Reverse((cost, node))) = frontier.pop() {
-            if best[node] < Some(cost) {
+            if best[node] < cost {
                 continue;
             }
 
-            for &place in &self.incoming[node] {
-                let edge = &self.edges[place as usize];
+            for edge in &self.incoming[node] {
+                let from = edge.from as Node;
                 let through = cost.plus(edge.cost);
-                if is_usable[place as usize] && best[edge.from].is_none_or(|best| through < best) {
-                    best[edge.from] = Some(through);
-                    next[edge.from] = place;
-                    if edge.from >= self.hosts {
-                        frontier.push(Reverse((through, edge.from)));
+                if through < best[from] && is_usable[edge.place as usize] {
+                    best[from] = through;
+                    next[from] = edge.place;
+                    if from >= self.hosts {
+                        frontier.push(Reverse((through, from)));
                     }
                 }
             }
         }
 
-        let longest = best.iter().flatten().map(|cost| cost.nanos).max();
-        let most_hops = best[..self.hosts]
-            .iter()
-            .flatten()
-            .map(|cost| cost.hops)
-            .max();
+        let is_reached = |cost: &&Cost| **cost != Cost::UNREACHED;
+        let farthest = best.iter().filter(is_reached).max();
+        let hosts = best[..self.hosts].iter().filter(is_reached);
+        let most_hops = hosts.map(|cost| cost.hops()).max().unwrap_or(0);
         Tree {
-            most_routers: most_hops
-                .unwrap_or(0)
-                .saturating_sub(u32::from(root < self.hosts)),
+            most_routers: most_hops.saturating_sub(u32::from(root < self.hosts)),
             next,
-            longest: Duration::from_nanos(longest.unwrap_or(0)),
+            longest: farthest.map_or(Duration::ZERO, |cost| cost.delay()),
         }
     }
 }
