@@ -48,20 +48,22 @@ fn endpoints(mode: Mode, players: usize, size: usize) -> Result<f64, Error> {
         }
     };
     let node = |place| Endpoint::new(Config::new(mode, KEY), entry(place), Time::ZERO);
-    let (mut nodes, mut now) = (
-        (0..players).map(node).collect::<Result<Vec<_>, _>>()?,
-        Time::ZERO,
-    );
+    let mut nodes = (0..players).map(node).collect::<Result<Vec<_>, _>>()?;
+
+    let mut now = Time::ZERO;
     while nodes.iter().any(|node| node.peers().len() < players - 1) {
         now += TICK;
         settle(&mut nodes, now);
     }
-    let (payload, start, mut arrived) = (vec![1; size], Instant::now(), 0);
+
+    let payload = vec![1; size];
+    let start = Instant::now();
+    let mut arrived = 0;
     while arrived < 1_000_000 {
         now += TICK;
-        nodes
-            .iter_mut()
-            .try_for_each(|node| node.send(now, &payload))?;
+        for node in &mut nodes {
+            node.send(now, &payload)?;
+        }
         arrived += settle(&mut nodes, now);
     }
     Ok(start.elapsed().as_secs_f64() * 1e6 / arrived as f64)

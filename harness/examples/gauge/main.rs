@@ -16,6 +16,9 @@ use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, socko
 use nix::sys::time::TimeSpec;
 use serde_json::{Value, json};
 
+const RECEIVE_BUFFER: usize = 64 << 20;
+const SENDER_STARTS_WITHIN: Duration = Duration::from_secs(2);
+
 /// Each prints one line of JSON.
 #[derive(Parser)]
 enum Gauge {
@@ -85,19 +88,21 @@ fn receive(
     group: Option<Ipv4Addr>,
 ) -> Result<Vec<Arrival>> {
     let socket = UdpSocket::bind(address)?;
-    group
-        .iter()
-        .try_for_each(|group| socket.join_multicast_v4(group, &Ipv4Addr::UNSPECIFIED))?;
+    if let Some(group) = group {
+        socket.join_multicast_v4(&group, &Ipv4Addr::UNSPECIFIED)?;
+    }
     setsockopt(&socket, sockopt::ReceiveTimestampns, &true)?;
-    setsockopt(&socket, sockopt::RcvBufForce, &(64 << 20))
-        .or_else(|_| setsockopt(&socket, sockopt::RcvBuf, &(64 << 20)))?;
-    let (mut arrivals, mut buffer, mut control) = (
-        Vec::with_capacity(count as usize),
-        vec![0; 1 << 16],
-        nix::cmsg_space!(TimeSpec),
-    );
-    let (mut heard_at, mut heard) = (Instant::now() + Duration::from_secs(2), 0);
+    setsockopt(&socket, sockopt::RcvBufForce, &RECEIVE_BUFFER)
+        .or_else(|_| setsockopt(&socket, sockopt::RcvBuf, &RECEIVE_BUFFER))?;
     socket.set_nonblocking(true)?;
+
+    let headers = if address.is_ipv4() { 28 } else { 48 };
+    let mut buffer = vec![0; 1 << 16];
+    let mut control = nix::cmsg_space!(TimeSpec);
+    let mut arrivals = Vec::with_capacity(count as usize);
+    let mut heard = 0;
+    let mut heard_at = Instant::now() + SENDER_STARTS_WITHIN;
+
     while heard_at.elapsed().as_secs_f64() < idle {
         let mut parts = [IoSliceMut::new(&mut buffer)];
         let Ok(message) = recvmsg::<()>(
@@ -106,26 +111,23 @@ fn receive(
             Some(&mut control),
             MsgFlags::empty(),
         ) else {
-            // The kernel has stamped them, so they can be fetched in heaps; waking for each would load the machine.
-            if std::mem::replace(&mut heard, arrivals.len()) < arrivals.len() {
+            if heard < arrivals.len() {
+                heard = arrivals.len();
                 heard_at = Instant::now();
             }
+            // The kernel has stamped them, so they can be fetched in heaps; waking for each would load the machine.
             std::thread::sleep(Duration::from_micros(if count < 5000 { 3700 } else { 700 }));
             continue;
         };
         let Some(ControlMessageOwned::ScmTimestampns(stamp)) = message.cmsgs()?.next() else {
             continue;
         };
-        let (at, ip_bytes) = (
-            Duration::from(stamp).as_nanos() as i64,
-            message.bytes + if address.is_ipv4() { 28 } else { 48 },
-        );
-        let (number, sent_at) = (
-            u32::from_le_bytes(buffer[..4].try_into()?),
-            i64::from_le_bytes(buffer[4..12].try_into()?),
-        );
+
+        let ip_bytes = message.bytes + headers;
+        let at = Duration::from(stamp).as_nanos() as i64;
+        let sent_at = i64::from_le_bytes(buffer[4..12].try_into()?);
         arrivals.push(Arrival {
-            number,
+            number: u32::from_le_bytes(buffer[..4].try_into()?),
             at,
             delay_ms: at.wrapping_sub(sent_at) as f64 / 1e6,
             ip_bytes,
@@ -136,47 +138,43 @@ fn receive(
 
 fn summarise(arrivals: &[Arrival], count: u32, expected_ms: f64) -> Value {
     let mut seen = vec![false; count as usize];
-    let duplicates = arrivals
-        .iter()
-        .filter(|it| {
-            seen.get_mut(it.number as usize)
-                .is_none_or(|seen| std::mem::replace(seen, true))
-        })
-        .count();
-    let (lost, runs) = (
-        seen.iter().filter(|&&seen| !seen).count(),
-        seen.chunk_by(|a, b| a == b).filter(|run| !run[0]).count(),
-    );
+    let mut duplicates = 0;
+    for arrival in arrivals {
+        match seen.get_mut(arrival.number as usize) {
+            Some(seen) if !*seen => *seen = true,
+            _ => duplicates += 1,
+        }
+    }
+
+    let lost = seen.iter().filter(|&&seen| !seen).count();
+    let bursts = seen.chunk_by(|a, b| a == b).filter(|run| !run[0]).count();
+    let overtaken = |pair: &&[Arrival]| pair[1].number < pair[0].number;
     let mut figures = json!({
-        "received": arrivals.len(), "lost": lost, "lost_pct": 100.0 * lost as f64 / f64::from(count), "duplicates": duplicates,
-        "burst": lost as f64 / runs.max(1) as f64, "reordered": arrivals.windows(2).filter(|pair| pair[1].number < pair[0].number).count(),
+        "received": arrivals.len(),
+        "lost": lost,
+        "lost_pct": 100.0 * lost as f64 / f64::from(count),
+        "duplicates": duplicates,
+        "burst": lost as f64 / bursts.max(1) as f64,
+        "reordered": arrivals.windows(2).filter(overtaken).count(),
     });
     let (Some(first), Some(last)) = (arrivals.first(), arrivals.last()) else {
         return figures;
     };
+
+    let delay = |it: &Arrival| it.delay_ms;
+    let error = |it: &Arrival| (it.delay_ms - expected_ms).abs() * 1e3;
     let quantile = |of: &dyn Fn(&Arrival) -> f64, share: f64| {
         let mut values: Vec<_> = arrivals.iter().map(of).collect();
-        *values
-            .select_nth_unstable_by(
-                ((arrivals.len() - 1) as f64 * share).round() as usize,
-                f64::total_cmp,
-            )
-            .1
+        let place = ((arrivals.len() - 1) as f64 * share).round() as usize;
+        let (_, value, _) = values.select_nth_unstable_by(place, f64::total_cmp);
+        *value
     };
-    let (delay, error) = (
-        |it: &Arrival| it.delay_ms,
-        |it: &Arrival| (it.delay_ms - expected_ms).abs() * 1e3,
-    );
+
     let mean = arrivals.iter().map(delay).sum::<f64>() / arrivals.len() as f64;
-    let variance = arrivals
-        .iter()
-        .map(|it| (it.delay_ms - mean).powi(2))
-        .sum::<f64>()
-        / arrivals.len() as f64;
-    let bits = arrivals[1..]
-        .iter()
-        .map(|it| it.ip_bytes * 8)
-        .sum::<usize>() as f64;
+    let squares = arrivals.iter().map(|it| (it.delay_ms - mean).powi(2));
+    let variance = squares.sum::<f64>() / arrivals.len() as f64;
+    let bits: usize = arrivals[1..].iter().map(|it| it.ip_bytes * 8).sum();
+
     for (name, value) in [
         ("delay_min_ms", quantile(&delay, 0.0)),
         ("delay_p50_ms", quantile(&delay, 0.5)),
@@ -190,7 +188,7 @@ fn summarise(arrivals: &[Arrival], count: u32, expected_ms: f64) -> Value {
         ),
         ("error_p50_us", quantile(&error, 0.5)),
         ("error_p99_us", quantile(&error, 0.99)),
-        ("mbit", bits * 1e3 / (last.at - first.at) as f64),
+        ("mbit", bits as f64 * 1e3 / (last.at - first.at) as f64),
     ] {
         figures[name] = value.into();
     }
@@ -201,15 +199,18 @@ fn summarise(arrivals: &[Arrival], count: u32, expected_ms: f64) -> Value {
 const PATTERN: usize = 251;
 
 fn pour(to: &str, seconds: f64) -> Result<Value> {
-    let (mut stream, start) = (TcpStream::connect(to)?, Instant::now());
+    let mut stream = TcpStream::connect(to)?;
+    let start = Instant::now();
     let block: Vec<_> = (0..PATTERN * 1024)
         .map(|place| (place % PATTERN) as u8)
         .collect();
+
     while start.elapsed().as_secs_f64() < seconds {
         stream.write_all(&block)?;
     }
     stream.shutdown(std::net::Shutdown::Write)?;
     stream.read_to_end(&mut Vec::new())?;
+
     let table = std::fs::read_to_string("/proc/net/snmp")?;
     let rows: Vec<Vec<_>> = table
         .lines()

@@ -88,7 +88,8 @@ pub fn flows(valid: &[&Stored]) -> Vec<Part> {
             all.label = flow.label();
             let has_payload = figures.bytes as f64 >= figures.delivered as f64 * LEAST_PAYLOAD;
             let is_udp_stream = flow.name.contains(":udp/") && figures.packets >= LEAST_DATAGRAMS;
-            all.is_notable |= has_payload || is_udp_stream;
+            let has_figures = figures.delivered + figures.lost > 0;
+            all.is_notable |= has_figures && (has_payload || is_udp_stream);
             all.add(stored.seed, &figures.named());
         }
     }

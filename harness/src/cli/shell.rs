@@ -51,28 +51,27 @@ pub fn network_of(request: &Request, overlay_mode: Option<Mode>) -> Result<(Scen
         variants,
         ..
     } = request.open()?;
-    let several = request
-        .settings
-        .iter()
-        .find(|setting| setting.values.len() > 1);
-    several.map_or(Ok(()), |setting| {
-        Err(anyhow!("`{}` can have only one value here", setting.key))
-    })?;
-    source.set_all(
-        &sweeps
-            .into_iter()
-            .map(|sweep| (sweep.key, sweep.values[0].clone()))
-            .collect::<Vec<_>>(),
-    )?;
+
+    if let Some(setting) = request.settings.iter().find(|it| it.values.len() > 1) {
+        bail!("`{}` can have only one value here", setting.key);
+    }
+
+    let first_values: Vec<_> = sweeps
+        .into_iter()
+        .map(|sweep| (sweep.key, sweep.values[0].clone()))
+        .collect();
+    source.set_all(&first_values)?;
     if let Some(baseline) = variants.first() {
         baseline.apply_to(&mut source)?;
     }
+
     let scenario = Scenario::new(source, files)?;
     ensure!(
         overlay_mode.is_none() || scenario.spec.overlay.is_some(),
         "--mode: {} has no `overlay`; add `overlay: {{}}`",
         scenario.source.origin
     );
+
     let mut trial = scenario.trial(overlay_mode, scenario.seed_of(1))?;
     // A shell judges nothing.
     trial.watched.clear();

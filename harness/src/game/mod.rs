@@ -122,19 +122,18 @@ impl Game {
             return None;
         }
         self.announced = Some((character.pointer, now));
+
         let size = match self.rules.workload {
             Workload::Fixed(size) => size,
             Workload::CounterStrike => workload::client_size(&mut self.sizes),
         };
         let phase = self.phase(self.me);
         let tick = (now.saturating_sub(phase).as_nanos() / self.rules.tick.as_nanos()) as u64;
-        Some(
-            Update {
-                sent_at: now,
-                character,
-            }
-            .encode(tick, size.clamp(MIN_MESSAGE, MAX_MESSAGE)),
-        )
+        let update = Update {
+            sent_at: now,
+            character,
+        };
+        Some(update.encode(tick, size.clamp(MIN_MESSAGE, MAX_MESSAGE)))
     }
 
     /// Takes another player's message. Of two, the one sent later decides the view.

@@ -249,33 +249,37 @@ impl Player {
     }
 
     fn tick(&mut self, now: Time, zero: Time) {
-        let (at, end) = (now - zero, zero + self.part.duration);
-        let first = zero + self.game.phase(self.me);
+        let end = zero + self.part.duration;
         if now >= end {
-            (self.tick_at, self.traffic_at_end) = (None, Some(self.endpoint.stats().traffic));
+            self.tick_at = None;
+            self.traffic_at_end = Some(self.endpoint.stats().traffic);
             return;
         }
-        let plays = self.part.players.contains(self.me);
+
+        let first = zero + self.game.phase(self.me);
         let next = if now < first {
             first
         } else {
             first.next_after(now, self.part.rules.tick)
         };
+        let plays = self.part.players.contains(self.me);
         self.tick_at = Some(if plays { next.min(end) } else { end });
-        if !std::mem::replace(&mut self.started, true) {
+        if !self.started {
+            self.started = true;
             return self.endpoint.start(now);
         }
+
+        let at = now - zero;
         if self.part.config.mode.has_server() {
             self.endpoint
                 .set_pose(self.me, self.game.character(at).pose());
         }
-        if self
-            .game
-            .tick(at)
-            .is_some_and(|message| self.endpoint.send(now, &message).is_ok())
+        if let Some(message) = self.game.tick(at)
+            && self.endpoint.send(now, &message).is_ok()
         {
             self.records.push_back(Record::Sent { at });
         }
+
         if let Some(period) = self.part.config.angel.replication {
             let state = self.game.state(at, at.div_duration_f64(period) as usize);
             self.endpoint

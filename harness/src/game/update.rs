@@ -66,12 +66,15 @@ impl Update {
         let &[tick, x, y] = message else { return None };
         let current = (now.checked_sub(phase)?.as_nanos() / period.as_nanos()) as u64;
         let tick = current.checked_sub(current.wrapping_sub(tick.into()) % TICKS)?;
+
+        // Only the high bytes are sent, so each lies in the middle of what it could be.
         let [x, y] = [x, y].map(|high| f64::from(u16::from_be_bytes([high, 128])) / SCALE);
         let position = Point::new(x, y);
         let pointer = before.map_or(position, |before| match before.character {
             unmoved if unmoved.position == position => unmoved.pointer,
             moved => moved.position.towards(position, 2.0),
         });
+
         let sent_at = phase + Duration::from_nanos(period.as_nanos() as u64 * tick);
         Some(Self {
             sent_at,

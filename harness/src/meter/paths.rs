@@ -9,6 +9,8 @@ use crate::units::millis;
 
 /// In choosing the best path, a point of loss weighs as much as 2 ms.
 const LOSS_MS: f64 = 200.0;
+/// Of equally good paths, the one with fewer hops wins.
+const HOP_MS: f64 = 1e-6;
 
 pub struct Ways {
     hosts: usize,
@@ -19,17 +21,19 @@ pub struct Ways {
 impl Ways {
     /// Only `members` relay.
     pub fn of(trial: &Trial, members: &[Host]) -> Self {
-        let (hosts, mut network) = (trial.hosts.len(), trial.still_network());
+        let hosts = trial.hosts.len();
+        let mut network = trial.still_network();
         let mut links = vec![None; hosts * hosts];
-        trial
-            .layout
-            .pairs()
-            .for_each(|(from, to)| links[from * hosts + to] = network.condition(from, to));
+        for (from, to) in trial.layout.pairs() {
+            links[from * hosts + to] = network.condition(from, to);
+        }
+
         let cost = |link: &Option<Condition>| {
             link.filter(|it| it.loss < 1.0)
-                .map(|it| millis(it.delay) + 1e-6 - LOSS_MS * (1.0 - it.loss).ln())
+                .map(|it| millis(it.delay) + HOP_MS - LOSS_MS * (1.0 - it.loss).ln())
         };
         let costs: Vec<_> = links.iter().map(cost).collect();
+
         let members: NodeSet = members.iter().map(|&host| NodeId(host as u8)).collect();
         let tree = |source| {
             Tree::shortest(source, members.without(source), |from, to| {

@@ -343,6 +343,7 @@ impl Scenario {
         };
 
         trial.watchlist.bare = trial.bare_watch();
+        trial.watchlist.is_game_only = trial.is_game_only();
         if !trial.is_game_only() {
             trial.watchlist.follows_idle_links = true;
             trial.origin = Some(Origin {

@@ -43,6 +43,17 @@ fn a_killed_hosts_kernel_says_goodbye_and_a_crashed_ones_forgets_all() {
 }
 
 #[test]
+fn a_hosts_answers_for_its_dead_player_are_listed_but_not_reported() {
+    let lab = Lab::alone();
+    lab.scenario("game: { modes: p2p }\nduration: 1s\nevents: [{ at: 500ms, kill: b }]");
+    lab.sh("laglab run s.yaml --out out")
+        .ends(0)
+        .never_says("icmp");
+
+    assert!(lab.read("out/flows.csv").contains("b>a:icmp"));
+}
+
+#[test]
 fn a_paused_program_stands_still_while_its_kernel_answers() {
     let lab = Lab::alone();
     lab.scenario(

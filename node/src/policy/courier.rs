@@ -81,11 +81,13 @@ impl Courier {
         if !cx.peers.contains(parcel.origin) {
             return Ok(None);
         }
+
         let mine = parcel
             .receivers
             .contains(cx.me)
             .then(|| (parcel.origin, parcel.body.clone()));
         parcel.receivers = parcel.receivers & cx.peers;
+
         let helped = self.helped.slot(parcel.origin).get_or_insert_default();
         if !parcel.receivers.is_empty() && helped.accept(cx.now, parcel.seq) {
             for receiver in parcel.receivers - self.silent {

@@ -202,12 +202,14 @@ impl Prober {
     }
 
     pub fn on_echo(&mut self, now: Time, peer: NodeId, serial: u8) {
+        // A serial is the low byte of its probe's number.
         let age = u32::from((self.sent as u8).wrapping_sub(serial).wrapping_sub(1)) + 1;
         let Some(number) = self.sent.checked_sub(age) else {
             return;
         };
         let rtt = now - self.sent_at[usize::from(serial)];
         self.slowest[0] = self.slowest[0].max(rtt);
+
         let Some(window) = self
             .open
             .iter_mut()

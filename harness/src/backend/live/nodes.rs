@@ -176,14 +176,16 @@ impl<'a> Nodes<'a> {
     pub fn on_report(&mut self, index: usize, report: Option<Report>, now: Time) {
         let node = &mut self.nodes[index];
         let Some(Report { records, end }) = report else {
-            if !std::mem::replace(&mut node.ended, true) {
+            if !node.ended {
+                node.ended = true;
                 self.failure.get_or_insert((index, "crashed".into()));
             }
             return;
         };
+
+        let just_joined = records.contains(&Record::Ready);
         node.heard_at = now;
-        node.ready |= records.contains(&Record::Ready);
-        let (host, just_joined) = (node.host, records.contains(&Record::Ready));
+        node.ready |= just_joined;
         if let Some(end) = end {
             node.ended = true;
             self.lateness.merge(end.lateness);
@@ -191,6 +193,8 @@ impl<'a> Nodes<'a> {
             self.refused += end.refused;
             self.unrouted += end.unrouted;
         }
+
+        let host = node.host;
         self.take(Batch {
             host,
             records,

@@ -51,6 +51,7 @@ pub fn launch(job: &Job, cancel: &AtomicBool, set_up: impl FnOnce()) -> Result<O
         .context("cannot start a trial's process")?;
     let mut worker = Worker(child);
     let mut news = worker.0.stdout.take().expect("it was piped");
+
     let broken = |why: &str| {
         let mut outcome = blank_outcome(&job.trial);
         outcome
@@ -62,14 +63,15 @@ pub fn launch(job: &Job, cancel: &AtomicBool, set_up: impl FnOnce()) -> Result<O
     if put(worker.0.stdin.as_mut().expect("it was piped"), job).is_err() {
         return broken("died");
     }
-    let patience = OVERRUN
-        + job
-            .trial
-            .programs
-            .iter()
-            .filter_map(|program| program.timeout)
-            .sum();
-    let (deadline, mut set_up) = (Instant::now() + job.trial.duration + patience, Some(set_up));
+
+    let timeouts = job
+        .trial
+        .programs
+        .iter()
+        .filter_map(|program| program.timeout);
+    let deadline = Instant::now() + job.trial.duration + OVERRUN + timeouts.sum::<Duration>();
+    let mut set_up = Some(set_up);
+
     while !cancel.load(Ordering::Relaxed) {
         if poll(&mut [PollFd::new(news.as_fd(), PollFlags::POLLIN)], 200_u8).unwrap_or(0) > 0 {
             match get(&mut news) {

@@ -136,6 +136,7 @@ pub struct Flows {
     service_places: FxHashMap<Service, usize>,
     pair_places: FxHashMap<(Node, Node), usize>,
     game_port: Option<u16>,
+    is_game_only: bool,
     followed: usize,
 }
 
@@ -143,6 +144,7 @@ impl Flows {
     pub fn new(watchlist: &Watchlist) -> Self {
         let mut flows = Self {
             game_port: watchlist.game_port,
+            is_game_only: watchlist.is_game_only,
             ..Self::default()
         };
 
@@ -315,7 +317,11 @@ impl Flows {
     }
 
     pub(in crate::network) fn is_games(&self, service: Service) -> bool {
-        service.protocol == Protocol::UDP && Some(service.port) == self.game_port
+        match service.protocol {
+            Protocol::UDP => Some(service.port) == self.game_port,
+            Protocol::ICMP => self.is_game_only,
+            _ => false,
+        }
     }
 
     fn place_of_pair(&mut self, from: Node, to: Node) -> Option<usize> {

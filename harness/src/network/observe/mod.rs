@@ -40,6 +40,8 @@ pub struct Watchlist {
     pub planned: Vec<(Service, Range<Duration>)>,
     /// The sample game has figures of its own, so its flows are only listed.
     pub game_port: Option<u16>,
+    /// Where nothing else runs, any ICMP is a host's answer to the game, such as after its player has left.
+    pub is_game_only: bool,
     /// Whether links that never hold a packet up are followed over time too.
     pub follows_idle_links: bool,
     pub bare: Option<BareWatch>,

@@ -298,6 +298,7 @@ fn direction_claim(
             ))
         })
         .collect();
+
     let holds = changes
         .iter()
         .filter(|(_, change)| change.value * sign > change.margin(TWO_SIDED_95))
@@ -312,6 +313,7 @@ fn direction_claim(
             )
         })
         .collect();
+
     let verdict = if holds == changes.len() && holds > 0 {
         "reproduced".into()
     } else {

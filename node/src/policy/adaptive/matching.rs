@@ -19,19 +19,24 @@ pub fn most_links(
         search.spare[a.index()].insert(b);
         search.spare[b.index()].insert(a);
     }
-    free.iter()
-        .for_each(|(id, &degree)| search.free[id.index()] = degree);
+    for (id, &degree) in free.iter() {
+        search.free[id.index()] = degree;
+    }
+
     // Those with the fewest choices go first.
     let mut players: Vec<_> = free.iter().map(|(id, _)| id).collect();
     players.sort_by_key(|id| search.spare[id.index()].len());
-    while players
-        .iter()
-        .filter(|&&player| search.add_link_at(player))
-        .count()
-        > 0
-    {}
-    free.iter_mut()
-        .for_each(|(id, degree)| *degree = search.free[id.index()]);
+    let mut has_grown = true;
+    while has_grown {
+        has_grown = false;
+        for &player in &players {
+            has_grown |= search.add_link_at(player);
+        }
+    }
+
+    for (id, degree) in free.iter_mut() {
+        *degree = search.free[id.index()];
+    }
     candidates
         .iter()
         .copied()

@@ -262,6 +262,7 @@ impl Hierarchy {
         if *claim == Claim::fixed() || cx.now - *appointed_at < patience {
             return;
         }
+
         let living = table.heard_within(cx.now, patience).with(cx.me);
         let mut masters: Vec<_> = self
             .masters
@@ -277,8 +278,10 @@ impl Hierarchy {
             ranking.sort_by_cached_key(|&id| table.score(id));
             masters.extend(ranking.into_iter().take(wanted - masters.len()));
         }
+
         if masters != self.masters {
-            (*alive_at, *appointed_at) = (cx.now, cx.now);
+            *alive_at = cx.now;
+            *appointed_at = cx.now;
             self.set_masters(cx, masters);
         }
     }
