@@ -25,9 +25,9 @@ impl Distribution {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        other
-            .iter()
-            .for_each(|(value, count)| self.add_many(value, count));
+        for (value, count) in other.iter() {
+            self.add_many(value, count);
+        }
     }
 
     /// Each bucket's mean and count, in order.
@@ -51,7 +51,8 @@ impl Distribution {
 
     /// The least value that at least this share of the samples do not exceed.
     pub fn quantile(&self, share: f64) -> Option<f64> {
-        let (rank, mut seen) = ((share * self.count() as f64 - 1e-9).ceil() as u64, 0);
+        let rank = (share * self.count() as f64 - 1e-9).ceil() as u64;
+        let mut seen = 0;
         self.iter().find_map(|(value, count)| {
             seen += count;
             (seen >= rank).then_some(value)
@@ -62,10 +63,11 @@ impl Distribution {
 impl From<Vec<(f64, u64)>> for Distribution {
     fn from(buckets: Vec<(f64, u64)>) -> Self {
         let mut samples = Self::default();
-        buckets
-            .into_iter()
-            .filter(|bucket| bucket.1 > 0)
-            .for_each(|(value, count)| samples.add_many(value, count));
+        for (value, count) in buckets {
+            if count > 0 {
+                samples.add_many(value, count);
+            }
+        }
         samples
     }
 }

@@ -49,7 +49,8 @@ fn split(value: &Value, example: &str) -> Result<(f64, String), String> {
         .map_or(0, |last| last + 1);
     let (number, unit) = text.split_at(end);
     if number.contains(',') {
-        let (point, whole) = (text.replace(',', "."), text.replace(',', ""));
+        let point = text.replace(',', ".");
+        let whole = text.replace(',', "");
         return Err(format!(
             "the comma in `{text}` could mean two things; write `{point}` or `{whole}`"
         ));

@@ -16,7 +16,9 @@ fn address(place: usize) -> SocketAddr {
 
 /// Passes datagrams on until none is left, and returns how many messages arrived.
 fn settle(nodes: &mut [Endpoint], now: Time) -> usize {
-    nodes.iter_mut().for_each(|node| node.handle_timeout(now));
+    for node in nodes.iter_mut() {
+        node.handle_timeout(now);
+    }
     let mut busy = true;
     while std::mem::take(&mut busy) {
         for from in 0..nodes.len() {
@@ -88,11 +90,9 @@ async fn main() -> Result<(), Error> {
         "| Mode | 10 players | 100 players | 10 players, {MAX_MESSAGE} bytes | Session |\n|---|---|---|---|---|"
     );
     for mode in [Mode::P2p, Mode::Angel, Mode::Adaptive] {
-        let (few, many, long) = (
-            endpoints(mode, 10, 48)?,
-            endpoints(mode, 100, 48)?,
-            endpoints(mode, 10, MAX_MESSAGE)?,
-        );
+        let few = endpoints(mode, 10, 48)?;
+        let many = endpoints(mode, 100, 48)?;
+        let long = endpoints(mode, 10, MAX_MESSAGE)?;
         println!(
             "| {mode} | {few:.2} | {many:.2} | {long:.2} | {:.1} |",
             sessions(mode).await?

@@ -12,10 +12,9 @@ struct Star(Routes);
 impl Policy for Star {
     fn on_member_change(&mut self, cx: &mut Context, _: NodeId) {
         let mut tree = Tree::default();
-        cx.peers
-            .without(NodeId(0))
-            .iter()
-            .for_each(|peer| tree.attach(peer, NodeId(0)));
+        for peer in cx.peers.without(NodeId(0)).iter() {
+            tree.attach(peer, NodeId(0));
+        }
         self.0 = Routes::new(tree);
     }
 

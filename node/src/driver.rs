@@ -22,7 +22,8 @@ impl Driver {
     /// Opens a socket. It must be called within a tokio runtime.
     pub fn bind(address: SocketAddr) -> io::Result<Self> {
         let socket = UdpSocket::from_std(crate::socket::bind(address)?)?;
-        let (alarm, buffer) = (alarm::Alarm::new()?, vec![0; 1 << 16]);
+        let alarm = alarm::Alarm::new()?;
+        let buffer = vec![0; 1 << 16];
         Ok(Self {
             socket,
             alarm,

@@ -234,9 +234,9 @@ impl<T> PerNode<T> {
 impl<T> FromIterator<(NodeId, T)> for PerNode<T> {
     fn from_iter<I: IntoIterator<Item = (NodeId, T)>>(entries: I) -> Self {
         let mut map = Self::default();
-        entries
-            .into_iter()
-            .for_each(|(id, value)| map.insert(id, value));
+        for (id, value) in entries {
+            map.insert(id, value);
+        }
         map
     }
 }

@@ -116,15 +116,20 @@ impl Tree {
             .iter()
             .map(|id| (id, f64::INFINITY, source, 0))
             .collect();
-        let (mut tree, mut reached) = (Self::default(), NodeSet::default());
-        let (mut at, mut distance, mut hops) = (source, 0.0, 0);
+        let mut tree = Self::default();
+        let mut reached = NodeSet::default();
+        let mut at = source;
+        let mut distance = 0.0;
+        let mut hops = 0;
         loop {
             for (id, best, parent, best_hops) in open.iter_mut().filter(|_| hops <= MAX_RELAYS) {
                 if let Some(total) = cost(at, *id)
                     .map(|cost| distance + cost)
                     .filter(|total| total < best)
                 {
-                    (*best, *parent, *best_hops) = (total, at, hops + 1);
+                    *best = total;
+                    *parent = at;
+                    *best_hops = hops + 1;
                 }
             }
             let nearest = (0..open.len()).min_by(|&a, &b| open[a].1.total_cmp(&open[b].1));
@@ -158,33 +163,33 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
-        #[test]
-        fn any_tree_reaches_each_peer_once(edges in prop::collection::vec((0u8..30, 0u8..30), 0..40)) {
-            let mut tree = Tree::default();
-            edges.iter().for_each(|&(member, relay)| tree.attach(NodeId(member), NodeId(relay)));
-            let mut reached: Vec<u8> = Vec::new();
-            for branch in tree.branches((1..25).map(NodeId).collect()) {
-                reached.push(branch.first_hop.0);
-                reached.extend(branch.onward.iter().step_by(2));
+            #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+            #[test]
+            fn any_tree_reaches_each_peer_once(edges in prop::collection::vec((0u8..30, 0u8..30), 0..40)) {
+                let mut tree = Tree::default();
+    for &(member, relay) in edges.iter() { tree.attach(NodeId(member), NodeId(relay)); }
+                let mut reached: Vec<u8> = Vec::new();
+                for branch in tree.branches((1..25).map(NodeId).collect()) {
+                    reached.push(branch.first_hop.0);
+                    reached.extend(branch.onward.iter().step_by(2));
+                }
+                reached.sort();
+                prop_assert_eq!(reached, (1..25).collect::<Vec<_>>());
             }
-            reached.sort();
-            prop_assert_eq!(reached, (1..25).collect::<Vec<_>>());
-        }
 
-        #[test]
-        fn dijkstra_agrees_with_floyd_warshall(costs in prop::array::uniform8(prop::array::uniform8(1u32..100))) {
-            let mut best = costs;
-            for (via, a, b) in (0..512).map(|i| (i / 64, i / 8 % 8, i % 8)) {
-                best[a][b] = best[a][b].min(best[a][via] + best[via][b]);
-            }
-            let peers = (1..8).map(NodeId).collect();
-            let (tree, _) = Tree::shortest(NodeId(0), peers, |a, b| Some(costs[a.index()][b.index()].into()));
-            for peer in peers {
-                let hops: Vec<_> = [NodeId(0)].into_iter().chain(tree.path_to(peer)).chain([peer]).collect();
-                let total: u32 = hops.windows(2).map(|hop| costs[hop[0].index()][hop[1].index()]).sum();
-                prop_assert_eq!(total, best[0][peer.index()]);
+            #[test]
+            fn dijkstra_agrees_with_floyd_warshall(costs in prop::array::uniform8(prop::array::uniform8(1u32..100))) {
+                let mut best = costs;
+                for (via, a, b) in (0..512).map(|i| (i / 64, i / 8 % 8, i % 8)) {
+                    best[a][b] = best[a][b].min(best[a][via] + best[via][b]);
+                }
+                let peers = (1..8).map(NodeId).collect();
+                let (tree, _) = Tree::shortest(NodeId(0), peers, |a, b| Some(costs[a.index()][b.index()].into()));
+                for peer in peers {
+                    let hops: Vec<_> = [NodeId(0)].into_iter().chain(tree.path_to(peer)).chain([peer]).collect();
+                    let total: u32 = hops.windows(2).map(|hop| costs[hop[0].index()][hop[1].index()]).sum();
+                    prop_assert_eq!(total, best[0][peer.index()]);
+                }
             }
         }
-    }
 }

@@ -39,10 +39,8 @@ impl Window {
         } else if self.highest - value > SPAN {
             return false;
         }
-        let (word, bit) = (
-            &mut self.seen[(value / 64 % WORDS) as usize],
-            1 << (value % 64),
-        );
+        let word = &mut self.seen[(value / 64 % WORDS) as usize];
+        let bit = 1 << (value % 64);
         let fresh = *word & bit == 0;
         *word |= bit;
         fresh
@@ -83,7 +81,8 @@ impl SeqWindow {
         }
         let fresh = self.window.accept(highest.saturating_add_signed(step));
         if fresh {
-            (self.last_new, self.recent[place]) = (Some(now), Some(seq));
+            self.last_new = Some(now);
+            self.recent[place] = Some(seq);
         }
         fresh
     }
@@ -101,7 +100,9 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
         #[test]
         fn agrees_with_a_set_across_wrapping(steps in prop::collection::vec((0u64..900, 0u64..3000), 1..400)) {
-            let (mut window, mut seen, mut front) = (SeqWindow::default(), BTreeSet::new(), 30_000);
+            let mut window = SeqWindow::default();
+            let mut seen = BTreeSet::new();
+            let mut front = 30_000;
             for (advance, lag) in steps {
                 front += advance;
                 for value in [front, front - lag] {

@@ -32,7 +32,9 @@ struct Wire {
 impl Wire {
     fn of(configs: impl IntoIterator<Item = Config>) -> Self {
         let mut wire = Self::default();
-        configs.into_iter().for_each(|config| wire.add(&config, 0));
+        for config in configs {
+            wire.add(&config, 0);
+        }
         wire.run(1);
         wire
     }
@@ -81,7 +83,9 @@ impl Wire {
     }
 
     fn run(&mut self, seconds: u32) {
-        (0..seconds * 200).for_each(|_| self.step());
+        for _ in 0..seconds * 200 {
+            self.step();
+        }
     }
 
     fn send(&mut self, place: usize, payload: &[u8]) {
@@ -181,7 +185,9 @@ fn numbers_wrap_and_any_payload_within_the_limit_arrives() {
             .chain([vec![], vec![0xff; MAX_MESSAGE]])
             .collect();
         for some in payloads.chunks(100) {
-            some.iter().for_each(|payload| wire.send(1, payload));
+            for payload in some.iter() {
+                wire.send(1, payload);
+            }
             wire.step();
         }
         wire.run(1);
@@ -203,7 +209,9 @@ fn players_leave_and_others_join_through_any_member_after_the_host_has_gone() {
     assert!(
         wire.events[3].contains(&Event::Left(NodeId(0))) && wire.node(0).next_deadline().is_none()
     );
-    (1..4).for_each(|door| wire.add(&config, door));
+    for door in 1..4 {
+        wire.add(&config, door);
+    }
     wire.add(&Config::new(Mode::P2p, "key"), 1);
     wire.run(2);
     wire.send(6, b"late");
@@ -219,11 +227,9 @@ fn players_leave_and_others_join_through_any_member_after_the_host_has_gone() {
 fn the_most_powerful_are_masters_replaced_when_they_die_and_the_root_replicates() {
     let config = |power| {
         let mut config = Config::unauthenticated(Mode::Angel);
-        (config.angel.election, config.angel.replication, config.id) = (
-            Election::Power(power),
-            Some(Duration::from_secs(1)),
-            Some(NodeId(power)),
-        );
+        config.angel.election = Election::Power(power);
+        config.angel.replication = Some(Duration::from_secs(1));
+        config.id = Some(NodeId(power));
         config
     };
     let mut wire = Wire::of((0..20).map(config));
@@ -245,7 +251,9 @@ fn the_most_powerful_are_masters_replaced_when_they_die_and_the_root_replicates(
             wire.node(0).stats().masters
         );
     }
-    (16..18).for_each(|place| wire.node(place).set_state(&[place as u8]).unwrap());
+    for place in 16..18 {
+        wire.node(place).set_state(&[place as u8]).unwrap();
+    }
     wire.run(1);
     assert_eq!(
         wire.events[3]
@@ -284,7 +292,9 @@ fn a_crashed_player_times_out_and_is_sent_no_more_messages() {
 
         wire.run(50);
         wire.recorded.clear();
-        (0..100).for_each(|_| wire.send(1, b"message"));
+        for _ in 0..100 {
+            wire.send(1, b"message");
+        }
         wire.run(10);
         let calls = wire
             .recorded

@@ -228,7 +228,10 @@ fn pour(to: &str, seconds: f64) -> Result<Value> {
 
 fn drain(address: SocketAddr) -> Result<Value> {
     let (mut stream, _) = TcpListener::bind(address)?.accept()?;
-    let (mut buffer, mut total, mut garbled, start) = (vec![0; 1 << 20], 0, 0, Instant::now());
+    let mut buffer = vec![0; 1 << 20];
+    let mut total = 0;
+    let mut garbled = 0;
+    let start = Instant::now();
     while let length @ 1.. = stream.read(&mut buffer)? {
         garbled += [0, length - 1]
             .iter()

@@ -150,7 +150,8 @@ pub fn send(to: &str, seconds: f64) -> Result<Value> {
         settled: 0,
         round: Round::default(),
     };
-    let (start, mut buffer) = (Instant::now(), [0; PAYLOAD]);
+    let start = Instant::now();
+    let mut buffer = [0; PAYLOAD];
     let mut due = start;
     let mut least_delay = i64::MAX;
     let mut measured = Vec::new();

@@ -91,9 +91,9 @@ fn tasks<'a>(trial: &'a Trial, rules: &Rules) -> Timetable<Task<'a>> {
     );
 
     let mut tasks = Timetable::default();
-    looks
-        .into_iter()
-        .for_each(|at| tasks.add(Time::ZERO + at, Task::Look));
+    for at in looks {
+        tasks.add(Time::ZERO + at, Task::Look);
+    }
     for (place, &player) in (0..).zip(&rules.players) {
         tasks.add(
             Time::ZERO + rules.tick * place / rules.players.len() as u32,

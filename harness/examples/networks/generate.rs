@@ -131,7 +131,8 @@ impl Draft<'_> {
     /// Hosts lie on a plane. Some routes are far longer than the straight line, and some lose packets. Each direction's
     /// delay is its share of the round trip.
     fn internet(&mut self, share_there: fn(&mut ChaCha8Rng) -> f64) {
-        let (hosts, side_ms) = (self.hosts(), self.rng.random_range(30.0..110.0));
+        let hosts = self.hosts();
+        let side_ms = self.rng.random_range(30.0..110.0);
         let place = |_| [(); 2].map(|()| self.rng.random_range(0.0..side_ms));
         let places: Vec<[f64; 2]> = hosts.iter().map(place).collect();
 
@@ -214,7 +215,8 @@ impl Draft<'_> {
                 return;
             }
 
-            let (at, until) = (format!("{at_s:.2}s"), format!("{until_s:.2}s"));
+            let at = format!("{at_s:.2}s");
+            let until = format!("{until_s:.2}s");
             if self.rng.random_bool(0.6) {
                 let pair = self.any_pair();
                 self.add("events", json!({ "at": at, "down": pair }));

@@ -86,7 +86,8 @@ fn late_pct(scenario: &Scenario, mode: Mode) -> Result<f64> {
 
 fn rivals(scenario: &Scenario, other_readings: &[Scenario]) -> Result<Rivals> {
     let modes = scenario.modes();
-    let (plain, mut published) = (late_pct(scenario, modes[0])?, late_pct(scenario, modes[1])?);
+    let plain = late_pct(scenario, modes[0])?;
+    let mut published = late_pct(scenario, modes[1])?;
     for other in other_readings {
         published = published.min(late_pct(other, modes[1])?);
     }
@@ -165,10 +166,8 @@ fn main() -> Result<()> {
     let options = Options::parse();
     options.keep.iter().try_for_each(std::fs::create_dir_all)?;
 
-    let (files, next) = (
-        Arc::new(Files::new(".".into())),
-        AtomicU64::new(options.first),
-    );
+    let files = Arc::new(Files::new(".".into()));
+    let next = AtomicU64::new(options.first);
     let work = || -> Result<Vec<Outcome>> {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let seeds = seeds.take_while(|&seed| seed < options.first + options.count);

@@ -162,7 +162,9 @@ impl Model {
         receiver: Host,
         loads: &[f64],
     ) -> f64 {
-        let (mut delay_ms, mut variance, mut kept) = (0.0, 0.0, 1.0);
+        let mut delay_ms = 0.0;
+        let mut variance = 0.0;
+        let mut kept = 1.0;
         let mut at = receiver;
         for _ in tree {
             let Some(parent) = tree[at] else { break };
@@ -199,7 +201,9 @@ impl Model {
                 for changed in self.changes(rules, trees, source, receiver) {
                     let cost = self.cost(rules, &changed);
                     if cost < least - 1e-9 {
-                        (*trees, least, has_improved) = (changed, cost, true);
+                        *trees = changed;
+                        least = cost;
+                        has_improved = true;
                     }
                 }
             }
@@ -235,7 +239,8 @@ impl Model {
             if linked.len() >= rules.degrees[end] {
                 let without = |trees: &Trees, dropped: Host| {
                     let mut trees = trees.clone();
-                    (trees[end][dropped], trees[dropped][end]) = (Some(server), Some(server));
+                    trees[end][dropped] = Some(server);
+                    trees[dropped][end] = Some(server);
                     trees
                 };
                 with_room = with_room

@@ -98,7 +98,9 @@ impl Design {
         let mut settings = BTreeSet::new();
         for levels in &self.levels {
             let mut levels = levels.clone();
-            left_out.iter().for_each(|&factor| levels[factor] = 0);
+            for &factor in left_out.iter() {
+                levels[factor] = 0;
+            }
             settings.insert(levels);
         }
         settings.into_iter().collect()

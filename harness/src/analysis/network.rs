@@ -84,7 +84,8 @@ pub fn flows(valid: &[&Stored]) -> Vec<Part> {
     let mut gathered = BTreeMap::<_, Gathered>::new();
     for stored in valid {
         for flow in &stored.figures.flows {
-            let (all, figures) = (gathered.entry(&flow.name).or_default(), &flow.figures);
+            let all = gathered.entry(&flow.name).or_default();
+            let figures = &flow.figures;
             all.label = flow.label();
             let has_payload = figures.bytes as f64 >= figures.delivered as f64 * LEAST_PAYLOAD;
             let is_udp_stream = flow.name.contains(":udp/") && figures.packets >= LEAST_DATAGRAMS;

@@ -228,7 +228,8 @@ impl Difference {
 pub fn holm(chances: &[f64]) -> Vec<f64> {
     let mut order: Vec<_> = (0..chances.len()).collect();
     order.sort_by(|&a, &b| chances[a].total_cmp(&chances[b]));
-    let (mut adjusted, mut floor) = (vec![1.0; chances.len()], 0.0_f64);
+    let mut adjusted = vec![1.0; chances.len()];
+    let mut floor = 0.0_f64;
     for (rank, index) in order.into_iter().enumerate() {
         floor = floor
             .max(chances[index] * (chances.len() - rank) as f64)
@@ -245,10 +246,8 @@ mod tests {
     /// The expected values are SciPy's: `t.interval`, `ttest_ind(equal_var=False)` and `ttest_rel`.
     #[test]
     fn agrees_with_scipy() {
-        let (base, new) = (
-            [10.0, 12.0, 9.5, 11.0, 10.5],
-            [12.5, 13.0, 11.0, 15.0, 12.0],
-        );
+        let base = [10.0, 12.0, 9.5, 11.0, 10.5];
+        let new = [12.5, 13.0, 11.0, 15.0, 12.0];
         let near = |got: f64, expected: f64| {
             assert!((got - expected).abs() < 1e-5, "{got} is not {expected}")
         };

@@ -144,8 +144,8 @@ fn blank_outcome(trial: &Trial) -> Outcome {
     let mut outcome = Outcome::default();
     outcome.pairs.hosts = trial.hosts.clone();
     outcome.detail.measure_from_s = trial.measure_from.as_secs_f64();
-    (outcome.detail.seconds, outcome.detail.step) =
-        (trial.duration.as_secs_f64(), trial.step().as_secs_f64());
+    outcome.detail.seconds = trial.duration.as_secs_f64();
+    outcome.detail.step = trial.step().as_secs_f64();
     outcome.detail.events = trial.events.clone();
     outcome.detail.map = trial.map.clone();
     outcome.detail.radio = trial.layout.radio.clone().filter(|_| {

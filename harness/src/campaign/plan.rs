@@ -191,9 +191,9 @@ impl Plan {
                 && id.repeat == 1
                 && same_mode_before.take(REPLAYED_COMBINATIONS).count() < REPLAYED_COMBINATIONS
         }) {
-            game.parts
-                .iter_mut()
-                .for_each(|(_, part)| part.replay = REPLAY);
+            for (_, part) in game.parts.iter_mut() {
+                part.replay = REPLAY;
+            }
         }
         Ok(trial)
     }

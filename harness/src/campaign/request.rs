@@ -119,7 +119,8 @@ impl Request {
 /// The file's sweeps, less those that the command line replaces, and then the command line's. Keys are compared by what
 /// they reach, however they are spelt.
 fn merge(source: &Source, written: Vec<Setting>, given: &[Setting]) -> Result<Vec<Setting>> {
-    let (mut trial_copy, mut merged) = (source.clone(), Vec::<(String, bool, Setting)>::new());
+    let mut trial_copy = source.clone();
+    let mut merged = Vec::<(String, bool, Setting)>::new();
     let all = written
         .into_iter()
         .map(|it| (false, it))

@@ -49,7 +49,8 @@ struct Selected {
 impl Selection {
     fn read(&self) -> Result<Selected> {
         let folder = Folder::open(&self.folder)?;
-        let (manifest, trials) = (&folder.manifest, folder.trials()?);
+        let manifest = &folder.manifest;
+        let trials = folder.trials()?;
         let mut summary = Summary::of(manifest, &trials, None);
 
         for Setting { key, values } in &self.kept {
@@ -131,7 +132,8 @@ impl Selected {
     }
 
     fn quantities(&self, name: &str, subject: Option<Subject>) -> Result<Vec<Quantity>> {
-        let (summary, metric) = (&self.summary, self.metric(name, subject)?);
+        let summary = &self.summary;
+        let metric = self.metric(name, subject)?;
         let quantities = match subject {
             None => vec![Quantity::named(summary, &metric)],
             Some(Subject::Host) => Quantity::named(summary, &metric).on_each_host(summary),
@@ -232,10 +234,8 @@ impl Plot {
         let summary = &selected.summary;
         let dimension =
             |name: &Option<String>| name.as_deref().map(|it| selected.dimension(it)).transpose();
-        let (x, by) = (
-            dimension(&self.x).context("--x")?,
-            dimension(&self.by).context("--by")?,
-        );
+        let x = dimension(&self.x).context("--x")?;
+        let by = dimension(&self.by).context("--by")?;
         ensure!(by.is_none() || x != by, "--x and --by name the same thing");
 
         let subject = match (x, by) {

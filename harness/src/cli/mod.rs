@@ -289,10 +289,8 @@ fn init(name: &str, file: Option<PathBuf>) -> Result<()> {
             crate::text::suggest(name, shipped::SHIPPED.iter().map(|it| it.0))
         )
     };
-    let (text, path) = (
-        shipped::text_of(name).with_context(advice)?,
-        file.unwrap_or_else(|| format!("{name}.yaml").into()),
-    );
+    let text = shipped::text_of(name).with_context(advice)?;
+    let path = file.unwrap_or_else(|| format!("{name}.yaml").into());
     let mut copy = std::fs::File::create_new(&path)
         .with_context(|| format!("cannot create {}; give another file name", path.display()))?;
     write!(copy, "# yaml-language-server: $schema={SCHEMA}\n{text}")?;
@@ -305,7 +303,8 @@ fn init(name: &str, file: Option<PathBuf>) -> Result<()> {
 }
 
 fn generate(what: Generate) -> Result<()> {
-    let (mut text, mut command) = (Vec::new(), Command::command());
+    let mut text = Vec::new();
+    let mut command = Command::command();
     match what {
         Generate::Completions { shell } => {
             clap_complete::generate(shell, &mut command, "laglab", &mut text)
@@ -315,7 +314,8 @@ fn generate(what: Generate) -> Result<()> {
             clap_mangen::Man::new(command.clone()).render(&mut text)?;
             // One page holds every command's options, so that there is one file to install.
             for inner in command.get_subcommands() {
-                let (page, mut parts) = (clap_mangen::Man::new(inner.clone()), Vec::new());
+                let page = clap_mangen::Man::new(inner.clone());
+                let mut parts = Vec::new();
                 page.render_description_section(&mut parts)?;
                 page.render_options_section(&mut parts)?;
                 let parts = String::from_utf8(parts)?

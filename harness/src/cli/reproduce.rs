@@ -93,12 +93,11 @@ struct Session<'a> {
 
 impl Reproduce {
     pub fn execute(self) -> Result<i32> {
-        let (out, interrupt) = (
-            self.out
-                .clone()
-                .map_or_else(|| Folder::fresh_path("reproduce"), Ok)?,
-            interruption()?,
-        );
+        let out = self
+            .out
+            .clone()
+            .map_or_else(|| Folder::fresh_path("reproduce"), Ok)?;
+        let interrupt = interruption()?;
         let mut session = Session {
             options: &self,
             interrupt: &interrupt,
@@ -242,10 +241,8 @@ impl Session<'_> {
     }
 
     fn wired(&mut self, out: &Path) -> Result<Reproduction> {
-        let (backend, from_start) = (
-            self.options.backend.unwrap_or(Backend::Pipe),
-            "measure_from=0s",
-        );
+        let backend = self.options.backend.unwrap_or(Backend::Pipe);
+        let from_start = "measure_from=0s";
         let summary = self.angel("wired", backend, &[INTERVALS, from_start], out)?;
         Ok(papers::wired(
             &summary,
@@ -274,10 +271,8 @@ impl Session<'_> {
         } else {
             ("repeat=8", "repeat=30")
         };
-        let (sizes, ours) = (
-            "generate.players=20,40,60,80,100",
-            "game.modes=server-location",
-        );
+        let sizes = "generate.players=20,40,60,80,100";
+        let ours = "game.modes=server-location";
         let backend = self.options.backend.unwrap_or(Backend::Sim);
         let mut run = |name: &str, settings: &[&str]| {
             self.run("location", backend, settings, &out.join(name))

@@ -13,7 +13,7 @@ use crate::analysis::{Summary, Verdict, intervals};
 use crate::console::{say, warn};
 use crate::metrics;
 use crate::report::matrix;
-use crate::report::problems::{self, Problem};
+use crate::report::problems::{self};
 use crate::report::{self, comparison, network, tables, trend};
 use crate::scenario::Setting;
 use crate::store::{self, Folder, Manifest, Stored, write_file};
@@ -94,11 +94,9 @@ impl Showing {
 
 fn warn_of_problems(folder: &Folder, summary: &Summary, trials: &[Stored]) {
     let problems = problems::of(summary, trials);
-    problems
-        .iter()
-        .take(SHOWN_PROBLEMS)
-        .map(Problem::line)
-        .for_each(warn);
+    for problem in problems.iter().take(SHOWN_PROBLEMS) {
+        warn(problem.line());
+    }
     if problems.len() > SHOWN_PROBLEMS {
         warn(format!(
             "… and {} more in the report",

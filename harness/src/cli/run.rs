@@ -59,7 +59,8 @@ impl Run {
         );
 
         let all = plan.manifest.most_trials();
-        (plan.manifest.shard, plan.manifest.only_trial) = (self.shard, self.trial);
+        plan.manifest.shard = self.shard;
+        plan.manifest.only_trial = self.trial;
         ensure!(
             self.trial.is_none_or(|number| (1..=all).contains(&number)),
             "--trial: this run has trials 1 to {all}"

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use laglab_node::Mode;
 
@@ -84,10 +84,8 @@ impl Shell {
         let mode = Mode::ALL
             .into_iter()
             .find(|it| Some(it.name()) == self.mode.as_deref());
-        let (backend, (_, trial)) = (
-            request.backend.unwrap_or_default(),
-            network_of(&request, mode)?,
-        );
+        let backend = request.backend.unwrap_or_default();
+        let (_, trial) = network_of(&request, mode)?;
         ensure!(
             backend != Backend::Sim,
             "the sim back end has no real hosts; use `--backend pipe`"

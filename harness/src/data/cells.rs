@@ -241,7 +241,8 @@ fn shows_a_decimal_comma(text: &str) -> bool {
     let is_digit = |byte: &&u8| byte.is_ascii_digit();
 
     text.match_indices(',').any(|(at, _)| {
-        let (before, after) = (&text.as_bytes()[..at], &text.as_bytes()[at + 1..]);
+        let before = &text.as_bytes()[..at];
+        let after = &text.as_bytes()[at + 1..];
         let whole_digits = before.iter().rev().take_while(is_digit).count();
         let decimals = after.iter().take_while(is_digit).count();
         if whole_digits == 0 || decimals == 0 {

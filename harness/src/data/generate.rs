@@ -46,7 +46,8 @@ pub fn internet(players: usize, side_ms: f64, seed: u64) -> Vec<f64> {
                 0.0
             };
         let delay = hosts[a].0.distance(hosts[b].0) * stretch + hosts[a].1 + hosts[b].1;
-        (delays[a * players + b], delays[b * players + a]) = (delay, delay);
+        delays[a * players + b] = delay;
+        delays[b * players + a] = delay;
     }
     delays
 }

@@ -150,7 +150,8 @@ fn command_in(
         (Some(node), [_, "set", "x_", x]) => (node, Action::SetX(number(x)?)),
         (Some(node), [_, "set", "y_", y]) => (node, Action::SetY(number(y)?)),
         (Some(node), [_, "setdest", x, y, speed]) => {
-            let (goal, speed) = (Point::new(number(x)?, number(y)?), number(speed)?);
+            let goal = Point::new(number(x)?, number(y)?);
+            let speed = number(speed)?;
             (node, Action::Head { goal, speed })
         }
         _ => {
@@ -169,7 +170,8 @@ fn command_in(
 fn follow(node: usize, mut commands: Vec<Command>) -> Result<Track, Flaw> {
     commands.sort_by(|a, b| a.time.partial_cmp(&b.time).expect("no time is NaN"));
 
-    let (mut x, mut y) = (None, None);
+    let mut x = None;
+    let mut y = None;
     for command in commands.iter().take_while(|it| it.time <= Some(0.0)) {
         match command.action {
             Action::SetX(to) => x = Some(to),

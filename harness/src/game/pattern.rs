@@ -83,7 +83,8 @@ impl Pattern {
         let start = match self.leg {
             Some((known, start)) if known == leg => start,
             _ => {
-                let (position, pointer) = (self.pointer(leg), self.pointer(leg + 1));
+                let position = self.pointer(leg);
+                let pointer = self.pointer(leg + 1);
                 let speed = position.distance(pointer) / LEG.as_secs_f64();
                 self.leg
                     .insert((

@@ -156,7 +156,8 @@ impl Player {
 
     /// Sets the start of play. For a node that has started again it lies in the past.
     pub fn start_at(&mut self, zero: Time) {
-        (self.zero, self.tick_at) = (Some(zero), Some(zero));
+        self.zero = Some(zero);
+        self.tick_at = Some(zero);
     }
 
     /// Makes it do nothing from a time on, as a killed process would. Its driver is woken then.
@@ -291,7 +292,8 @@ impl Player {
 
     fn judge_view(&mut self, at: Duration) {
         let own = self.game.character(at).position;
-        let (mut total, mut others) = (0.0, 0);
+        let mut total = 0.0;
+        let mut others = 0;
         for (id, seen) in self.game.view(at) {
             let Some(truth) = self
                 .truth
@@ -305,7 +307,8 @@ impl Player {
                 .interest
                 .is_none_or(|radius| truth.distance(own) <= radius)
             {
-                (total, others) = (total + seen.position.distance(truth), others + 1);
+                total += seen.position.distance(truth);
+                others += 1;
             }
         }
         self.records.push_back(Record::ViewError {

@@ -56,11 +56,9 @@ impl DirectLinks {
     }
 
     pub fn figures(&self, meter: &Meter, ways: &Ways, outcome: &mut Outcome) {
-        let (config, trial, figures) = (
-            &meter.game.shared().config,
-            &meter.trial,
-            &mut outcome.figures,
-        );
+        let config = &meter.game.shared().config;
+        let trial = &meter.trial;
+        let figures = &mut outcome.figures;
         let limit_ms = millis(config.server.limit.unwrap_or(config.deadline));
         let rows = &outcome.pairs.rows;
         let pairs_of = |test: &dyn Fn(&PairRow) -> bool| {
@@ -154,8 +152,8 @@ impl DirectLinks {
                 .map(|spell| (spell.from, span(spell)))
                 .collect();
             spans.sort();
-            let (mut covered, mut reached) =
-                (Duration::ZERO, vec![Duration::ZERO; trial.hosts.len()]);
+            let mut covered = Duration::ZERO;
+            let mut reached = vec![Duration::ZERO; trial.hosts.len()];
             for (player, (begin, end)) in spans {
                 covered += end.saturating_sub(begin.max(reached[player]));
                 reached[player] = reached[player].max(end);

@@ -242,7 +242,8 @@ impl<'a> Meter<'a> {
                 });
             }
         }
-        (*latest, *path) = (sent_at, via);
+        *latest = sent_at;
+        *path = via;
     }
 
     fn on_received(&mut self, from: Host, to: Host, time: Duration, latency: Duration) {

@@ -48,10 +48,12 @@ impl Ways {
     }
 
     pub fn along(&self, from: Host, via: Vec<Host>, to: Host) -> Option<Way> {
-        let (mut delay_ms, mut kept) = (0.0, 1.0);
+        let mut delay_ms = 0.0;
+        let mut kept = 1.0;
         for (&a, &b) in [from].iter().chain(&via).zip(via.iter().chain([&to])) {
             let link = self.links[a * self.hosts + b]?;
-            (delay_ms, kept) = (delay_ms + millis(link.delay), kept * (1.0 - link.loss));
+            delay_ms += millis(link.delay);
+            kept *= 1.0 - link.loss;
         }
         Some(Way {
             via,
@@ -65,7 +67,8 @@ impl Ways {
     }
 
     pub fn best(&self, from: Host, to: Host) -> Option<Way> {
-        let ((tree, reached), receiver) = (&self.trees[from], NodeId(to as u8));
+        let (tree, reached) = &self.trees[from];
+        let receiver = NodeId(to as u8);
         self.along(from, super::hosts_of(&tree.path_to(receiver)), to)
             .filter(|_| reached.contains(receiver))
     }

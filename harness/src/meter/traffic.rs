@@ -17,7 +17,11 @@ pub fn figures(meter: &Meter, figures: &mut Figures) {
     };
     let sum = |lives: &mut dyn Iterator<Item = &Traffic>, parts: &[fn(&Traffic) -> Tally]| {
         let mut sum = Tally::default();
-        lives.for_each(|traffic| parts.iter().for_each(|part| sum += part(traffic)));
+        for traffic in lives {
+            for part in parts {
+                sum += part(traffic);
+            }
+        }
         sum
     };
     let everything: [fn(&Traffic) -> Tally; 3] = [|it| it.game, |it| it.probes, |it| it.control];
@@ -25,11 +29,9 @@ pub fn figures(meter: &Meter, figures: &mut Figures) {
     let of_host = |host: usize| sum(&mut meter.traffic[host].iter(), &everything);
     let wire = |tally: Tally| (tally.bytes + tally.packets * (sealing + HEADERS as u64)) as f64;
 
-    let (sent, game, baseline) = (
-        of_all(&everything),
-        of_all(&[|it| it.game]),
-        of_all(&[|it| it.baseline]),
-    );
+    let sent = of_all(&everything);
+    let game = of_all(&[|it| it.game]);
+    let baseline = of_all(&[|it| it.baseline]);
     let percent = |bytes: f64| 100.0 * bytes / baseline.bytes as f64;
     let header = match meter.game.overlay {
         // The server modes' baseline has the same headers.

@@ -69,7 +69,8 @@ impl Addresses {
     }
 
     pub fn readdress(&mut self, layout: &Layout, owner: Owner, number: usize) {
-        let (v4, v6) = (self.v4(owner), self.v6(owner));
+        let v4 = self.v4(owner);
+        let v6 = self.v6(owner);
         self.former.extend([IpAddr::from(v4), IpAddr::from(v6)]);
 
         self.assign(layout, owner, number);

@@ -53,10 +53,8 @@ impl<P: Payload> Network<P> {
     ) {
         self.advance(now);
         self.broadcasts = self.broadcasts.wrapping_add(1);
-        let (sender, nat) = (
-            self.layout.interfaces[from].host,
-            self.layout.interfaces[from].nat,
-        );
+        let sender = self.layout.interfaces[from].host;
+        let nat = self.layout.interfaces[from].nat;
 
         let mut is_heard = false;
         for host in (0..self.layout.hosts).filter(|&host| host != sender) {
@@ -67,7 +65,8 @@ impl<P: Payload> Network<P> {
 
             let joined = self.joined(sender, host);
             if joined == Some(Joined::ByOwnLink) || (joined.is_some() && crosses_routers) {
-                let (to, number) = (Destination::Neighbour(to), Some(self.broadcasts));
+                let to = Destination::Neighbour(to);
+                let number = Some(self.broadcasts);
                 self.admit(now, from, to, datagram.clone(), number);
                 is_heard = true;
             }

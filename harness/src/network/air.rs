@@ -12,7 +12,9 @@ const AIR_RANK: u64 = u64::MAX;
 impl<P: Payload> Network<P> {
     pub(super) fn enter_air(&mut self, now: Time, packet: &Packet<P>) {
         if let Some(medium) = &mut self.medium {
-            segments_of(packet).for_each(|segment| medium.offer(now, segment));
+            for segment in segments_of(packet) {
+                medium.offer(now, segment);
+            }
         }
         self.follow_air(now);
     }

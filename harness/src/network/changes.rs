@@ -34,7 +34,9 @@ impl Outages {
     fn add(&mut self, pairs: &Pairs) {
         let members = |group: &[Host]| {
             let mut is_member = vec![false; self.hosts];
-            group.iter().for_each(|&host| is_member[host] = true);
+            for &host in group.iter() {
+                is_member[host] = true;
+            }
             is_member
         };
         let cut = Cut {

@@ -90,7 +90,9 @@ impl<P> Links<P> {
         };
         links.add_shared(layout, paths, seed);
         if layout.radio.is_some() {
-            (0..layout.hosts).for_each(|host| links.add_radio(layout, host));
+            for host in 0..layout.hosts {
+                links.add_radio(layout, host);
+            }
         }
         links
     }

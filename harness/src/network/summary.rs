@@ -174,7 +174,8 @@ fn share_out(
 
         let mut competing = Vec::new();
         for &place in places {
-            let (entry, flow) = (&entries[place], &mut figures[place]);
+            let entry = &entries[place];
+            let flow = &mut figures[place];
             let share = flow.bytes as f64 / total as f64;
             flow.share_pct = Some(100.0 * share);
             fullest[place] = rank;
@@ -195,7 +196,8 @@ fn rates_at_busiest(flows: &[&FlowFigures]) -> Vec<f64> {
         times.sort_by(f64::total_cmp);
         times
     };
-    let (starts, ends) = (sorted(|it| it.start_s), sorted(|it| it.end_s));
+    let starts = sorted(|it| it.start_s);
+    let ends = sorted(|it| it.end_s);
     let going_at = |&time: &f64| {
         starts.partition_point(|&it| it <= time) - ends.partition_point(|&it| it < time)
     };

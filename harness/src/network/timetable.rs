@@ -141,7 +141,9 @@ mod tests {
     fn things_come_out_in_order_however_they_went_in() {
         let mut times = Vec::from_iter((1..500).map(|n| Time::from_nanos(n * 7919 % 100 + n)));
         let mut timetable = Timetable::default();
-        times.iter().for_each(|&time| timetable.add(time, ()));
+        for &time in times.iter() {
+            timetable.add(time, ());
+        }
 
         let taken = std::iter::from_fn(|| timetable.take(Time::from_nanos(1000)));
         times.sort();
@@ -152,7 +154,9 @@ mod tests {
     fn the_first_time_after_another_is_found_whatever_the_slack() {
         let times = || (1..200).map(|n| Time::from_nanos(n * 7919 % 1000));
         let mut timetable = Timetable::default();
-        times().for_each(|time| timetable.add(time, time));
+        for time in times() {
+            timetable.add(time, time);
+        }
 
         for most in [1, 90] {
             let slack = |time: &Time| Duration::from_nanos(time.as_nanos() * 31 % most);

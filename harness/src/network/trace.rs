@@ -69,18 +69,14 @@ impl Table {
 }
 
 fn time_of(opportunities: &[u32], opportunity: u64) -> u64 {
-    let (count, period) = (
-        opportunities.len() as u64,
-        u64::from(opportunities[opportunities.len() - 1]),
-    );
+    let count = opportunities.len() as u64;
+    let period = u64::from(opportunities[opportunities.len() - 1]);
     (opportunity / count * period + u64::from(opportunities[(opportunity % count) as usize])) * MS
 }
 
 fn first_opportunity_from(opportunities: &[u32], time: u64) -> u64 {
-    let (ms, period) = (
-        time.div_ceil(MS),
-        u64::from(opportunities[opportunities.len() - 1]),
-    );
+    let ms = time.div_ceil(MS);
+    let period = u64::from(opportunities[opportunities.len() - 1]);
     // The last opportunities of one lap fall at the very start of the next.
     let lap = ms.saturating_sub(1) / period;
     lap * opportunities.len() as u64
@@ -178,13 +174,15 @@ impl Trace {
                 time_of(opportunities, cursor.opportunity)
             }
             Self::Table(table) => {
-                let (mut time, mut row, mut bits) =
-                    (start, table.row(start), f64::from(bytes) * 8.0);
+                let mut time = start;
+                let mut row = table.row(start);
+                let mut bits = f64::from(bytes) * 8.0;
                 // Whole laps first, so that a very slow trace takes no longer to work out.
                 let lap_bits = table.mean_rate.unwrap_or(f64::INFINITY) * table.period as f64 / 1e9;
                 let laps = (bits / lap_bits).ceil() - 1.0;
                 if laps > 0.0 {
-                    (time, bits) = (time + laps as u64 * table.period, bits - laps * lap_bits);
+                    time += laps as u64 * table.period;
+                    bits -= laps * lap_bits;
                 }
                 loop {
                     let left = table.starts[row] + table.length_of(row) - time % table.period;
@@ -192,11 +190,9 @@ impl Trace {
                     if rate > 0.0 && bits <= rate * left as f64 {
                         return time + (bits / rate).round() as u64;
                     }
-                    (time, row, bits) = (
-                        time + left,
-                        (row + 1) % table.starts.len(),
-                        bits - rate * left as f64,
-                    );
+                    time += left;
+                    row = (row + 1) % table.starts.len();
+                    bits -= rate * left as f64;
                 }
             }
         }

@@ -85,7 +85,8 @@ impl<P: Payload> Network<P> {
         datagram: &Datagram<P>,
         aim: &mut Aim,
     ) {
-        let (layout, sender) = (&self.layout, Owner::Interface(from));
+        let layout = &self.layout;
+        let sender = Owner::Interface(from);
         aim.crossing = Crossing {
             outward: layout.nats_between(sender, to).count() as u8,
             inward: layout.nats_between(to, sender).last().map(|id| id as u16),

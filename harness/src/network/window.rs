@@ -123,10 +123,8 @@ impl Paths {
         receiver: InterfaceId,
         crossed: &mut Vec<LinkId>,
     ) -> Option<Duration> {
-        let (from, to) = (
-            layout.interfaces[sender].host,
-            layout.interfaces[receiver].host,
-        );
+        let from = layout.interfaces[sender].host;
+        let to = layout.interfaces[receiver].host;
         let joined = self.joined(layout, from, to)?;
         let progress = Progress::from_host(from, to, joined).between(sender, receiver);
         let mut delay = Duration::ZERO;

@@ -121,13 +121,15 @@ mod tests {
         let packet = |number| vec![number; rng.random_range(20..=9000)];
         let packets = Vec::from_iter((0..40).map(packet));
 
-        let (mut cutter, mut messages) = (Cutter::default(), Vec::new());
+        let mut cutter = Cutter::default();
+        let mut messages = Vec::new();
         for packet in &packets {
             cutter.cut(now, packet, |message| messages.push(message.to_vec()));
         }
         messages.shuffle(&mut rng);
 
-        let (mut joiner, mut joined) = (Joiner::default(), Vec::new());
+        let mut joiner = Joiner::default();
+        let mut joined = Vec::new();
         for message in messages {
             let mut packet = Vec::new();
             if let Some(stamp) = joiner.join(&message, &mut packet) {

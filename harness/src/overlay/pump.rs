@@ -86,10 +86,9 @@ impl Pump {
                 .read()
                 .context("cannot read from the interface")?
             {
-                self.lan
-                    .send(now, packet)
-                    .into_iter()
-                    .for_each(|sent| tell(now, sent));
+                if let Some(sent) = self.lan.send(now, packet) {
+                    tell(now, sent);
+                }
             }
         }
 
@@ -126,7 +125,9 @@ impl Pump {
                     .queue(|buffer| self.lan.receive(now, message, buffer)),
                 event => Some(Passage::Event(event)),
             };
-            passage.into_iter().for_each(|passage| tell(now, passage));
+            if let Some(passage) = passage {
+                tell(now, passage);
+            }
         }
         self.refused += u64::from(!self.device.flush());
     }

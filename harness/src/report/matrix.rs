@@ -94,12 +94,14 @@ impl Matrix {
             held => format!("{}, with {held}", heading(summary, metric)),
         };
 
-        let (of_rows, of_columns) = (&design.factors[down], &design.factors[across]);
+        let of_rows = &design.factors[down];
+        let of_columns = &design.factors[across];
         let mut rows = Vec::new();
         for (row, name) in of_rows.levels.iter().enumerate() {
             let mut cells = Vec::new();
             for column in 0..of_columns.levels.len() {
-                (levels[down], levels[across]) = (row, column);
+                levels[down] = row;
+                levels[across] = column;
                 let group = design.find(&levels).map(|it| &summary.combinations[it]);
                 cells.push(cell(group, metric));
             }
@@ -138,7 +140,8 @@ impl Matrix {
                 .filter_map(|it| it.mean)
         };
         // From zero, so that noise between equal figures is not made to look like a difference.
-        let (lowest, highest) = (means().fold(0.0, f64::min), means().fold(0.0, f64::max));
+        let lowest = means().fold(0.0, f64::min);
+        let highest = means().fold(0.0, f64::max);
         let shade = |mean: f64| {
             let depth = DEEPEST_SHADE * (mean - lowest) / (highest - lowest).max(f64::MIN_POSITIVE);
             format!("background: color-mix(in srgb, var(--blue) {depth:.0}%, transparent)")

@@ -115,7 +115,8 @@ pub fn changes(samples: &[&Sample]) -> Table {
 }
 
 fn state_of(sample: &Sample, hops: &[Host], time_s: f64) -> String {
-    let (mut delay_ms, mut kept) = (0.0, 1.0);
+    let mut delay_ms = 0.0;
+    let mut kept = 1.0;
     for &[from, to] in hops.array_windows() {
         let Some(link) = link_at(sample.first(), from, to, time_s) else {
             return "cut".into();

@@ -123,7 +123,8 @@ impl Run<'_> {
         let summary = self.summary();
         let total =
             |count: fn(&Group) -> usize| summary.combinations.iter().map(count).sum::<usize>();
-        let (invalid, failed) = (total(|it| it.invalid), total(|it| it.failed));
+        let invalid = total(|it| it.invalid);
+        let failed = total(|it| it.failed);
         let is_broken = |verdict| verdict == Verdict::Fail;
         let broken = summary
             .expectations
@@ -155,10 +156,8 @@ impl Run<'_> {
             );
         }
         if invalid + failed > 0 {
-            let (invalid, failures) = (
-                counted(invalid, "invalid attempt"),
-                counted(failed, "failure"),
-            );
+            let invalid = counted(invalid, "invalid attempt");
+            let failures = counted(failed, "failure");
             let tone = if failed > 0 { Tone::Worse } else { Tone::Doubt };
             let problems = problems::of(summary, self.trials);
             let gravest = problems.first().map(|it| {

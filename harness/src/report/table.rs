@@ -17,7 +17,8 @@ pub struct Table {
 
 /// Text that Markdown shows as it is.
 pub fn markdown_text(text: &str) -> String {
-    let (mut escaped, mut in_word) = (String::new(), false);
+    let mut escaped = String::new();
+    let mut in_word = false;
     for c in printable(text).chars() {
         // An underscore inside a word is safe, and metrics' names are full of them.
         if "\\`*[]<>|&~#$@".contains(c) || (c == '_' && !in_word) {

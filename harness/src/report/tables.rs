@@ -251,9 +251,9 @@ pub fn drops(dropped: &BTreeMap<Cause, u64>) -> String {
 pub fn packets(trials: &[Stored]) -> Table {
     let ledgers = || trials.iter().map(|stored| &stored.figures.packets);
     let mut dropped = BTreeMap::new();
-    ledgers()
-        .flat_map(|ledger| &ledger.dropped)
-        .for_each(|(&cause, packets)| *dropped.entry(cause).or_default() += packets);
+    for (&cause, packets) in ledgers().flat_map(|ledger| &ledger.dropped) {
+        *dropped.entry(cause).or_default() += packets;
+    }
     let sum =
         |count: fn(&crate::network::Ledger) -> u64| ledgers().map(count).sum::<u64>().to_string();
     let row = vec![

@@ -52,7 +52,8 @@ pub const MAX_TRIALS: usize = 1_000_000;
 /// Reads a file, or else the shipped scenario of that name, which `shipped:NAME` always means.
 /// Also returns the folder that its paths start from.
 pub fn open(name: &str) -> Result<(Source, Files)> {
-    let (path, short_name) = (Path::new(name), name.trim_start_matches("shipped:"));
+    let path = Path::new(name);
+    let short_name = name.trim_start_matches("shipped:");
     if let Some(text) = shipped::text_of(short_name).filter(|_| !path.is_file()) {
         return Ok((
             Source::parse(short_name.to_lowercase(), text)?,

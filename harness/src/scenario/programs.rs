@@ -139,10 +139,8 @@ impl ProgramSpec {
 pub fn environment(vars: &BTreeMap<String, Value>) -> Result<BTreeMap<String, String>, Fault> {
     let mut environment = BTreeMap::new();
     for (name, value) in vars {
-        let (path, variable) = (
-            format!("vars.{name}"),
-            name.to_uppercase().replace('-', "_"),
-        );
+        let path = format!("vars.{name}");
+        let variable = name.to_uppercase().replace('-', "_");
         if variable.is_empty()
             || !variable
                 .chars()

@@ -223,7 +223,8 @@ impl Source {
             return Fault::at(path, "this has no value; give one, or remove it");
         }
         serde_path_to_error::deserialize(&self.value).map_err(|error| {
-            let (path, message) = (error.path().to_string(), error.inner().to_string());
+            let path = error.path().to_string();
+            let message = error.inner().to_string();
             let message = reworded(&message);
             Fault::new(if path == "." { String::new() } else { path }, message)
         })

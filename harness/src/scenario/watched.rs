@@ -212,7 +212,8 @@ impl Entry<'_> {
     }
 
     fn links_called(&self, name: &str, ends: Option<&Ends>) -> Vec<Place> {
-        let (layout, name) = (self.layout, squeezed(name));
+        let layout = self.layout;
+        let name = squeezed(name);
         let is_called = |place: &&Place| {
             matches!(place, Place::Bottleneck { name: own, .. } if squeezed(own) == name)
                 || squeezed(&place.describe(layout)) == name

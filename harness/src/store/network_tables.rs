@@ -281,7 +281,8 @@ impl Rows<'_> {
 
         for (index, value) in values {
             let Some(value) = value else { continue };
-            let (time, value) = (short(f64::from(index) * heading.step_s), short(value));
+            let time = short(f64::from(index) * heading.step_s);
+            let value = short(value);
             for cells in [start, time.as_bytes(), middle, value.as_bytes()] {
                 table.extend_from_slice(cells);
                 table.push(b',');

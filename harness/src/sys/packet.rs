@@ -331,9 +331,10 @@ impl Sender {
             .extend(self.parts.iter_mut().map(|(address, pieces)| {
                 // SAFETY: all zeros is a valid `mmsghdr`.
                 let mut header: libc::mmsghdr = unsafe { std::mem::zeroed() };
-                (header.msg_hdr.msg_name, header.msg_hdr.msg_namelen) =
-                    ((&raw mut *address).cast(), size_of_val(address) as u32);
-                (header.msg_hdr.msg_iov, header.msg_hdr.msg_iovlen) = (pieces.as_mut_ptr(), 2);
+                header.msg_hdr.msg_name = (&raw mut *address).cast();
+                header.msg_hdr.msg_namelen = size_of_val(address) as u32;
+                header.msg_hdr.msg_iov = pieces.as_mut_ptr();
+                header.msg_hdr.msg_iovlen = 2;
                 header
             }));
 

@@ -29,7 +29,8 @@ fn a_dark_link_is_left_within_300_ms_whichever_way_is_dark() {
 fn wireless_loss_is_repaired_for_fewer_bytes_than_angel_sends() {
     let (trials, _) = Lab::new()
         .run("wireless --backend sim --mode angel,adaptive --probe-interval 200ms --duration 1min");
-    let (angel, ours) = (trials.mode("angel"), trials.mode("adaptive"));
+    let angel = trials.mode("angel");
+    let ours = trials.mode("adaptive");
     assert!(
         ours.mean("worst_pair_late_pct") <= angel.mean("worst_pair_late_pct") / 5.0
             && ours.mean("wire_bytes") <= angel.mean("wire_bytes")
@@ -52,7 +53,8 @@ fn an_evenly_jittery_network_is_left_alone() {
 #[test]
 fn a_relay_whose_uplink_fills_is_tried_ever_more_rarely() {
     let (trials, _) = Lab::new().run("wired --backend sim --mode p2p,adaptive --duration 10min --set access.c.direction=up --set access.c.rate=36kbit");
-    let (plain, ours) = (trials.mode("p2p"), trials.mode("adaptive"));
+    let plain = trials.mode("p2p");
+    let ours = trials.mode("adaptive");
 
     // Each try fills the uplink for a second or two.
 

@@ -4,10 +4,8 @@ use crate::lab::{Lab, near};
 fn wired_on_real_sockets_takes_the_relay_and_agrees_with_the_simulator() {
     let lab = Lab::alone();
     let arguments = "wired --probe-interval 100ms --repeat 2 --duration 3s";
-    let ((trials, pairs), (simulated, simulated_pairs)) = (
-        lab.run(arguments),
-        lab.run(&format!("{arguments} --backend sim")),
-    );
+    let (trials, pairs) = lab.run(arguments);
+    let (simulated, simulated_pairs) = lab.run(&format!("{arguments} --backend sim"));
     near(
         pairs.mode("p2p").pair("a", "b").mean("latency_p50_ms"),
         100.0,
@@ -43,11 +41,9 @@ fn overhead_matches_the_wire_format() {
         .run("wired --backend sim --mode angel --probe-interval 100ms --repeat 1 --duration 10min");
     // Each second, of 3 × 2 × 20 messages of 48 bytes:
     let share = |bytes: f64| 100.0 * bytes / 5760.0;
-    let (headers, probes, routes) = (
-        120.0 * 2.0,
-        3.0 * 2.0 * 10.0 * 2.0 * 2.0,
-        2.0 * 20.0 * (2.0 + 2.0),
-    );
+    let headers = 120.0 * 2.0;
+    let probes = 3.0 * 2.0 * 10.0 * 2.0 * 2.0;
+    let routes = 2.0 * 20.0 * (2.0 + 2.0);
     // Twice a second, a 7-byte alive packet to each of two nodes, and their reports of 17 and 15 bytes.
     let control = 2.0 * (2.0 * 7.0 + 17.0 + 15.0);
     for (part, bytes) in [

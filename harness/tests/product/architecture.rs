@@ -114,7 +114,8 @@ fn documented(name: &str) -> Vec<String> {
 #[test]
 fn a_module_imports_only_those_that_the_manual_lists_after_it() {
     for name in CRATES {
-        let (sources, order) = (sources(name), documented(name));
+        let sources = sources(name);
+        let order = documented(name);
         let modules = BTreeSet::from_iter(sources.keys().filter_map(|it| it.first()));
         assert_eq!(modules, BTreeSet::from_iter(&order));
 

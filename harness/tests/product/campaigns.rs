@@ -101,13 +101,11 @@ const PAIR: &str =
 
 #[test]
 fn swept_keys_in_another_order_are_another_run() {
-    let (lab, [rtt, loss]) = (
-        Lab::new(),
-        [
-            "--set default_link.rtt=20ms,200ms",
-            "--set default_link.loss=0%,30%",
-        ],
-    );
+    let lab = Lab::new();
+    let [rtt, loss] = [
+        "--set default_link.rtt=20ms,200ms",
+        "--set default_link.loss=0%,30%",
+    ];
     lab.write("s.yaml", PAIR)
         .run(&format!("s.yaml --backend sim {rtt} {loss}"));
     lab.sh(&format!(
@@ -182,9 +180,8 @@ fn a_run_killed_at_twenty_random_moments_gives_the_tables_of_an_undisturbed_one(
     let lab = Lab::new();
     let run = "exec laglab run wireless --backend sim --repeat 40 --duration 1min";
     lab.sh(&format!("{run} --out whole")).ends(0);
-    let (mut rng, stored) = (ChaCha8Rng::seed_from_u64(1), || {
-        std::fs::read_dir(lab.path("cut/trials")).map_or(0, Iterator::count)
-    });
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    let stored = || std::fs::read_dir(lab.path("cut/trials")).map_or(0, Iterator::count);
     for kill in 0..20 {
         let mut running = lab
             .command(&format!("{run} --out cut >/dev/null 2>&1"))

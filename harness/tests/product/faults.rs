@@ -75,9 +75,9 @@ fn a_paused_emulator_makes_its_trial_invalid_and_it_is_run_again() {
     let run = start(&lab, "--repeat 1 --duration 2s --out out");
     playing_nodes(&lab);
     for signal in [Signal::SIGSTOP, Signal::SIGCONT] {
-        processes(&lab, "laglab-trial")
-            .into_iter()
-            .for_each(|pid| kill(pid, signal).unwrap());
+        for pid in processes(&lab, "laglab-trial") {
+            kill(pid, signal).unwrap();
+        }
         std::thread::sleep(Duration::from_millis(300));
     }
     assert_eq!(finish(run).0, Some(0));

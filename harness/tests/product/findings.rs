@@ -118,7 +118,8 @@ fn every_number_is_in_the_tables_and_one_factor_changes_at_a_time() {
             .as_array()
             .unwrap()
         {
-            let (text, cited) = (statement["text"].as_str().unwrap(), cited(&run, statement));
+            let text = statement["text"].as_str().unwrap();
+            let cited = cited(&run, statement);
             check_numbers(&run, text, &cited);
             checked += cited.len();
 

@@ -117,10 +117,8 @@ fn a_trial_that_ends_before_what_it_was_to_test_is_inconclusive() {
         lab.scenario(&format!("{program}\n{keys}"))
             .sh("laglab run s.yaml")
     };
-    let (expect, late) = (
-        "expect: { alive: { min: 1 } }",
-        "{ at: 8s, partition: [b] }",
-    );
+    let expect = "expect: { alive: { min: 1 } }";
+    let late = "{ at: 8s, partition: [b] }";
 
     run(&format!("{expect}\nevents: [{late}]"))
         .ends(3)

@@ -20,7 +20,9 @@ fn keys(schema: &Value, found: &mut Vec<String>) {
         .into_iter()
         .flat_map(|map| map.values())
         .chain(schema.as_array().into_iter().flatten());
-    inner.for_each(|inner| keys(inner, found));
+    for inner in inner {
+        keys(inner, found);
+    }
 }
 
 #[test]

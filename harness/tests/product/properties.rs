@@ -34,7 +34,8 @@ pub fn cases() -> std::ops::Range<u64> {
 fn random_scenario(case: u64, mode: Mode) -> Value {
     let mut rng = ChaCha8Rng::seed_from_u64(case);
     let hosts = rng.random_range(4..=12);
-    let (mut links, mut events) = (Vec::new(), Vec::new());
+    let mut links = Vec::new();
+    let mut events = Vec::new();
     let name = |host: usize| format!("h{}", host + 1);
     for (a, b) in (0..hosts).flat_map(|a| (a + 1..hosts).map(move |b| (a, b))) {
         let sound = b == a + 1 || (a == 0 && (b == hosts - 1 || mode.has_server()));
@@ -44,11 +45,9 @@ fn random_scenario(case: u64, mode: Mode) -> Value {
             [0, 0, 5, 20, 60][rng.random_range(0..5)]
         };
         if sound || rng.random_bool(0.75) {
-            let (rtt, jitter, duplicate) = (
-                rng.random_range(4..300),
-                rng.random_range(0..3),
-                [0, 0, 5][rng.random_range(0..3)],
-            );
+            let rtt = rng.random_range(4..300);
+            let jitter = rng.random_range(0..3);
+            let duplicate = [0, 0, 5][rng.random_range(0..3)];
             links.push(json!({ "between": [name(a), name(b)], "rtt": format!("{rtt}ms"), "jitter": format!("{jitter}ms"), "loss": format!("{loss}%"), "duplicate": format!("{duplicate}%") }));
             if !sound && rng.random_bool(0.1) {
                 events.push(json!({ "at": format!("{}ms", rng.random_range(0..8000)), "from": name(a), "to": name(b), "loss": "100%" }));

@@ -81,7 +81,9 @@ fn a_sweep_is_judged_against_its_baseline_with_all_else_equal() {
         .map(|row| row["change"]["new"].as_f64().unwrap() - row["change"]["base"].as_f64().unwrap())
         .collect();
     assert_eq!(changes.len(), 2);
-    changes.iter().for_each(|&change| near(change, 10.0, 0.5));
+    for &change in changes.iter() {
+        near(change, 10.0, 0.5);
+    }
 
     run("--mode p2p,angel --probe-interval 0.1s,200ms --baseline probe_interval=0.1s")
         .says("angel 200ms");

@@ -84,9 +84,9 @@ impl Endpoint {
         let public_key = keys.as_ref().map(|keys| keys.identity.public_key());
         let mut transport = Transport::new(config, keys, token);
         if let Entry::Join(contacts) | Entry::Search(contacts) = &mut entry {
-            contacts
-                .iter_mut()
-                .for_each(|contact| *contact = transport.socket.plain(*contact));
+            for contact in contacts.iter_mut() {
+                *contact = transport.socket.plain(*contact);
+            }
         }
 
         let mut endpoint = Self {

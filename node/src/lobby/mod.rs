@@ -170,9 +170,9 @@ impl Membership {
         }
 
         self.digest = self.roster.digest();
-        self.contacts
-            .iter_mut()
-            .for_each(|(_, contact)| contact.tries = 0);
+        for (_, contact) in self.contacts.iter_mut() {
+            contact.tries = 0;
+        }
         self.retry_at.get_or_insert(now);
     }
 
@@ -199,7 +199,9 @@ impl Membership {
         let is_behind =
             |contact: &Contact| contact.digest != self.digest && contact.tries < SYNC_TRIES;
         let behind = self.contacts.select(is_behind) - self.timed_out;
-        behind.iter().for_each(|contact| self.send_roster(contact));
+        for contact in behind.iter() {
+            self.send_roster(contact);
+        }
         self.retry_at = (self.knocking.is_some() || !behind.is_empty()).then(|| now + RETRY);
     }
 

@@ -35,7 +35,8 @@ pub struct Courier {
 impl Courier {
     /// A receiver may get the message more than once.
     pub fn send(&mut self, cx: &mut Context, receivers: NodeSet, message: &impl Serialize) {
-        let (receivers, body) = (receivers & cx.peers, wire::pack(message));
+        let receivers = receivers & cx.peers;
+        let body = wire::pack(message);
         for receiver in receivers {
             cx.send(receiver, Frame::Control(&body));
         }
@@ -66,9 +67,9 @@ impl Courier {
         helpers.truncate(HELPERS);
         parcel.visited = parcel.visited | helpers.iter().copied().collect();
         let packed = wire::pack(&parcel);
-        helpers
-            .into_iter()
-            .for_each(|helper| cx.send(helper, Frame::Passed(&packed)));
+        for helper in helpers {
+            cx.send(helper, Frame::Passed(&packed));
+        }
     }
 
     /// Passes a parcel on, and returns its origin and body if it is for this node.

@@ -179,7 +179,8 @@ impl<'a> Context<'a> {
     /// Sends a message to every peer along a tree, and counts what plain P2P would have sent for it.
     pub fn multicast(&mut self, routes: &mut Routes, seq: Seq, payload: &[u8]) {
         if routes.reaching != self.peers {
-            (routes.reaching, routes.branches) = (self.peers, routes.tree.branches(self.peers));
+            routes.reaching = self.peers;
+            routes.branches = routes.tree.branches(self.peers);
         }
         for Branch { first_hop, onward } in &routes.branches {
             self.send(

@@ -86,7 +86,8 @@ pub struct Prober {
 
 impl Prober {
     pub fn new(interval: Duration, least_timeout: Duration, probing: Probing) -> Self {
-        let (sent_at, open) = (Box::new([Time::ZERO; 256]), VecDeque::new());
+        let sent_at = Box::new([Time::ZERO; 256]);
+        let open = VecDeque::new();
         Self {
             interval,
             least_timeout,

@@ -73,7 +73,9 @@ impl OwnPorts {
     /// The NAT has forgotten everything, and has since been sent to each of `destinations`.
     pub fn start_over(&mut self, now: Time, destinations: impl Iterator<Item = SocketAddr>) {
         *self = Self::default();
-        destinations.for_each(|to| self.on_send(now, to));
+        for to in destinations {
+            self.on_send(now, to);
+        }
     }
 
     fn port_at(&self, place: u16) -> Option<u16> {

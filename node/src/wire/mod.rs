@@ -297,7 +297,9 @@ impl<'a> Frame<'a> {
                 payload: reader.0,
             },
             SNAPSHOT => {
-                let (seq, count, width) = (reader.word()?.into(), reader.byte()?, reader.byte()?);
+                let seq = reader.word()?.into();
+                let count = reader.byte()?;
+                let width = reader.byte()?;
                 let snapshot = Snapshot {
                     seq,
                     count,
@@ -308,10 +310,8 @@ impl<'a> Frame<'a> {
                 Self::Snapshot(snapshot)
             }
             ROUTED_TO_END.. if !bare => {
-                let (seq, trail) = (
-                    reader.word()?.into(),
-                    reader.take(usize::from(kind) & MAX_RELAYS)?,
-                );
+                let seq = reader.word()?.into();
+                let trail = reader.take(usize::from(kind) & MAX_RELAYS)?;
                 let onward = match kind {
                     ROUTED_TO_TREE.. => Onward::new(reader.counted(2)?),
                     ROUTED_TO_ONE.. => Onward::One(NodeId(reader.byte()?)),

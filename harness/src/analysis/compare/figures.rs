@@ -297,7 +297,8 @@ impl<'a> Sides<'a> {
         let overall = (had + has) as f64 / (base_trials + new_trials);
         let error = (overall * (1.0 - overall) * (1.0 / base_trials + 1.0 / new_trials)).sqrt();
         let is_clear = fall > CLEARLY * error;
-        let (was_always, is_never) = (had == self.base.valid, has == 0);
+        let was_always = had == self.base.valid;
+        let is_never = has == 0;
         if fall <= 0.0 || !(was_always || is_never || is_clear) {
             return None;
         }

@@ -273,7 +273,8 @@ impl Gate {
                         .push((self.rows.len(), Test { evidence, ..*test }));
                 }
                 Examined::Untestable(verdict, reason) => {
-                    (row.verdict, row.reason) = (verdict, reason)
+                    row.verdict = verdict;
+                    row.reason = reason;
                 }
             }
             self.rows.push(row);

@@ -35,7 +35,9 @@ fn simulate(
     }));
     let trial = plan.trial(plan.manifest.trials()[0]).unwrap();
     let mut rng = ChaCha8Rng::seed_from_u64(2);
-    let (mut passes, mut regressions, mut repeats) = (0, 0, 0);
+    let mut passes = 0;
+    let mut regressions = 0;
+    let mut repeats = 0;
 
     for _ in 0..runs {
         let mut manifest = plan.manifest.clone();

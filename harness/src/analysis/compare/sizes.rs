@@ -37,7 +37,8 @@ const SHARE_OF_SAMPLES: Matters = Matters {
 /// `given` is what the user has said of the metric's mean.
 pub fn of(statistic: Statistic, base: &Series, given: Option<f64>) -> f64 {
     let level = |statistic| base.mean(statistic).unwrap_or_default();
-    let (mean, median) = (level(Statistic::Mean), level(Statistic::Median));
+    let mean = level(Statistic::Mean);
+    let median = level(Statistic::Median);
 
     // A percentile of whole numbers cannot move by less than one.
     let is_whole = |it: &Digest| {

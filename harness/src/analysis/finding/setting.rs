@@ -231,7 +231,8 @@ impl<'a> Course<'a> {
     }
 
     fn write_trend(&self, draft: &mut Draft, slice: &Slice) {
-        let (first, last) = (self.members[0], self.members[self.members.len() - 1]);
+        let first = self.members[0];
+        let last = self.members[self.members.len() - 1];
         let verb = match self.change(first, last) {
             Some(change) if change.rose => "rose",
             Some(_) => "fell",

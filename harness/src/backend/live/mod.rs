@@ -95,7 +95,8 @@ fn put(pipe: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
 }
 
 fn get<T: DeserializeOwned>(pipe: &mut impl Read) -> io::Result<T> {
-    let (mut length, mut bytes) = ([0; 8], Vec::new());
+    let mut length = [0; 8];
+    let mut bytes = Vec::new();
     pipe.read_exact(&mut length)?;
     pipe.take(u64::from_le_bytes(length))
         .read_to_end(&mut bytes)?;

@@ -144,7 +144,9 @@ impl<'a> Nodes<'a> {
 
     pub fn start(&mut self, zero: Time) {
         self.zero = Some(zero);
-        (0..self.nodes.len()).for_each(|index| self.cue_start(index));
+        for index in 0..self.nodes.len() {
+            self.cue_start(index);
+        }
     }
 
     fn cue_start(&mut self, index: usize) {
@@ -235,7 +237,9 @@ impl<'a> Nodes<'a> {
 
     /// After the supervisor itself has been held up, silence proves nothing.
     pub fn excuse_silence(&mut self, now: Time) {
-        self.nodes.iter_mut().for_each(|node| node.heard_at = now);
+        for node in self.nodes.iter_mut() {
+            node.heard_at = now;
+        }
     }
 
     pub fn look_for_hangs(&mut self, now: Time) {

@@ -133,13 +133,15 @@ fn table(
     let (of_nodes, of_nats) = slugs.split_at(layout.names.len());
     // These come first, so that an address which several hosts share is shown by its NAT's name.
     for (id, slug) in of_nats.iter().enumerate() {
-        let (own, names) = (Owner::Nat(id), std::slice::from_ref(slug));
+        let own = Owner::Nat(id);
+        let names = std::slice::from_ref(slug);
         add(&addresses.v4(own), names, "");
         add(&addresses.v6(own), names, "");
     }
 
     for (id, interface) in layout.interfaces.iter().enumerate() {
-        let (own, host) = (Owner::Interface(id), &of_nodes[interface.host]);
+        let own = Owner::Interface(id);
+        let host = &of_nodes[interface.host];
         let mut names = Vec::from_iter((id == interface.host).then(|| host.clone()));
         names.extend(interface.name.iter().map(|name| format!("{host}.{name}")));
 

@@ -91,12 +91,16 @@ impl<'a> Traffic<'a> {
 
     pub fn start(&self, zero: Time) {
         self.cues.zero.get_or_init(|| zero);
-        self.threads.iter().for_each(|it| it.thread().unpark());
+        for it in self.threads.iter() {
+            it.thread().unpark();
+        }
     }
 
     pub fn stop(&self) {
         self.cues.stop.store(true, Ordering::Relaxed);
-        self.threads.iter().for_each(|it| it.thread().unpark());
+        for it in self.threads.iter() {
+            it.thread().unpark();
+        }
     }
 
     pub fn finish(self, figures: &mut Figures) -> Result<()> {

@@ -182,7 +182,8 @@ impl<'a> Batch<'a> {
     }
 
     fn write_tcp(self, headers: &mut [u8], segments: &Range<usize>) {
-        let (sequence_at, flags_at) = (self.transport + 4, self.transport + 13);
+        let sequence_at = self.transport + 4;
+        let flags_at = self.transport + 13;
         let first = u32::from(self.frame.word(sequence_at)) << 16
             | u32::from(self.frame.word(sequence_at + 2));
         let sequence = first.wrapping_add(self.offset_of(segments.start));

@@ -43,7 +43,8 @@ impl Capture {
             .collect::<Result<_>>()?;
         let (frames, captured) = sync_channel::<(Host, Time, Vec<u8>)>(1 << 15);
         let writer = std::thread::spawn(move || {
-            let (mut bytes, mut waiting) = (0, Timetable::default());
+            let mut bytes = 0;
+            let mut waiting = Timetable::default();
             for captured in captured.into_iter().map(Some).chain([None]) {
                 let sorted_until = captured
                     .as_ref()

@@ -88,7 +88,9 @@ impl Emulator {
         let mut read_at = Time::ZERO;
         let mut woken = Woken::ToRead;
         while !controls.stop.load(Ordering::Acquire) {
-            orders.try_iter().for_each(|order| self.obey(order));
+            for order in orders.try_iter() {
+                self.obey(order);
+            }
 
             let mut emptied = true;
             let must_read = std::mem::replace(&mut woken, Woken::ToRead) == Woken::ToRead;
@@ -117,7 +119,9 @@ impl Emulator {
                     .wait(read_at, due_after, &self.rings, &controls.bell)?;
             }
         }
-        orders.try_iter().for_each(|order| self.obey(order));
+        for order in orders.try_iter() {
+            self.obey(order);
+        }
         self.close()
     }
 

@@ -119,7 +119,8 @@ impl Check {
 
 /// Each with the name that resolves, if that is another, and its addresses.
 fn nodes(layout: &Layout, nodes: Range<Node>, kind: &str) -> String {
-    let (slugs, addresses) = (layout.slugs(), Addresses::new(layout));
+    let slugs = layout.slugs();
+    let addresses = Addresses::new(layout);
     let of_interface = |id: InterfaceId| {
         let name = layout.interfaces[id]
             .name
@@ -132,7 +133,8 @@ fn nodes(layout: &Layout, nodes: Range<Node>, kind: &str) -> String {
         )
     };
     let describe = |node: Node| {
-        let (name, slug) = (&layout.names[node], &slugs[node]);
+        let name = &layout.names[node];
+        let slug = &slugs[node];
         let mut parts = Vec::from_iter((slug != name).then(|| slug.clone()));
         match layout.is_router(node) {
             true => parts.push(addresses.v4(Owner::Router(node)).to_string()),

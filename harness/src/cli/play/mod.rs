@@ -230,7 +230,8 @@ async fn run(mut session: Session, mut screen: Option<Screen>) -> Result<()> {
         },
         session.id(),
     );
-    let (mut heard, mut ticks) = (BTreeMap::new(), tokio::time::interval(TICK));
+    let mut heard = BTreeMap::new();
+    let mut ticks = tokio::time::interval(TICK);
     if screen.is_some() {
         let here = game.character(clock()).position;
         game.steer(clock(), here);
@@ -255,7 +256,8 @@ async fn run(mut session: Session, mut screen: Option<Screen>) -> Result<()> {
                     session.send(message).await?;
                 }
                 let Some(screen) = &mut screen else { continue };
-                let (stats, own) = (session.stats().await?, game.character(clock()));
+                let stats = session.stats().await?;
+                let own = game.character(clock());
                 screen.draw(clock(), (session.id(), own), &game, &heard, &stats)?;
                 match screen.input(own.pointer)? {
                     Input::Pointer(pointer) if pointer != own.pointer => game.steer(clock(), pointer),

@@ -72,7 +72,8 @@ impl Grid {
             let number = sheet.number(row.line, cell)?;
             Ok(number.or_else(|| is_gap(cell).then_some(f64::NAN)))
         };
-        let (first, rest) = (row.cells[0], &row.cells[1..]);
+        let first = row.cells[0];
+        let rest = &row.cells[1..];
 
         // `NA` may well be North America, and a name may be a number.
         let is_named_above = self.is_in_header(first) && !sheet.is_numeric(first);
@@ -127,9 +128,9 @@ impl Grid {
         let is_one_word = words.cells.len() == 1;
 
         if !is_one_word && self.has_only_short_rows() && self.first_footer.is_none() {
-            self.rows
-                .drain(..)
-                .for_each(|title| remarks.skip_line(title.line));
+            for title in self.rows.drain(..) {
+                remarks.skip_line(title.line);
+            }
         }
 
         if !self.rows.is_empty() {

@@ -297,7 +297,9 @@ impl List {
         remarks: &mut Remarks,
     ) -> Result<(), Flaw> {
         let cell = |place: usize| row.cells.get(place).copied().unwrap_or_default();
-        let (from, to, value) = (cell(layout.from), cell(layout.to), cell(layout.value));
+        let from = cell(layout.from);
+        let to = cell(layout.to);
+        let value = cell(layout.value);
         let has_value = row.cells.len() + row.blanks > layout.value;
 
         let round_trip = match sheet.number(row.line, value)? {
@@ -363,10 +365,8 @@ impl List {
             .measurements
             .chunk_by(|a, b| (a.from, a.to) == (b.from, b.to))
         {
-            let (lower, upper) = (
-                &of_pair[(of_pair.len() - 1) / 2],
-                &of_pair[of_pair.len() / 2],
-            );
+            let lower = &of_pair[(of_pair.len() - 1) / 2];
+            let upper = &of_pair[of_pair.len() / 2];
             let median = f64::midpoint(lower.round_trip, upper.round_trip);
             matrix.set(lower.from.into(), lower.to.into(), median);
             repeated += usize::from(of_pair.len() > 1);

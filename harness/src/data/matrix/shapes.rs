@@ -43,9 +43,9 @@ fn drop_titles(grid: &mut Grid, remarks: &mut Remarks) {
 
     let is_square = rest.len() > 1 && rest.iter().all(|row| row.values.len() >= rest.len());
     if is_square && outline_of(&grid.rows) != Outline::Lower {
-        grid.rows
-            .drain(..short)
-            .for_each(|title| remarks.skip_line(title.line));
+        for title in grid.rows.drain(..short) {
+            remarks.skip_line(title.line);
+        }
     }
 }
 

@@ -47,7 +47,8 @@ pub fn parse(text: &str) -> Result<Graph, Flaw> {
         ..Graph::default()
     };
 
-    let (mut line, mut counted) = (1, 0);
+    let mut line = 1;
+    let mut counted = 0;
     for child in written.children().filter(Node::is_element) {
         line += text[counted..child.range().start].matches('\n').count();
         counted = child.range().start;

@@ -231,7 +231,8 @@ impl Probes {
             None => (first, last),
         };
 
-        let (from_s, to_s) = (self.replies[&from].sent_s, self.replies[&to].sent_s);
+        let from_s = self.replies[&from].sent_s;
+        let to_s = self.replies[&to].sent_s;
         from_s + (to_s - from_s) * (number - from) as f64 / (to - from).max(1) as f64
     }
 }

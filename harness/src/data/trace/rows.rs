@@ -366,7 +366,8 @@ impl TableReader {
             continues_words || !sheet.is_numeric(first_extra)
         };
         if lacking.iter().any(|kind| kind.is_used()) || !extra.first().is_none_or(ends_in_words) {
-            let (found, expected) = (counted(cells.len(), "cell"), kinds.len());
+            let found = counted(cells.len(), "cell");
+            let expected = kinds.len();
             let message = format!("this row has {found}, and {expected} were expected");
             return Flaw::at(row.line, message);
         }

@@ -176,7 +176,8 @@ fn ping_and_irtt_give_the_same_line() {
 #[test]
 fn pings_numbers_may_wrap_round() {
     let reply = |number: u32| {
-        let (stamp, sequence) = (1e9 + f64::from(number) / 100.0, number as u16);
+        let stamp = 1e9 + f64::from(number) / 100.0;
+        let sequence = number as u16;
         format!("[{stamp:.6}] 64 bytes from b: icmp_seq={sequence} ttl=64 time=1.0 ms\n")
     };
     let text: String = [1, 30_000, 60_000, 70_000].map(reply).concat();

@@ -221,7 +221,8 @@ impl Table {
             return None;
         }
 
-        let (protocol, port) = (Protocol::of(flow.protocol), flow.destination_port);
+        let protocol = Protocol::of(flow.protocol);
+        let port = flow.destination_port;
         let mapped = self.mappings.get(&(protocol, port)).map(|it| Inside {
             endpoint: it.key.inside,
             interface: it.interface,
@@ -236,7 +237,8 @@ impl Table {
         flow: &Flow,
         interface: InterfaceId,
     ) -> Option<Inside> {
-        let (protocol, port) = (Protocol::of(flow.protocol), flow.destination_port);
+        let protocol = Protocol::of(flow.protocol);
+        let port = flow.destination_port;
         let last_holder = || self.last_holders.get(&(protocol, port)).copied();
         self.inside_of(around, flow, interface)
             .or_else(last_holder)

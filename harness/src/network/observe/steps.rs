@@ -38,7 +38,9 @@ impl<T: AddAssign + Copy + Default> Steps<T> {
     fn double(&mut self) {
         let add_up = |pair: &[T]| {
             let mut sum = T::default();
-            pair.iter().for_each(|&part| sum += part);
+            for &part in pair.iter() {
+                sum += part;
+            }
             sum
         };
         self.sums = self.sums.chunks(2).map(add_up).collect();

@@ -243,7 +243,8 @@ impl<P> Medium<P> {
         }
 
         let station = &self.stations[from];
-        let (frame, is_retry) = (&station.queue[0], station.failures > 0);
+        let frame = &station.queue[0];
+        let is_retry = station.failures > 0;
 
         if !is_retry {
             let waited = now - frame.since;
@@ -369,7 +370,9 @@ impl<P> Medium<P> {
     }
 
     fn end_unicast(&mut self, moment: Moment, frame: &Transmission, to: Host, loss: Option<Cause>) {
-        let (standard, now, from) = (moment.radio.standard, moment.now, frame.from);
+        let standard = moment.radio.standard;
+        let now = moment.now;
+        let from = frame.from;
         let station = &mut self.stations[from];
         station.set_activity(now, Activity::AwaitingAck);
 

@@ -169,7 +169,8 @@ impl Bench {
     /// `stream.from` is an interface.
     pub fn send_to(&mut self, address: IpAddr, stream: Stream) {
         self.network.advance(self.now);
-        let (addresses, sender) = (self.network.addresses(), Owner::Interface(stream.from));
+        let addresses = self.network.addresses();
+        let sender = Owner::Interface(stream.from);
         let mut header = Header {
             ttl: stream.ttl,
             ecn: stream.ecn,

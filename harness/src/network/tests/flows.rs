@@ -129,7 +129,9 @@ fn a_full_queue_shows_its_delay_and_its_drops_from_measure_from() {
 
 #[test]
 fn fairness_is_among_the_flows_that_compete() {
-    let (large, small, ping) = (to_port(1, 1028), to_port(2, 1028), to_port(3, 84));
+    let large = to_port(1, 1028);
+    let small = to_port(2, 1028);
+    let ping = to_port(3, 84);
     let run = Bench::of_link("rate: 100Mbit").pour(5000, MS, &[large, large, large, small, ping]);
 
     near(run.link("a > b").fairness.unwrap(), 16.0 / 20.0, 0.001);
@@ -177,10 +179,8 @@ fn a_million_flows_are_all_counted_in_a_bounded_table() {
     let mut bench =
         Bench::new("hosts: [a, b]\ndefault_link: {}\nexpect: { 'b>a:udp/9.mbit': { max: 1 } }");
     for number in 0..1_000_000 {
-        let (port, to_port) = (
-            32_768 + (number % 25_000) as u16,
-            1 + (number / 25_000) as u16,
-        );
+        let port = 32_768 + (number % 25_000) as u16;
+        let to_port = 1 + (number / 25_000) as u16;
         bench.send(Stream {
             port,
             to_port,

@@ -85,7 +85,8 @@ fn ordered_jitter_has_the_shape_of_independent_draws() {
             delays
         };
 
-        let (ordered, independent) = (sorted(true), sorted(false));
+        let ordered = sorted(true);
+        let independent = sorted(false);
         for percentile in [1, 10, 30, 50, 70, 90, 99] {
             let value = independent[percentile * 3000];
             let share = ordered.partition_point(|&it| it < value) as f64 / 3000.0;

@@ -54,7 +54,8 @@ impl Internet {
     }
 
     fn own(&self, end: End) -> SocketAddr {
-        let (addresses, owner) = (self.bench.network.addresses(), Owner::Interface(end.host));
+        let addresses = self.bench.network.addresses();
+        let owner = Owner::Interface(end.host);
         let address: IpAddr = match self.is_v6 {
             true => addresses.v6(owner).into(),
             false => addresses.v4(owner).into(),
@@ -89,10 +90,8 @@ impl Internet {
         self.bench.wait(MS * 20);
         let arrivals = std::mem::take(&mut self.bench.arrivals);
         let received = |arrival: &Arrival| {
-            let (flow, receiver) = (
-                arrival.header.flow,
-                end(arrival.to, arrival.header.flow.destination_port),
-            );
+            let flow = arrival.header.flow;
+            let receiver = end(arrival.to, arrival.header.flow.destination_port);
             assert_eq!(flow.receiver(), self.own(receiver));
             (receiver, flow.sender())
         };
@@ -130,7 +129,8 @@ const DEPENDENCES: [&str; 3] = [
 
 #[test]
 fn every_mapping_goes_with_every_filtering() {
-    let (other_port, other_address) = (end(X, 3479), end(Y, 3478));
+    let other_port = end(X, 3479);
+    let other_address = end(Y, 3478);
 
     for (mapping_needs, mapping) in DEPENDENCES.into_iter().enumerate() {
         for (filter_needs, filtering) in DEPENDENCES.into_iter().enumerate() {
@@ -417,7 +417,9 @@ fn punches_through(mut net: Internet) -> bool {
 
     for _ in 0..4 {
         for (from, targets) in ends.into_iter().zip(&targets) {
-            targets.iter().for_each(|&to| net.post(from, to));
+            for &to in targets.iter() {
+                net.post(from, to);
+            }
         }
         for (receiver, source) in net.collect() {
             if !targets[receiver.host][1..].contains(&source) {
@@ -489,7 +491,9 @@ fn under_any_traffic_an_answer_finds_its_asker_and_the_packets_add_up() {
         for _ in 0..200 {
             let mut any =
                 |hosts: [Host; 2]| end(*hosts.choose(&mut rng).unwrap(), rng.random_range(1..4));
-            let (asker, server, stranger) = (any([A, B]), any([X, Y]), any([B, Y]));
+            let asker = any([A, B]);
+            let server = any([X, Y]);
+            let stranger = any([B, Y]);
             let source = net.mapped(asker, server);
             assert_eq!(net.reaches(server, source), Ok(asker), "seed {seed}");
 

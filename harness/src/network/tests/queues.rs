@@ -106,7 +106,9 @@ access: [{{ host: a, rate: 1Mbit, aqm: codel }}]"
 fn codel_spares_three_packets_in_flight_on_a_slow_link() {
     for aqm in ["codel", "fq-codel"] {
         let mut bench = Bench::of_link(&format!("rate: 1Mbit, aqm: {aqm}"));
-        (0..3).for_each(|_| bench.send(stream(1500)));
+        for _ in 0..3 {
+            bench.send(stream(1500));
+        }
         for _ in 3..400 {
             bench.wait(MS * 12);
             bench.send(stream(1500));
@@ -206,18 +208,18 @@ fn pie_lets_a_burst_through_and_marks_only_while_congestion_is_light() {
 fn fq_codel_shares_bytes_evenly_and_lets_a_sparse_flow_past() {
     let mut bench = at_12_mbit("aqm: fq-codel, queue: 200");
     for tick in 0..20_000 {
-        (0..3).for_each(|_| {
+        for _ in 0..3 {
             bench.send(Stream {
                 port: 1,
                 ..stream(1500)
             })
-        });
-        (0..3).for_each(|_| {
+        }
+        for _ in 0..3 {
             bench.send(Stream {
                 port: 2,
                 ..stream(300)
             })
-        });
+        }
         if tick % 20 == 0 {
             bench.wait(MS / 2);
             bench.send(Stream {
@@ -259,7 +261,8 @@ fn dualpi2_marks_scalable_packets_by_twice_the_root_of_its_classic_drops() {
 
     // The classic flow must lose the twentieth that the other takes.
     let run = bench.stop();
-    let (classic, scalable) = (after(&run, 1, 20.0), after(&run, 2, 20.0));
+    let classic = after(&run, 1, 20.0);
+    let scalable = after(&run, 2, 20.0);
     near(classic.len() as f64 / 180_000.0, 0.95, 0.001);
     near(marked_share(&scalable), 2.0 * 0.05_f64.sqrt(), 0.03);
     assert!(mean_delay(&classic) > 14.0);

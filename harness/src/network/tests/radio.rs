@@ -34,7 +34,9 @@ fn between(from: Host, to: Host) -> Stream {
 /// Offers more than the air can carry, for this many seconds.
 fn saturate(mut bench: Bench, seconds: u32, gap: Duration, streams: &[Stream]) -> Run {
     while bench.now - laglab_node::Time::ZERO < Duration::from_secs(seconds.into()) {
-        streams.iter().for_each(|&stream| bench.send(stream));
+        for &stream in streams.iter() {
+            bench.send(stream);
+        }
         bench.wait(gap);
     }
     bench.finish()
@@ -91,7 +93,8 @@ fn bianchi(timing: &Timing, stations: i32) -> (f64, f64) {
 
     let idle = (1.0 - attempt_chance(collision)).powi(stations);
     let success = f64::from(stations) * attempt_chance(collision) * (1.0 - collision);
-    let (sifs, difs) = (10.0, 10.0 + 2.0 * timing.slot);
+    let sifs = 10.0;
+    let difs = 10.0 + 2.0 * timing.slot;
     let mean_slot = idle * timing.slot
         + success * (timing.data + sifs + timing.ack + difs)
         + (1.0 - idle - success) * (timing.data + difs);

@@ -182,7 +182,8 @@ fn paths_are_as_short_as_floyd_and_warshall_find_and_alike_both_ways() {
                 .collect::<Vec<_>>()
             {
                 let ms = rng.random_range(0..4);
-                (least[one][other], least[other][one]) = (ms, ms);
+                least[one][other] = ms;
+                least[other][one] = ms;
                 keys += &format!(
                     "  - {{ between: [r{}, r{}], delay: {ms}ms }}\n",
                     one + 1,

@@ -76,7 +76,8 @@ impl Ruler {
                 .copied()
                 .chain(zero)
         };
-        let (mut low, mut high) = (least(all()), most(all()));
+        let mut low = least(all());
+        let mut high = most(all());
         if high - low <= high.abs() * 1e-9 {
             high += high.abs().max(1.0);
         }
@@ -86,7 +87,8 @@ impl Ruler {
         low -= if low == 0.0 { margin / 2.0 } else { margin };
         high += margin;
         if let Some(range) = axis.range.as_ref().filter(|it| it.start() < it.end()) {
-            (low, high) = (*range.start(), *range.end());
+            low = *range.start();
+            high = *range.end();
         }
 
         let rough = (high - low) / MOST_TICKS;
@@ -115,11 +117,14 @@ impl Ruler {
         let ends = extent.ends.iter().filter(|&&end| end > smallest / 10.0);
         let all = || extent.values.iter().chain(ends.clone()).copied();
 
-        let (mut low, mut high) = (least(all()).log10(), most(all()).log10());
+        let mut low = least(all()).log10();
+        let mut high = most(all()).log10();
         let margin = ((high - low) * MARGIN).max(MARGIN);
-        (low, high) = (low - margin, high + margin);
+        low -= margin;
+        high += margin;
         if let Some(range) = axis.range.as_ref().filter(|it| *it.start() > 0.0) {
-            (low, high) = (range.start().log10(), range.end().log10());
+            low = range.start().log10();
+            high = range.end().log10();
         }
 
         let multiples: &[f64] = match high - low {

@@ -210,7 +210,8 @@ impl Sketch<'_> {
             if datum.y <= 0.0 {
                 continue;
             }
-            let (corner, opposite) = (self.at(datum.x, datum.y), self.at(next.x, 0.0));
+            let corner = self.at(datum.x, datum.y);
+            let opposite = self.at(next.x, 0.0);
             self.shapes.push(Shape::Block {
                 corner,
                 opposite,

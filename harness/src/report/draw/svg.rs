@@ -109,7 +109,8 @@ fn shape(shape: &Shape, medium: Medium) -> Markup {
 }
 
 fn text(text: &Text, medium: Medium) -> Markup {
-    let (x, y) = (pixels(text.at.x), pixels(text.at.y));
+    let x = pixels(text.at.x);
+    let y = pixels(text.at.y);
     let anchor = match text.anchor {
         Anchor::Start => None,
         Anchor::Middle => Some("middle"),

@@ -78,7 +78,8 @@ fn figure(summary: &Summary, place: usize, quantities: &[Quantity]) -> Option<Fi
 /// Each rival's change from its baseline. Trials that share their seeds share their luck, so this can be clear where
 /// the means' own intervals overlap.
 fn paired_changes(summary: &Summary) -> Option<Figure> {
-    let (groups, quantity) = (&summary.combinations, summary.finding.quantity.as_ref()?);
+    let groups = &summary.combinations;
+    let quantity = summary.finding.quantity.as_ref()?;
     let mut names = Vec::new();
     let mut series = Vec::new();
 

@@ -176,7 +176,8 @@ pub fn how_measured(summary: &Summary) -> String {
             .map(|it| it.valid)
             .filter(|&it| it > 0)
     };
-    let (fewest, most) = (valid().min().unwrap_or(0), valid().max().unwrap_or(0));
+    let fewest = valid().min().unwrap_or(0);
+    let most = valid().max().unwrap_or(0);
 
     match most {
         ..=1 => "Each point is one trial.".into(),

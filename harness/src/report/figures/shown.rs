@@ -175,7 +175,8 @@ impl<'a> Shown<'a> {
     /// Says which trials and combinations a plot shows.
     pub fn scope(&self, trials: Trials, series_of: SeriesOf, rest_is_in: &str) -> String {
         let read = || self.samples().map(|it| it.details.len());
-        let (fewest, most) = (read().min().unwrap_or(0), read().max().unwrap_or(0));
+        let fewest = read().min().unwrap_or(0);
+        let most = read().max().unwrap_or(0);
         let are_all = self.samples().all(|it| it.details.len() == it.group.valid);
         let of_each = match self.summary.combinations.len() {
             1 => "",

@@ -32,7 +32,8 @@ struct Sketch<'a> {
 
 pub fn figure(map: &Map, title: String) -> Figure {
     let count = |role| map.nodes.iter().filter(|it| it.role == role).count();
-    let (hosts, routers) = (count(Role::Host), count(Role::Router));
+    let hosts = count(Role::Host);
+    let routers = count(Role::Router);
 
     let frame = Frame {
         corner: Point::new(MARGIN, TOP_MARGIN),
@@ -55,10 +56,12 @@ pub fn figure(map: &Map, title: String) -> Figure {
         shapes: Vec::new(),
         labels: Labels::new(height),
     };
-    map.edges.iter().for_each(|edge| sketch.draw_edge(edge));
-    (0..map.nodes.len())
-        .rev()
-        .for_each(|node| sketch.draw_node(node));
+    for edge in map.edges.iter() {
+        sketch.draw_edge(edge);
+    }
+    for node in (0..map.nodes.len()).rev() {
+        sketch.draw_node(node);
+    }
     sketch.label();
 
     let caption = sketch.caption();
@@ -126,7 +129,8 @@ impl Sketch<'_> {
     }
 
     fn draw_node(&mut self, index: usize) {
-        let (node, at) = (&self.map.nodes[index], self.points[index]);
+        let node = &self.map.nodes[index];
+        let at = self.points[index];
         let radius = self.radius(node);
         let square = |colour| Shape::block(at, 2.0 * radius, 2.0 * radius, colour);
 

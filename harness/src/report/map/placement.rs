@@ -171,7 +171,8 @@ fn by_hops(neighbours: &[Vec<usize>]) -> Vec<Point> {
     for round in 0..ROUNDS {
         springs.shuffle(&mut rng);
         for spring in &springs {
-            let (here, there) = (points[spring.node], points[spring.other]);
+            let here = points[spring.node];
+            let there = points[spring.other];
             let pull = (first_step * cooling.powi(round) / spring.length.powi(2)).min(1.0);
             let excess = 1.0 - spring.length / here.distance(there).max(1e-9);
             points[spring.node] = between(here, there, pull * excess / 2.0);
@@ -214,7 +215,8 @@ fn lay_flat(points: &[Point]) -> Vec<Point> {
     let excess = sum(&|it| (it.x - middle.x).powi(2) - (it.y - middle.y).powi(2));
     let (sine, cosine) = ((2.0 * covariance).atan2(excess) / 2.0).sin_cos();
     let turned = |it: &Point| {
-        let (x, y) = (it.x - middle.x, it.y - middle.y);
+        let x = it.x - middle.x;
+        let y = it.y - middle.y;
         Point::new(x * cosine + y * sine, y * cosine - x * sine)
     };
 
@@ -228,7 +230,8 @@ fn fit(points: &[Point], frame: &Frame, most_stretch: f64, most_scale: f64) -> V
         let further = |a: Point, b: Point| Point::new(pick(a.x, b.x), pick(a.y, b.y));
         points.iter().copied().reduce(further).unwrap_or_default()
     };
-    let (low, high) = (bound(f64::min), bound(f64::max));
+    let low = bound(f64::min);
+    let high = bound(f64::max);
 
     let across = (frame.width / (high.x - low.x).max(1e-6)).min(most_scale);
     let down = (frame.height / (high.y - low.y).max(1e-6)).min(most_scale);

@@ -335,10 +335,8 @@ fn growth_claim(by_size: &Summary) -> Claim {
         let change = Difference::between(&pair[0].observe(IMPROVED), &pair[1].observe(IMPROVED));
         change.is_some_and(|it| it.value > it.margin(TWO_SIDED_95))
     };
-    let (clear, steps) = (
-        groups.windows(2).filter(|it| grows(it)).count(),
-        groups.len() - 1,
-    );
+    let clear = groups.windows(2).filter(|it| grows(it)).count();
+    let steps = groups.len() - 1;
     let shown = Vec::from_iter(
         groups
             .iter()

@@ -57,7 +57,8 @@ impl Plan {
             let corner = |a: Point, b: Point| Point::new(pick(a.x, b.x), pick(a.y, b.y));
             all.iter().copied().reduce(corner).unwrap_or_default()
         };
-        let (low, high) = (bound(f64::min), bound(f64::max));
+        let low = bound(f64::min);
+        let high = bound(f64::max);
 
         let across = (WIDTH - 2.0 * MARGIN.x) / (high.x - low.x).max(1.0);
         let scale = across.min((HEIGHT - 2.0 * MARGIN.y) / (high.y - low.y).max(1.0));
@@ -129,7 +130,8 @@ pub fn figure(hosts: &[String], radio: &Radio, seconds: f64) -> Figure {
 fn draw_stays(walk: &[Waypoint], colour: Colour, drawing: &mut Drawing) {
     let stays = walk.chunk_by(|a, b| a.place() == b.place());
     for stay in stays.filter(|stay| stay[0].place() != walk[0].place()) {
-        let (first, last) = (stay[0], stay[stay.len() - 1]);
+        let first = stay[0];
+        let last = stay[stay.len() - 1];
         let when = match last.at_s > first.at_s {
             true => format!("{:.0} to {:.0} s", first.at_s, last.at_s),
             false => format!("{:.0} s", first.at_s),

@@ -94,7 +94,8 @@ impl Grid<'_> {
         let mut shapes = Vec::new();
         let mut tips = Vec::new();
         for (index, cell) in cells.iter().enumerate().filter(|it| it.1.pairs > 0) {
-            let (row, column) = (index / self.rows, index % self.rows);
+            let row = index / self.rows;
+            let column = index % self.rows;
             let within =
                 |down: f64, across: f64| self.at(row as f64 + down, column as f64 + across);
             let latency_ms = cell.total_ms / f64::from(cell.pairs);
@@ -118,7 +119,8 @@ impl Grid<'_> {
                 shapes.push(value.sized(VALUE_SIZE).into());
             }
 
-            let (from, to) = (self.name(row), self.name(column));
+            let from = self.name(row);
+            let to = self.name(column);
             tips.push(Tip {
                 at: within(0.5, 0.5),
                 text: format!("{from}→{to}: {} ms", round(latency_ms)),

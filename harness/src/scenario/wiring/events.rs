@@ -33,7 +33,8 @@ impl Wiring {
         let mut events: Vec<_> = spec.events.iter().enumerate().collect();
         events.sort_by_key(|(_, event)| event.at.0);
         for (index, event) in events {
-            let (path, at) = (format!("events[{index}]"), event.at.0);
+            let path = format!("events[{index}]");
+            let at = event.at.0;
             if at > duration {
                 let end = show_span(duration);
                 let message =

@@ -32,7 +32,8 @@ impl Wiring {
             let Some(name) = &entry.interface else {
                 continue;
             };
-            let (path, name) = (format!("access[{index}]"), name.0.to_lowercase());
+            let path = format!("access[{index}]");
+            let name = name.0.to_lowercase();
             check_name(&format!("{path}.interface"), &name)?;
 
             for host in self
@@ -96,7 +97,8 @@ impl Wiring {
 
     /// A host's name stands for all of its own.
     pub(super) fn interfaces(&self, path: &str, names: &Names) -> Result<Vec<InterfaceId>, Fault> {
-        let (mut interfaces, mut hosts) = (Vec::new(), Vec::new());
+        let mut interfaces = Vec::new();
+        let mut hosts = Vec::new();
         for name in &names.0 {
             match self.dotted(path, name)? {
                 Some(id) => interfaces.push(id),

@@ -128,7 +128,8 @@ impl Wiring {
 
     fn check_member(&self, path: &str, id: NatId, member: Owner) -> Result<(), Fault> {
         let layout = &self.layout;
-        let (name, own_name) = (layout.name_of(member), &layout.nats[id].name);
+        let name = layout.name_of(member);
+        let own_name = &layout.nats[id].name;
         let mut outwards = [id].into_iter().chain(layout.nats_around(Owner::Nat(id)));
 
         let message = match layout.nats_around(member).next() {
@@ -186,7 +187,8 @@ impl Wiring {
 
     /// Of the interfaces that a name stands for, or that are behind the NAT that it stands for.
     fn first_behind(&self, path: &str, nat: NatId, name: &Name) -> Result<InterfaceId, Fault> {
-        let (layout, owners) = (&self.layout, self.owners(path, name)?);
+        let layout = &self.layout;
+        let owners = self.owners(path, name)?;
         let is_it = |&id: &InterfaceId| {
             let own = Owner::Interface(id);
             let mut own_and_around = [own]

@@ -147,7 +147,9 @@ impl Adverts {
         }
 
         new.version = self.own.version + 1;
-        (self.own, self.changed_at, self.published_at) = (new, None, cx.now);
+        self.own = new;
+        self.changed_at = None;
+        self.published_at = cx.now;
         self.has_news = true;
         self.paid_at = (self.paid_at.max(cx.now) + price).min(cx.now + price * CREDIT);
         self.refresh_at = cx.now + if is_urgent { URGENT_REFRESH } else { REFRESH };

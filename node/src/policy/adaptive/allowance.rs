@@ -33,18 +33,23 @@ impl Allowance {
                 self.failures += 1;
             }
             // With none, the queue drains soonest.
-            (self.streams, self.is_trying) = (0, false);
+            self.streams = 0;
+            self.is_trying = false;
             return 0;
         }
 
         if self.is_trying && since_step >= BLAME {
-            (self.failures, self.is_trying) = (0, false);
+            self.failures = 0;
+            self.is_trying = false;
         }
         if self.streams < wanted.min(self.safe) {
-            (self.streams, self.stepped_at) = (wanted.min(self.safe), now);
+            self.streams = wanted.min(self.safe);
+            self.stepped_at = now;
         } else if self.streams < wanted && self.retry_at <= now && since_step >= STEP {
             self.safe += 1;
-            (self.streams, self.stepped_at, self.is_trying) = (self.safe, now, true);
+            self.streams = self.safe;
+            self.stepped_at = now;
+            self.is_trying = true;
         }
         self.streams.min(wanted)
     }

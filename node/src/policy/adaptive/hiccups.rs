@@ -34,7 +34,8 @@ impl Hiccups {
         if *ends_at <= now {
             // It halves in about three minutes.
             self.longest = (*last).max(self.longest - self.longest / 250);
-            (*last, *ends_at) = (std::mem::take(this), now + OUTLIVED);
+            *last = std::mem::take(this);
+            *ends_at = now + OUTLIVED;
         }
         match &mut self.followed {
             Some((followed, heard_at, usual)) if *followed == source => {

@@ -208,7 +208,8 @@ impl Link {
         version_held: u8,
     ) -> Option<Note> {
         self.sent = self.sent.wrapping_add(frames as u16);
-        let (unnoted, gap) = (self.sent.wrapping_sub(self.noted.0), now - self.noted.1);
+        let unnoted = self.sent.wrapping_sub(self.noted.0);
+        let gap = now - self.noted.1;
         let is_learning = self.outbound.is_young() && self.notes <= BURST;
         let hurry = is_learning || self.inbound.is_in_doubt() || self.outbound.is_in_doubt();
         let is_due = unnoted >= MOST_UNNOTED
@@ -217,7 +218,8 @@ impl Link {
             return None;
         }
 
-        (self.noted, self.answer_now) = ((self.sent, now), false);
+        self.noted = (self.sent, now);
+        self.answer_now = false;
         self.notes = self.notes.saturating_add(1);
         if self.probes_left == 0 {
             self.probe_at = now + self.probe_interval(now);
@@ -255,16 +257,19 @@ impl Link {
     pub fn on_datagram(&mut self, now: Time, source: Option<NodeId>) {
         self.received = self.received.saturating_add(1);
         if self.health != Health::Up && self.count_heard.is_some() {
-            (self.probes_left, self.probe_at) = (0, now + self.longest_probe_interval());
+            self.probe_at = now + self.longest_probe_interval();
+            self.probes_left = 0;
         }
-        (self.health, self.heard_at) = (Health::Up, now);
+        self.health = Health::Up;
+        self.heard_at = now;
 
         if let Some(source) = source {
             self.hiccups.on_message(now, source);
             let longest = self.flow.map_or(Duration::ZERO, |(last, longest)| {
                 (now - last).max(longest.mul_f64(0.98))
             });
-            (self.flow, self.suspicions) = (Some((now, longest)), 0);
+            self.flow = Some((now, longest));
+            self.suspicions = 0;
         }
     }
 
@@ -374,7 +379,8 @@ impl Link {
         } else {
             BURST
         };
-        (self.probes_left, self.probe_at) = (probes, now);
+        self.probes_left = probes;
+        self.probe_at = now;
         self.probe_gap = patience / (probes + 1);
         self.suspicions = self.suspicions.saturating_add(1);
         self.flow = self

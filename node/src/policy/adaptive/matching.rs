@@ -122,7 +122,8 @@ mod tests {
     #[test]
     fn comes_within_a_percent_of_exhaustive_search() {
         let mut rng = ChaCha8Rng::seed_from_u64(1);
-        let (mut found, mut best) = (0, 0);
+        let mut found = 0;
+        let mut best = 0;
         for _ in 0..300 {
             let degrees: [u8; 10] = std::array::from_fn(|_| rng.random_range(1..=3));
             let pairs = (0..10).flat_map(|a| (0..a).map(move |b| (NodeId(a), NodeId(b))));
@@ -142,7 +143,8 @@ mod tests {
                         <= degree.into()
                 );
             }
-            (found, best) = (found + links.len(), best + exhaustive(&candidates, degrees));
+            found += links.len();
+            best += exhaustive(&candidates, degrees);
         }
         assert!(
             found <= best && found * 100 >= best * 99,

@@ -43,9 +43,9 @@ impl Mesh {
 
         // Those who could not be reached get the latest message now, not a tick later.
         if self.monitor.toll(cx.now) < CROWDED {
-            rescued
-                .iter()
-                .for_each(|receiver| self.send_latest_again(cx, receiver));
+            for receiver in rescued.iter() {
+                self.send_latest_again(cx, receiver);
+            }
         }
     }
 

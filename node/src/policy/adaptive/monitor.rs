@@ -62,7 +62,8 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn start(&mut self, cx: &mut Context, deadline: Duration) {
-        (self.has_started, self.pace.deadline_ms) = (true, millis(deadline));
+        self.has_started = true;
+        self.pace.deadline_ms = millis(deadline);
         for peer in cx.peers {
             self.on_member_change(cx, peer);
         }
@@ -163,7 +164,8 @@ impl Monitor {
         sender: NodeId,
         note: &[u8],
     ) -> Result<(), Malformed> {
-        let (note, hears_adverts) = (Note::decode(note)?, self.audience(cx).contains(sender));
+        let note = Note::decode(note)?;
+        let hears_adverts = self.audience(cx).contains(sender);
         if let Some(link) = self.links.get_mut(sender) {
             self.adverts.has_news |= link.on_note(cx.now, note, self.pace);
             self.known_deadlines.remove(sender);
@@ -209,11 +211,9 @@ impl Monitor {
         }
 
         self.spare_the_line(cx);
-        let (audience, advert, deadline_ms) = (
-            self.audience(cx),
-            self.advert(cx.now),
-            self.pace.deadline_ms,
-        );
+        let audience = self.audience(cx);
+        let advert = self.advert(cx.now);
+        let deadline_ms = self.pace.deadline_ms;
         self.think_at = self
             .adverts
             .publish(cx, &mut self.courier, audience, advert, deadline_ms);
@@ -371,7 +371,8 @@ impl Monitor {
     /// A copy saves a lost message, or the wait for its repair if that would be in time.
     fn copies_to(&self, peer: NodeId) -> Option<Extra> {
         let link = self.links.get(peer)?;
-        let (rating, rtt_ms) = (link.outbound_rating()?, link.rtt_ms()?);
+        let rating = link.outbound_rating()?;
+        let rtt_ms = link.rtt_ms()?;
         let journey = Journey {
             kept: 1.0,
             ..rating.journey(0.0)

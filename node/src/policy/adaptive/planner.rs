@@ -151,7 +151,8 @@ impl Planner {
         let mut ranked = Vec::from_iter(gains.keys().copied());
         ranked.sort_by(|a, b| gains[b].total_cmp(&gains[a]));
         let filled = |first: &[Pair]| {
-            let (mut links, mut free) = (Vec::new(), degrees.clone());
+            let mut links = Vec::new();
+            let mut free = degrees.clone();
             for &(a, b) in first
                 .iter()
                 .chain(&ranked)
@@ -160,15 +161,16 @@ impl Planner {
                 let has_room = [a, b].iter().all(|&end| free.get(end) > Some(&0));
                 if has_room && !links.contains(&(a, b)) {
                     links.push((a, b));
-                    [a, b]
-                        .into_iter()
-                        .for_each(|end| *free.slot(end).get_or_insert(1) -= 1);
+                    for end in [a, b] {
+                        *free.slot(end).get_or_insert(1) -= 1;
+                    }
                 }
             }
             links
         };
 
-        let (mut matched, mut free) = (Vec::new(), degrees.clone());
+        let mut matched = Vec::new();
+        let mut free = degrees.clone();
         for least in TIERS {
             let is_open = |it: &Pair| gains[it] >= least && !matched.contains(it);
             let open = Vec::from_iter(ranked.iter().copied().filter(is_open));

@@ -43,7 +43,8 @@ struct Regret {
 
 impl Regret {
     fn cost(self, now: Time) -> f64 {
-        let (growth, elapsed_s) = ((self.count - 1.0).exp2(), (now - self.at).as_secs_f64());
+        let growth = (self.count - 1.0).exp2();
+        let elapsed_s = (now - self.at).as_secs_f64();
         let is_resting =
             self.failures > 1 && elapsed_s < REST_S * REST_GROWTH.powi(self.failures - 2);
         f64::from(is_resting)
@@ -58,7 +59,8 @@ impl Regret {
             self.count,
             (now - self.at).as_secs_f64() / REGRETS_HALVE_IN_S,
         );
-        (self.count, self.at) = (MOST_REGRETS.min(count + 1.0), now);
+        self.count = MOST_REGRETS.min(count + 1.0);
+        self.at = now;
         self.failures = if has_failed {
             MOST_FAILURES.min(self.failures + 1)
         } else {
@@ -134,9 +136,9 @@ impl Router {
                     .or_default()
                     .renew(view.now, is_new && has_filled);
                 tree.reattach(receiver, Some(parent).filter(|&it| it != view.me));
-                moved
-                    .iter()
-                    .for_each(|it| relays.insert(it, wary(&tree, it).1));
+                for it in moved.iter() {
+                    relays.insert(it, wary(&tree, it).1);
+                }
             }
             if tree == before {
                 break;

@@ -30,8 +30,10 @@ pub struct Star {
 
 impl Star {
     pub fn new(config: &Config) -> Self {
-        let (mut monitor, mut planner) = (Monitor::default(), Planner::default());
-        (monitor.server, monitor.degree) = (Some(config.server.server), config.server.degree);
+        let mut monitor = Monitor::default();
+        let mut planner = Planner::default();
+        monitor.server = Some(config.server.server);
+        monitor.degree = config.server.degree;
         planner.hold = config.server.hold();
         Self {
             server: config.server.server,

@@ -76,7 +76,9 @@ impl Stream {
         }
         if !is_repair && !(-REACH..=0).contains(&step) {
             self.follow_pace(now, step, &hops);
-            (self.last, self.last_at, self.hops) = (seq, now, hops);
+            self.last = seq;
+            self.last_at = now;
+            self.hops = hops;
         }
 
         if !(-REACH..=REACH).contains(&seq.since(self.front)) {

@@ -81,7 +81,9 @@ impl Way {
     pub fn add(&mut self, now: Time, lag_ms: f64, sample: Sample, pace: Pace) -> bool {
         let elapsed_s = (now - std::mem::replace(&mut self.sampled_at, now)).as_secs_f64();
         if self.samples == 0.0 {
-            (self.lag_ms, self.least_lag_ms, self.settled_ms) = (lag_ms, lag_ms, lag_ms);
+            self.lag_ms = lag_ms;
+            self.least_lag_ms = lag_ms;
+            self.settled_ms = lag_ms;
         }
         self.samples += 1.0;
 

@@ -72,7 +72,8 @@ pub struct Hierarchy {
 
 impl Hierarchy {
     pub(super) fn new(rule: Election, pace: Pace) -> Self {
-        let (standing, ballots) = (Standing::Measuring, PerNode::default());
+        let standing = Standing::Measuring;
+        let ballots = PerNode::default();
         Self {
             rule,
             pace,
@@ -116,7 +117,8 @@ impl Hierarchy {
         let Election::Fixed(root) = self.rule else {
             return;
         };
-        let (claim, alive_at) = (Claim::fixed(), cx.now + self.pace.round);
+        let claim = Claim::fixed();
+        let alive_at = cx.now + self.pace.round;
         self.standing = match root == cx.me {
             true => Standing::Leading {
                 claim,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::optimise::{Graph, Thresholds};
+use super::optimise::{Graph, Reading, Thresholds};
 use super::score::Score;
 use super::{Control, Pace, Report};
 use crate::policy::Context;
@@ -79,7 +79,8 @@ impl Master {
     }
 
     pub(super) fn on_report(&mut self, cx: &Context, from: NodeId, mut report: Report) {
-        let (mut moving_until, mut repeat_order_at) = (PerNode::default(), None);
+        let mut moving_until = PerNode::default();
+        let mut repeat_order_at = None;
         if let Some(known) = self.sources.get_mut(from) {
             let behind = known.report.window.wrapping_sub(report.window);
             if (1..=ROUNDS_KEPT as u8).contains(&behind)
@@ -89,10 +90,8 @@ impl Master {
             }
             moving_until = std::mem::take(&mut known.moving_until);
             if report.revision < known.report.revision {
-                (report.revision, report.tree) = (
-                    known.report.revision,
-                    std::mem::take(&mut known.report.tree),
-                );
+                report.revision = known.report.revision;
+                report.tree = std::mem::take(&mut known.report.tree);
                 repeat_order_at = known.repeat_order_at;
             }
         }
@@ -147,9 +146,9 @@ impl Master {
         }
 
         // A silent source may never have got its order, so on its return it is taken at its word.
-        (self.sources.select(|_| true) - living)
-            .iter()
-            .for_each(|silent| self.forget(silent));
+        for silent in (self.sources.select(|_| true) - living).iter() {
+            self.forget(silent);
+        }
 
         let mut own = None;
         for (id, source) in self.sources.iter_mut() {
@@ -189,13 +188,11 @@ impl Master {
         let members = cx.peers.with(cx.me);
         let end = |at: NodeId, to| {
             let source = self.sources.get(at).filter(|_| living.contains(at))?;
-            Some((
-                *source.report.links.get(to)?,
-                source
-                    .moving_until
-                    .get(to)
-                    .is_some_and(|&until| cx.now < until),
-            ))
+            let moving_until = source.moving_until.get(to);
+            Some(Reading {
+                measure: *source.report.links.get(to)?,
+                is_moving: moving_until.is_some_and(|&until| cx.now < until),
+            })
         };
 
         let graph = Graph::new(members, Thresholds::of(self.profile), end);
@@ -205,8 +202,8 @@ impl Master {
             }
             let tree = graph.improve(id, &source.report.tree, self.tested);
             if tree != source.report.tree {
-                (source.report.tree, source.report.revision) =
-                    (tree, source.report.revision.saturating_add(1));
+                source.report.tree = tree;
+                source.report.revision = source.report.revision.saturating_add(1);
                 source.repeat_order_at = Some(cx.now);
                 cx.emit(Event::Ordered(id));
             }

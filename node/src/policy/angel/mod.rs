@@ -105,7 +105,8 @@ impl Angel {
     fn on_window(&mut self, cx: &mut Context, links: PerNode<Measure>) {
         self.courier.weak = links.select(|link| link.lost() > 1);
         self.courier.silent = links.select(|link| link.lost() == WINDOW);
-        (self.report.links, self.report.window) = (links, self.report.window.wrapping_add(1));
+        self.report.links = links;
+        self.report.window = self.report.window.wrapping_add(1);
         self.hierarchy.set_score(cx, Score::of(&self.report));
         self.send_report(cx);
     }
@@ -149,7 +150,8 @@ impl Angel {
 
     fn obey(&mut self, revision: u32, tree: Tree) {
         if revision > self.report.revision {
-            (self.report.revision, self.report.tree) = (revision, tree.clone());
+            self.report.revision = revision;
+            self.report.tree = tree.clone();
             self.routes = Routes::new(tree);
         }
     }
@@ -171,10 +173,11 @@ impl Angel {
                 self.courier
                     .send(cx, NodeSet::only(origin), &Control::Obeyed { revision });
             }
-            Control::Obeyed { revision } => self
-                .master
-                .iter_mut()
-                .for_each(|master| master.on_obeyed(origin, revision)),
+            Control::Obeyed { revision } => {
+                if let Some(master) = &mut self.master {
+                    master.on_obeyed(origin, revision);
+                }
+            }
             Control::Ballot(score) => {
                 self.hierarchy
                     .on_ballot(cx, &mut self.courier, origin, score)
@@ -275,9 +278,9 @@ impl Policy for Angel {
         self.courier.forget(member);
         self.state_seen.remove(member);
         self.hierarchy.forget(cx, member);
-        self.master
-            .iter_mut()
-            .for_each(|master| master.forget(member));
+        if let Some(master) = &mut self.master {
+            master.forget(member);
+        }
     }
 
     fn set_state(&mut self, state: &[u8]) {

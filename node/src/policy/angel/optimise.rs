@@ -31,6 +31,13 @@ impl Thresholds {
     }
 }
 
+/// What one end of a link last reported of it.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub measure: Measure,
+    pub is_moving: bool,
+}
+
 #[derive(Clone, Copy)]
 enum Link {
     Unknown,
@@ -46,29 +53,27 @@ enum Link {
 
 impl Link {
     /// Both ends probe the same round trip, so their windows are pooled.
-    fn pooled(ends: [Option<(Measure, bool)>; 2], limits: Thresholds) -> Self {
+    fn pooled(ends: [Option<Reading>; 2], limits: Thresholds) -> Self {
         let ends = || ends.iter().flatten();
-        let mean = |figure: fn(Measure) -> f64| {
-            ends().map(|end| figure(end.0)).sum::<f64>() / ends().count() as f64
-        };
         if ends().count() == 0 {
             return Self::Unknown;
-        } else if ends().any(|end| end.0.rtt_ms().is_none()) {
+        } else if ends().any(|end| end.measure.rtt_ms().is_none()) {
             return Self::Down;
         }
-        let (rtt_ms, jitter_ms) = (
-            mean(|end| end.rtt_ms().unwrap_or_default()),
-            mean(Measure::jitter_ms),
-        );
-        let (delivery, moving) = (1.0 - mean(Measure::loss), ends().any(|end| end.1));
+
+        let mean = |figure: fn(Measure) -> f64| {
+            ends().map(|end| figure(end.measure)).sum::<f64>() / ends().count() as f64
+        };
+        let rtt_ms = mean(|end| end.rtt_ms().unwrap_or_default());
+        let jitter_ms = mean(Measure::jitter_ms);
+        let delivery = 1.0 - mean(Measure::loss);
+        let moving = ends().any(|end| end.is_moving);
+
         // The paper gives no cost. Ours counts each figure as a share of its threshold; loss adds up by its logarithm.
+        let least_jitter_ms = if moving { limits.jitter_ms } else { 0.0 };
         let cost = (rtt_ms + TIE_MS) / limits.rtt_ms
             + delivery.ln() / (1.0 - limits.loss).ln()
-            + if moving {
-                jitter_ms.max(limits.jitter_ms)
-            } else {
-                jitter_ms
-            } / limits.jitter_ms;
+            + jitter_ms.max(least_jitter_ms) / limits.jitter_ms;
         Self::Up {
             rtt_ms,
             delivery,
@@ -87,26 +92,22 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// `end(at, to)` is what `at` last measured towards `to`, and whether it is marked as moving.
+    /// `end(at, to)` is what `at` last reported of its link to `to`.
     pub fn new(
         members: NodeSet,
         limits: Thresholds,
-        end: impl Fn(NodeId, NodeId) -> Option<(Measure, bool)>,
+        end: impl Fn(NodeId, NodeId) -> Option<Reading>,
     ) -> Self {
         let side = members.iter().last().map_or(0, |last| last.index() + 1);
         let mut links = vec![Link::Unknown; side * side];
-        for (a, b) in members.iter().flat_map(|a| {
-            members
-                .iter()
-                .take_while(move |&b| b < a)
-                .map(move |b| (a, b))
-        }) {
-            let link = Link::pooled([end(a, b), end(b, a)], limits);
-            (
-                links[a.index() * side + b.index()],
-                links[b.index() * side + a.index()],
-            ) = (link, link);
+        for a in members.iter() {
+            for b in members.iter().take_while(|&b| b < a) {
+                let link = Link::pooled([end(a, b), end(b, a)], limits);
+                links[a.index() * side + b.index()] = link;
+                links[b.index() * side + a.index()] = link;
+            }
         }
+
         Self {
             members,
             limits,
@@ -120,7 +121,10 @@ impl Graph {
     }
 
     fn breaches(&self, source: NodeId, tree: &Tree, receiver: NodeId) -> bool {
-        let (mut rtt, mut delivered, mut variance, mut at) = (0.0, 1.0, 0.0, source);
+        let mut rtt = 0.0;
+        let mut delivered = 1.0;
+        let mut variance = 0.0;
+        let mut at = source;
         for next in tree.path_to(receiver).into_iter().chain([receiver]) {
             match (self.members.contains(next) && next != source).then(|| self.link(at, next)) {
                 None | Some(Link::Down | Link::Up { moving: true, .. }) => return true,
@@ -131,15 +135,14 @@ impl Graph {
                     jitter_ms,
                     ..
                 }) => {
-                    (rtt, delivered, variance) = (
-                        rtt + rtt_ms,
-                        delivered * delivery,
-                        variance + jitter_ms * jitter_ms,
-                    );
+                    rtt += rtt_ms;
+                    delivered *= delivery;
+                    variance += jitter_ms * jitter_ms;
                 }
             }
             at = next;
         }
+
         let reaches = |figure: f64, limit: f64| figure >= limit - 1e-9;
         reaches(rtt, self.limits.rtt_ms)
             || reaches(1.0 - delivered, self.limits.loss)
@@ -170,9 +173,9 @@ impl Graph {
         }
         let peers = self.members.without(source);
         let mut parents = vec![source; self.side];
-        peers
-            .iter()
-            .for_each(|peer| parents[peer.index()] = tree.relay_of(peer).unwrap_or(source));
+        for peer in peers.iter() {
+            parents[peer.index()] = tree.relay_of(peer).unwrap_or(source);
+        }
         let (mut better, reached) = Tree::shortest(source, peers, |from, to| {
             match (self.link(from, to), parents[to.index()] == from) {
                 (Link::Up { cost, .. }, true) => Some(cost),
@@ -204,14 +207,11 @@ mod tests {
         let measure =
             |times: [Option<u64>; 5]| Measure::of(&times.map(|ms| ms.map(Duration::from_millis)));
         let end = |a: NodeId, b: NodeId| {
-            Some((
-                measure(if a.0 + b.0 == 1 {
-                    direct
-                } else {
-                    [Some(others); 5]
-                }),
-                false,
-            ))
+            let is_direct = a.0 + b.0 == 1;
+            Some(Reading {
+                measure: measure(if is_direct { direct } else { [Some(others); 5] }),
+                is_moving: false,
+            })
         };
         let graph = Graph::new((0..3).map(NodeId).collect(), Thresholds::of(profile), end);
         graph

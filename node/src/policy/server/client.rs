@@ -146,9 +146,9 @@ impl Client {
         {
             return self.ping(cx, links.select(|_| true));
         }
-        links
-            .iter()
-            .for_each(|(peer, &link)| self.measured.insert(peer, link));
+        for (peer, &link) in links.iter() {
+            self.measured.insert(peer, link);
+        }
         self.surveys += 1;
         self.unconfirmed = Some((
             Survey {

@@ -56,9 +56,9 @@ impl DirectLinks {
     }
 
     pub fn note_sent(&mut self, now: Time) {
-        self.links
-            .iter_mut()
-            .for_each(|(_, link)| link.sent_at = now);
+        for (_, link) in self.links.iter_mut() {
+            link.sent_at = now;
+        }
     }
 
     fn has_room(&self, peer: NodeId, wishes: &Wishes) -> bool {

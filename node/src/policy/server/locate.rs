@@ -119,12 +119,15 @@ fn descend(circles: &[(Point, f64)], mut at: Point) -> Point {
 
 fn gauss_newton_step(circles: &[(Point, f64)], at: Point) -> Point {
     // The symmetric matrix of the normal equations, and their right side.
-    let (mut xx, mut xy, mut yy) = (DAMPING, 0.0, DAMPING);
+    let mut xx = DAMPING;
+    let mut xy = 0.0;
+    let mut yy = DAMPING;
     let mut pull = Point::default();
 
     for &(centre, radius) in circles {
         let distance = at.distance(centre).max(1e-9);
-        let (dx, dy) = ((at.x - centre.x) / distance, (at.y - centre.y) / distance);
+        let dx = (at.x - centre.x) / distance;
+        let dy = (at.y - centre.y) / distance;
         xx += dx * dx;
         xy += dx * dy;
         yy += dy * dy;

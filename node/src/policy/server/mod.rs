@@ -90,7 +90,10 @@ pub(super) fn send(
 ) {
     let direct = Frame::Message(Routed::direct(seq, payload));
     if cx.me == server {
-        return cx.peers.iter().for_each(|player| cx.send(player, direct));
+        for player in cx.peers.iter() {
+            cx.send(player, direct);
+        }
+        return;
     }
 
     let except = &Vec::from_iter(served.iter().map(|peer| peer.0));
@@ -100,7 +103,9 @@ pub(super) fn send(
         payload,
     };
     cx.send(server, if served.is_empty() { direct } else { upload });
-    linked.iter().for_each(|peer| cx.send(peer, direct));
+    for peer in linked.iter() {
+        cx.send(peer, direct);
+    }
     cx.count_baseline(Tally::of(1, DIRECT_HEADER + payload.len()));
 }
 

@@ -107,18 +107,19 @@ impl Relay {
             .collect();
         if let Some((due, snapshots)) = self.snapshot_at.zip(self.snapshots) {
             self.snapshot_at = Some(due.next_after(cx.now, snapshots.period));
-            return cx.peers.iter().for_each(|player| {
-                self.send_snapshots(cx, player, &ready, snapshots.condensed_to)
-            });
+            for player in cx.peers.iter() {
+                self.send_snapshots(cx, player, &ready, snapshots.condensed_to);
+            }
+            return;
         }
         for (update, audience) in ready {
             let message = Routed {
                 trail: &[update.source.0],
                 ..Routed::direct(update.seq, &update.payload)
             };
-            (audience - update.served)
-                .iter()
-                .for_each(|player| cx.send(player, Frame::Message(message)));
+            for player in (audience - update.served).iter() {
+                cx.send(player, Frame::Message(message));
+            }
             cx.count_baseline(Tally::of(
                 audience.len(),
                 RELAYED_HEADER + update.payload.len(),

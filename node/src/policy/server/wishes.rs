@@ -144,7 +144,9 @@ impl<'a> Surroundings<'a> {
             _ => Distance::Large,
         };
 
-        let (own, theirs, field) = (self.me.pose, other.pose, self.config.field_of_view);
+        let own = self.me.pose;
+        let theirs = other.pose;
+        let field = self.config.field_of_view;
         let see_each_other = own.sees(theirs.position, field) && theirs.sees(own.position, field);
         let is_virtually_close = self.distance_to(other) <= self.config.virtually_close;
         rules::message_exchange(is_virtually_close, physical, see_each_other)

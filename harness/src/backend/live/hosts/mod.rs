@@ -62,7 +62,8 @@ impl Hosts {
         interface::silence_hub()?;
 
         let layout = &trial.layout;
-        let (addresses, ttl) = (Addresses::new(layout), layout.ttl());
+        let addresses = Addresses::new(layout);
+        let ttl = layout.ttl();
         let mut namespaces = Vec::new();
         let mut by_inode = HashMap::new();
         for (host, mtu) in layout.host_mtus().into_iter().enumerate() {

@@ -95,7 +95,8 @@ impl Hosts {
                 self.table(host, name)?.unwrap_or_default(),
             )?)
         };
-        let (v4, v6) = (text("snmp")?, text("snmp6")?);
+        let v4 = text("snmp")?;
+        let v6 = text("snmp6")?;
 
         let tcp = |name| v4_counter(&v4, "Tcp:", name).unwrap_or(0);
         let udp = |name| {

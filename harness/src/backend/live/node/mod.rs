@@ -133,10 +133,8 @@ pub fn main() -> Result<i32> {
 
 /// The procfs crate leaves out the last column of this table, which counts them.
 fn socket_drops() -> Result<u64> {
-    let (table, ours) = (
-        std::fs::read_to_string("/proc/self/net/udp")?,
-        format!(" 00000000:{GAME_PORT:04X} "),
-    );
+    let table = std::fs::read_to_string("/proc/self/net/udp")?;
+    let ours = format!(" 00000000:{GAME_PORT:04X} ");
     Ok(table
         .lines()
         .find(|line| line.contains(&ours))

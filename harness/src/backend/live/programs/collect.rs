@@ -287,7 +287,8 @@ impl<'a> Collector<'a> {
 
     fn since_zero(&self, unix_time: f64) -> Result<Duration, String> {
         let unix = |time: Time| (time.as_nanos() as i64 + self.wall_offset_ns) as f64 / 1e9;
-        let (from, until) = (unix(self.period.from), unix(self.period.until));
+        let from = unix(self.period.from);
+        let until = unix(self.period.until);
 
         if (from - TIME_MARGIN..=until + TIME_MARGIN).contains(&unix_time) {
             Ok(Duration::from_secs_f64(
