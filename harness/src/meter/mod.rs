@@ -23,6 +23,9 @@ use crate::outcome::{Outcome, PairRow, Replay, RouteChange, Step, shortfall_pct}
 use crate::trial::{Game, LAST_WORDS, LiveEvent, Trial};
 use crate::units::millis;
 
+/// A node that `ctl` kills plays on for a moment, so a message that was due this shortly before may never have left.
+const TIME_TO_LEAVE: Duration = Duration::from_millis(5);
+
 const QUIET: Duration = Duration::from_secs(2);
 /// More are counted but not listed.
 const KEPT_CHANGES: usize = 200_000;
@@ -104,13 +107,17 @@ impl<'a> Meter<'a> {
             + config.deadline.min(Duration::from_secs(1))
     }
 
-    /// Whether a message was meant for `to`: its process was up, and its character near enough.
+    /// Whether a message was meant for `to`: both processes were up, and their characters near enough.
     fn concerns(&mut self, from: Host, to: Host, sent_at: Duration) -> bool {
         let interest = self.game.shared().interest;
         let mut place = |host: Host| self.truth[host].at(sent_at).position;
-        interest.is_none_or(|radius| place(from).distance(place(to)) <= radius)
-            && (self.trial.lives.is_empty()
-                || !self.trial.is_down(to, sent_at, sent_at + LAST_WORDS))
+        let is_near = interest.is_none_or(|radius| place(from).distance(place(to)) <= radius);
+
+        let is_either_down = || {
+            self.trial.is_down(from, sent_at, sent_at + TIME_TO_LEAVE)
+                || self.trial.is_down(to, sent_at, sent_at + LAST_WORDS)
+        };
+        is_near && (self.trial.lives.is_empty() || !is_either_down())
     }
 
     /// A message's tick, and the time by which it is counted. Sender and receiver agree on both, even where a condensed

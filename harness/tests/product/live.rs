@@ -100,12 +100,15 @@ fn a_paused_player_gets_its_messages_late_and_a_crashed_one_is_owed_none() {
         );
     }
 
-    lab.scenario(&format!(
-        "{game}programs: [{{ host: a, at: 1400ms, run: 'laglab ctl crash: b' }}]"
-    ));
-    let (trials, pairs) = lab.run("s.yaml");
-    assert_eq!(trials.mean("loss_pct"), 0.0);
-    near(pairs.pair("a", "b").mean("sent"), 9.0, 4.0);
+    // With so short a tick, one falls between the crash and the moment when the node learns of it.
+    lab.scenario(
+        "game: { modes: p2p, tick: 1ms }
+duration: 2s
+programs: [{ host: a, at: 1400ms, run: 'laglab ctl crash: b' }]",
+    );
+    let (trials, pairs) = lab.run("s.yaml --repeat 4 --jobs 4");
+    assert_eq!(trials.highest("loss_pct"), 0.0);
+    near(pairs.pair("a", "b").mean("sent"), 450.0, 200.0);
     assert!(lab.read("out/report.html").contains("crash: b (by ctl)"));
 }
 
