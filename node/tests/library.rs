@@ -149,10 +149,14 @@ fn only_the_key_admits_and_nothing_recorded_works_twice() {
 #[test]
 fn noise_from_a_member_is_counted_and_play_goes_on() {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
-    let with_and_without_key = |mode| [Config::new(mode, "key"), Config::unauthenticated(mode)];
+    let with_and_without_key = |mode| [(mode, true), (mode, false)];
 
-    for config in Mode::ALL.into_iter().flat_map(with_and_without_key) {
-        let mode = config.mode;
+    for (mode, has_key) in Mode::ALL.into_iter().flat_map(with_and_without_key) {
+        let config = if has_key {
+            Config::new(mode, "key")
+        } else {
+            Config::unauthenticated(mode)
+        };
         let mut wire = Wire::of(vec![config; 3]);
         wire.run(2);
         for _ in 0..20_000 {
@@ -169,10 +173,20 @@ fn noise_from_a_member_is_counted_and_play_goes_on() {
 
         // Without a key, noise can pass for a member's own word, which takes a time-out to be forgotten.
         wire.run(15);
-        wire.events.iter_mut().for_each(Vec::clear);
-        wire.send(1, b"still here");
+        wire.events[2].clear();
+        for _ in 0..100 {
+            wire.send(1, b"still here");
+            wire.step();
+        }
         wire.run(1);
-        assert_eq!(wire.messages(2), [b"still here"], "{mode}");
+
+        // It can also have used up a few of that member's sequence numbers.
+        let arrived = wire
+            .messages(2)
+            .into_iter()
+            .filter(|it| it == b"still here");
+        let least = if has_key { 100 } else { 90 };
+        assert!((least..=100).contains(&arrived.count()), "{mode}");
     }
 }
 
