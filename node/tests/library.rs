@@ -171,7 +171,7 @@ fn noise_from_a_member_is_counted_and_play_goes_on() {
         let rejected = wire.node(0).stats().rejected;
         assert!(rejected.malformed + rejected.forged > 0, "{mode}");
 
-        // Without a key, noise can pass for a member's own word, which takes a time-out to be forgotten.
+        // Without a key, noise can pass for a member's own word, which takes a while to be forgotten.
         wire.run(15);
         wire.events[2].clear();
         for _ in 0..100 {

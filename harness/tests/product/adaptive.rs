@@ -217,6 +217,22 @@ repeat: 2",
 }
 
 #[test]
+fn links_that_were_not_worth_the_air_are_used_again_when_interference_ends() {
+    misses_at_most(
+        0.5,
+        "hosts: [a, b, c]
+default_link: { rtt: 2ms }
+access: [{ host: '*', rate: 2Mbit }]
+game: { modes: adaptive, tick: 10ms }
+events:
+  - { at: 10s, access: [a, b, c], loss: 50%, rate: 40kbit }
+  - { at: 30s, access: [a, b, c], loss: 0%, rate: 2Mbit }
+duration: 90s
+measure_from: 38s",
+    );
+}
+
+#[test]
 fn recovery_covers_every_harm_and_tells_of_one_never_mended() {
     // The second harm leaves b no way at all.
     let (trials, _) = Lab::new().simulate(&format!(

@@ -26,6 +26,9 @@ pub fn price(measured_price: f64, loss: f64) -> f64 {
     OWN_SHARE_OF_PRICE * measured_price + AIR_OF_A_LOSS * fullness * loss
 }
 
+/// Only probes cross such a link, and they would take a minute to outweigh what it has lost. So it is tried again
+/// whenever the latest of them got through both ways.
 pub fn hopeless(links: &PerNode<Link>) -> NodeSet {
-    links.select(|link| link.inbound.loss().min(link.outbound.loss()) > HOPELESS_LOSS)
+    let lossy = links.select(|link| link.inbound.loss().min(link.outbound.loss()) > HOPELESS_LOSS);
+    lossy - links.select(|link| link.inbound.is_clear && link.outbound.is_clear)
 }

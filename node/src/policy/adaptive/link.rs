@@ -353,7 +353,10 @@ impl Link {
         let is_due = self.verdict_at().is_some_and(|at| at <= cx.now);
         match self.health {
             Health::Up if is_due => self.suspect(cx.now),
-            Health::Suspect(_) if is_due => (self.health, self.flow) = (Health::Down, None),
+            Health::Suspect(_) if is_due => {
+                self.health = Health::Down;
+                self.flow = None;
+            }
             _ => {}
         }
 

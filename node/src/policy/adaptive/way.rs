@@ -65,6 +65,8 @@ pub struct Way {
     lost: f64,
     /// Losses in bursts scatter more than a binomial says.
     scatter: f64,
+    /// Whether the latest sample lost nothing.
+    pub is_clear: bool,
 
     /// In missed messages for each datagram sent.
     pub price: f64,
@@ -147,6 +149,7 @@ impl Way {
         self.scatter = self.scatter * kept * kept + (lost - self.loss() * sent).powi(2);
         self.sent = self.sent * kept + sent;
         self.lost = self.lost * kept + lost;
+        self.is_clear = lost <= 0.0;
     }
 
     fn reprice(&mut self, elapsed_s: f64, pace: Pace) {
