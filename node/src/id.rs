@@ -158,7 +158,7 @@ impl Serialize for NodeSet {
 
 impl<'de> Deserialize<'de> for NodeSet {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let bytes = smallvec::SmallVec::<[u8; 32]>::deserialize(deserializer)?;
+        let bytes = smallvec::SmallVec::<u8, 32>::deserialize(deserializer)?;
         let mut words = [[0; 8]; 4];
         let room = words.as_flattened_mut().get_mut(..bytes.len());
         room.ok_or_else(|| de::Error::custom("a member set has at most 32 bytes"))?

@@ -9,7 +9,7 @@ use crate::{NodeId, NodeSet};
 pub const MAX_RELAYS: usize = 15;
 
 /// The relays between a message's source and its receiver, in order. It is empty for a direct path.
-pub type Path = SmallVec<[NodeId; 8]>;
+pub type Path = SmallVec<NodeId, 8>;
 
 /// One source's distribution tree. A member that it does not mention gets its copy straight from the source.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

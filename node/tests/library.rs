@@ -1,5 +1,6 @@
 //! The library outside the testbed: endpoints on a wire in virtual time, and sessions on loopback.
 
+use std::assert_matches;
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -206,10 +207,10 @@ fn numbers_wrap_and_any_payload_within_the_limit_arrives() {
         }
         wire.run(1);
         assert!(wire.messages(2) == payloads, "{mode}");
-        assert!(matches!(
+        assert_matches!(
             wire.node(1).send(Time::ZERO, &[0; MAX_MESSAGE + 1]),
             Err(Error::TooLong(_))
-        ));
+        );
     }
 }
 
@@ -410,7 +411,7 @@ async fn an_address_that_the_socket_cannot_send_to_is_named() {
         Config::new(Mode::P2p, "key"),
     )
     .await;
-    assert!(matches!(opened, Err(Error::Io(_, cause)) if cause.to_string().contains("[::1]:7000")));
+    assert_matches!(opened.err(), Some(Error::Io(_, cause)) if cause.to_string().contains("[::1]:7000"));
 }
 
 #[tokio::test]

@@ -65,7 +65,7 @@ pub fn acknowledge(address: SocketAddr) -> Result<Value> {
                 _ => {}
             }
         }
-        socket.send_to(&postcard::to_stdvec(&stamp)?, sender)?;
+        socket.send_to(&postcard::to_vec(&stamp)?, sender)?;
         if received == 0 {
             socket.set_read_timeout(Some(SILENCE))?;
         }

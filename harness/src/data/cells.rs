@@ -98,7 +98,7 @@ impl<'a> Sheet<'a> {
 
             // A quotation mark that follows a space is no quoting by the rules of CSV, but is meant as such.
             let cells = record.iter().map(|cell| cell.trim().trim_matches('"'));
-            let mut cells: SmallVec<[&str; 8]> = cells
+            let mut cells: SmallVec<&str, 8> = cells
                 .filter(|cell| !(self.is_spaced() && cell.is_empty()))
                 .collect();
 

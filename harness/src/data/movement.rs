@@ -134,7 +134,7 @@ fn command_in(
         words => (None, words),
     };
     let node = words.first().and_then(|word| {
-        let digits = word.strip_prefix("$node_(")?.strip_suffix(')')?;
+        let digits = word.strip_circumfix("$node_(", ')')?;
         digits.parse().ok()
     });
 

@@ -202,9 +202,10 @@ impl Game {
 
     /// Takes from a replicated state whatever is newer than this player's view.
     pub fn receive_state(&mut self, now: Duration, state: &[u8]) {
-        for entry in state.chunks_exact(1 + MIN_MESSAGE) {
-            if let Some(update) = Update::decode(&entry[1..]) {
-                self.learn(now, NodeId(entry[0]), update);
+        let (entries, _) = state.as_chunks::<{ 1 + MIN_MESSAGE }>();
+        for [player, update @ ..] in entries {
+            if let Some(update) = Update::decode(update) {
+                self.learn(now, NodeId(*player), update);
             }
         }
     }

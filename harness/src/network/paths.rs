@@ -176,7 +176,7 @@ pub struct Paths {
     class_of: Vec<Class>,
     /// For each class, the bottlenecks that it sends through, and those that it receives through.
     classes: Vec<Sides>,
-    chains: FxHashMap<(Class, Class), SmallVec<[LinkId; 2]>>,
+    chains: FxHashMap<(Class, Class), SmallVec<LinkId, 2>>,
     first_routing: Routing,
     /// Once it differs from the first.
     routing: Option<Routing>,
@@ -410,7 +410,7 @@ impl Paths {
         from: Host,
         to: Node,
         joined: Joined,
-    ) -> Option<SmallVec<[Hop; 8]>> {
+    ) -> Option<SmallVec<Hop, 8>> {
         self.walk_on(layout, Progress::from_host(from, to, joined))
     }
 
@@ -418,7 +418,7 @@ impl Paths {
         &mut self,
         layout: &Layout,
         mut progress: Progress,
-    ) -> Option<SmallVec<[Hop; 8]>> {
+    ) -> Option<SmallVec<Hop, 8>> {
         let mut hops = SmallVec::new();
         loop {
             match self.step(layout, &mut progress) {
@@ -432,7 +432,7 @@ impl Paths {
 }
 
 /// Packets that go backward through their first bottleneck in the list meet them all in reverse. Those with one direction keep their places.
-fn in_order_of_travel(layout: &Layout, listed: SmallVec<[LinkId; 2]>) -> SmallVec<[LinkId; 2]> {
+fn in_order_of_travel(layout: &Layout, listed: SmallVec<LinkId, 2>) -> SmallVec<LinkId, 2> {
     let heading = |id: LinkId| match layout.shared[id as usize].place {
         Place::Bottleneck { heading, .. } => heading,
         _ => Heading::OneWay,

@@ -31,13 +31,13 @@ fn view<P>(state: &LinkState<P>) -> LinkView {
 
 impl<P: Payload> Network<P> {
     /// The elements from a host to a node, if it can be reached.
-    pub fn path(&mut self, from: Host, to: Node) -> Option<SmallVec<[Hop; 8]>> {
+    pub fn path(&mut self, from: Host, to: Node) -> Option<SmallVec<Hop, 8>> {
         let joined = self.joined(from, to)?;
         self.paths.walk(&self.layout, from, to, joined)
     }
 
     /// The links that a host's packet for `to` crosses until a router has it, or it has crossed its pair's own link.
-    pub fn first_links(&mut self, from: Host, to: Node) -> SmallVec<[Hop; 8]> {
+    pub fn first_links(&mut self, from: Host, to: Node) -> SmallVec<Hop, 8> {
         let joined = self.joined(from, to).unwrap_or(Joined::ByRouters);
         let mut progress = Progress::from_host(from, to, joined);
         let mut links = SmallVec::new();

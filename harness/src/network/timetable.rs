@@ -100,7 +100,7 @@ impl<T> Timetable<T> {
         }
 
         // Each key in the heap precedes its two children.
-        let mut places = SmallVec::<[usize; 32]>::from_slice(&[0]);
+        let mut places = SmallVec::<usize, 32>::from(&[0]);
         while let Some(place) = places.pop() {
             if self
                 .others

@@ -106,7 +106,7 @@ impl BatchSocket {
     }
 
     fn send_run(&self, run: &[Transmit]) -> nix::Result<usize> {
-        let slices: SmallVec<[_; MOST_DATAGRAMS]> =
+        let slices: SmallVec<_, MOST_DATAGRAMS> =
             run.iter().map(|it| IoSlice::new(&it.datagram)).collect();
         let size = run[0].datagram.len() as u16;
         let to = SockaddrStorage::from(run[0].to);

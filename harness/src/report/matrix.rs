@@ -1,6 +1,6 @@
 //! A run that sweeps two keys, as a grid of outcomes for each metric.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::page;
 use super::table::Table;
@@ -132,7 +132,7 @@ impl Matrix {
         Table::new(&self.header, self.rows.iter().map(row))
     }
 
-    pub fn html(&self) -> Markup {
+    pub fn html(&self) -> Html {
         let means = || {
             self.rows
                 .iter()
@@ -161,7 +161,7 @@ impl Matrix {
     }
 }
 
-pub fn html(matrices: &[Matrix]) -> Markup {
+pub fn html(matrices: &[Matrix]) -> Html {
     let left_out = matrices.len().saturating_sub(MOST_SHOWN);
     html! {
         @for matrix in matrices.iter().take(MOST_SHOWN) { (matrix.html()) }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use laglab_node::Mode;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::figures::shown::Shown;
 use super::figures::{Figures, PATHS_SECTION};
@@ -65,7 +65,7 @@ impl Run<'_> {
 
         let lead = self.lead();
         let headline = self.headline();
-        let explained = page.explain(&html! { (lead) (headline) });
+        let explained = page.explain(&html! { (lead) (headline) }.into_string());
         page.add(
             "Finding",
             html! { (lead) (headline) (explained) (self.verdicts()) },
@@ -96,7 +96,7 @@ impl Run<'_> {
     }
 
     /// The first screen: the answer, anything that casts doubt on it, and its picture.
-    fn lead(&self) -> Markup {
+    fn lead(&self) -> Html {
         let statements = &self.summary().finding.statements;
         let (answer, details) = statements.split_at(statements.partition_point(|it| it.is_answer));
 
@@ -185,12 +185,12 @@ impl Run<'_> {
         tables::leading_metrics(self.summary()).is_empty() && flows.any(|flow| flow.is_notable)
     }
 
-    fn flows(&self) -> Markup {
+    fn flows(&self) -> Html {
         let table = network::flows(self.summary(), &network::FLOW_COLUMNS);
         page::table("Flows", table, "flow-summary.csv")
     }
 
-    fn headline(&self) -> Markup {
+    fn headline(&self) -> Html {
         let summary = self.summary();
         html! {
             @if self.leads_with_flows() {
@@ -205,7 +205,7 @@ impl Run<'_> {
         }
     }
 
-    fn verdicts(&self) -> Markup {
+    fn verdicts(&self) -> Html {
         let summary = self.summary();
         html! {
             @if let Some(limit) = self.options.converge_within_ms {
@@ -221,7 +221,7 @@ impl Run<'_> {
         }
     }
 
-    fn routes(&self) -> Markup {
+    fn routes(&self) -> Html {
         let focus = self.shown.focus();
         html! { @if self.summary().has_modes() {
             (page::table("Why the paths changed, in the first valid trial", routes::changes(&focus), ""))
@@ -229,7 +229,7 @@ impl Run<'_> {
         } }
     }
 
-    fn all_figures(&self) -> Markup {
+    fn all_figures(&self) -> Html {
         let summary = self.summary();
         let statistics = [
             Statistic::Mean,
@@ -263,7 +263,7 @@ impl Run<'_> {
         }
     }
 
-    fn trust(&self) -> Markup {
+    fn trust(&self) -> Html {
         let manifest = self.manifest();
         let given = manifest.scenario.get("tolerance").map(text_of);
         let of_format_1 = (manifest.format == 1).then(|| "2ms".into());
@@ -296,7 +296,7 @@ impl Run<'_> {
         }
     }
 
-    fn data(&self) -> Result<Markup> {
+    fn data(&self) -> Result<Html> {
         let files = FILES
             .iter()
             .filter(|(file, _)| self.folder.path.join(file).exists());

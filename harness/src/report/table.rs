@@ -1,6 +1,6 @@
 //! A table of text, and its forms for a terminal, a page, Markdown, LaTeX and CSV.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::store::text_cell;
 use crate::text::printable;
@@ -124,7 +124,7 @@ impl Table {
         writer.into_inner().expect("memory can be written to")
     }
 
-    pub fn html(&self) -> Markup {
+    pub fn html(&self) -> Html {
         self.html_with(
             self.rows
                 .iter()
@@ -132,7 +132,7 @@ impl Table {
         )
     }
 
-    pub fn html_with(&self, rows: impl Iterator<Item = Markup>) -> Markup {
+    pub fn html_with(&self, rows: impl Iterator<Item = Html>) -> Html {
         html! {
             div.scroll { table.cards {
                 thead { tr { @for cell in &self.header { th { (cell) } } } }
@@ -142,7 +142,7 @@ impl Table {
     }
 
     /// A row of one cell is a remark, and spans all columns.
-    pub fn html_cells(&self, row: &[String]) -> Markup {
+    pub fn html_cells(&self, row: &[String]) -> Html {
         html! { @if row.len() == 1 && self.header.len() > 1 {
             td.quiet colspan=(self.header.len()) data-column="" { (row[0]) }
         } @else {

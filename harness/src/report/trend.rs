@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::chart::{Axis, Chart, Datum, Mark, Panel, Pen, Scale, Series, Style};
 use super::figure::Figure;
@@ -147,7 +147,7 @@ impl<'a> Night<'a> {
         night
     }
 
-    fn link(&self) -> Markup {
+    fn link(&self) -> Html {
         html! { @if let Some(report) = self.report { a href=(report) { (self.date) } } @else { (self.date) } }
     }
 
@@ -217,7 +217,7 @@ impl<'a> History<'a> {
             .collect()
     }
 
-    fn finding(&self) -> Markup {
+    fn finding(&self) -> Html {
         const MOST_TOLD: usize = 3;
 
         let (latest, bad) = (self.latest(), self.bad_nights());
@@ -334,7 +334,7 @@ impl<'a> History<'a> {
         Figure::chart(name, title, caption, Chart::new(x, y, panels))
     }
 
-    fn table(&self) -> Markup {
+    fn table(&self) -> Html {
         let row = |night: &Night| {
             let answer = night.run.summary.finding.answer();
             vec![

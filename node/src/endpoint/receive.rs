@@ -35,7 +35,7 @@ impl Arrival {
     fn inside(&self, envelope: &Envelope) -> Self {
         let mut via = envelope.path();
         let relays = via.iter().rev().copied().collect();
-        via.extend_from_slice(&self.via);
+        via.extend(&self.via);
         Self {
             way: Way::Through {
                 member: envelope.origin,
@@ -87,7 +87,7 @@ impl Endpoint {
                 self.transport.on_welcome(self.now, way, welcome);
                 return;
             }
-            Lobby::Roster(page) => Some(page.from).filter(|_| page.to == self.membership.token),
+            Lobby::Roster(page) => (page.to == self.membership.token).then_some(page.from),
             _ => None,
         };
 
@@ -218,7 +218,7 @@ impl Endpoint {
             return Err(Rejection::Foreign);
         }
 
-        let trail: SmallVec<[u8; 16]> = message.trail.iter().copied().chain([sender.0]).collect();
+        let trail: SmallVec<u8, 16> = message.trail.iter().copied().chain([sender.0]).collect();
         let is_new = self.check_new(from, message.seq);
         if is_new.is_ok() {
             let relays = trail[1..].iter().map(|&relay| NodeId(relay));
@@ -245,9 +245,6 @@ impl Endpoint {
 
     fn check_new(&mut self, source: NodeId, seq: Seq) -> Result<(), Rejection> {
         let window = self.delivered.slot(source).get_or_insert_default();
-        window
-            .accept(self.now, seq)
-            .then_some(())
-            .ok_or(Rejection::Duplicate)
+        window.accept(self.now, seq).ok_or(Rejection::Duplicate)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::{
     BUNDLE, ECHO, Frame, LOBBY, MAX_NOTE, Malformed, NAMED, NOTE, PROBE, ROUTED_TO_END, Reader,
@@ -67,9 +67,9 @@ pub(crate) fn bundle(mut frames: Vec<Vec<u8>>) -> Vec<u8> {
 }
 
 /// The frames in a datagram, which holds one unless it is a bundle.
-pub(crate) fn unbundle(datagram: &[u8]) -> Result<SmallVec<[&[u8]; 8]>, Malformed> {
+pub(crate) fn unbundle(datagram: &[u8]) -> Result<SmallVec<&[u8], 8>, Malformed> {
     let [BUNDLE, entries @ ..] = datagram else {
-        return Ok(smallvec![datagram]);
+        return Ok(SmallVec::from([datagram]));
     };
     let mut reader = Reader(entries);
     let mut frames = SmallVec::new();

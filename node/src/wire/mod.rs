@@ -411,7 +411,7 @@ impl<'a> Frame<'a> {
 
 /// Encodes the body of a control frame.
 pub fn pack(body: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(body).expect("control messages hold only plain data")
+    postcard::to_vec(body).expect("control messages hold only plain data")
 }
 
 /// Decodes the body of a control frame.

@@ -40,8 +40,8 @@ pub fn figures_of(
     mut draw: impl FnMut(usize) -> Value,
 ) -> Figures {
     let mut recorder = Recorder::new(trial, 1.0);
-    for host in 0..hosts {
-        let subject = Subject::Host(trial.hosts[host].clone());
+    for (host, name) in trial.hosts[..hosts].iter().enumerate() {
+        let subject = Subject::Host(name.clone());
         for _ in 0..samples {
             let sample = Sample {
                 when: When::At(std::time::Duration::ZERO),

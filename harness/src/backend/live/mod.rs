@@ -87,7 +87,9 @@ fn myself(role: &str) -> Command {
 
 /// Sends a value to another of our processes.
 fn put(pipe: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    let mut bytes = postcard::to_extend(value, vec![0; 8]).map_err(io::Error::other)?;
+    let mut bytes = vec![0; 8];
+    postcard::to_extend(value, &mut bytes).map_err(io::Error::other)?;
+
     let length = bytes.len() as u64 - 8;
     bytes[..8].copy_from_slice(&length.to_le_bytes());
     pipe.write_all(&bytes)?;

@@ -65,7 +65,7 @@ pub fn run(options: &[&str], script: &str) -> Result<String> {
         "the kernel's netem refused: {}",
         said.trim()
     );
-    Ok(String::from_utf8_lossy(&output.stdout).into())
+    Ok(String::from_utf8_lossy_owned(output.stdout))
 }
 
 pub fn batch(script: &str) -> Result<()> {

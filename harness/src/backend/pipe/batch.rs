@@ -26,7 +26,7 @@ const LONGEST_BATCH: usize = 65_531;
 const JUMBO_OPTION: [u8; 3] = [0, 0xc2, 4];
 const JUMBO_HEADER: usize = 8;
 
-pub type Headers = SmallVec<[u8; 128]>;
+pub type Headers = SmallVec<u8, 128>;
 
 #[derive(Clone, Copy)]
 pub struct Batch<'a> {
@@ -52,14 +52,14 @@ impl Cut {
     /// Its headers, which reach at least to the IP header.
     pub fn headers_mut(&mut self, frame: Frame) -> &mut Headers {
         if self.headers.is_empty() {
-            self.headers.extend_from_slice(&frame.0[..IP]);
+            self.headers.extend(&frame.0[..IP]);
             self.body.start = IP;
         }
         &mut self.headers
     }
 
     pub fn insert_tag(&mut self, frame: Frame, tag: VlanTag) {
-        self.headers_mut(frame).insert_from_slice(IP - 2, &tag);
+        self.headers_mut(frame).insert_from_slice_copy(IP - 2, &tag);
 
         for field in [HEADERS_LENGTH, CHECKSUM_START] {
             if let offset @ 1.. = Frame(&self.headers).offload_field(field) {
@@ -149,7 +149,7 @@ impl<'a> Batch<'a> {
     /// The headers are what the kernel's own segmentation would write.
     pub fn cut(self, segments: Range<usize>) -> Cut {
         let body = self.body(&segments);
-        let mut headers = Headers::from_slice(&self.frame.0[..self.payload]);
+        let mut headers = Headers::from(&self.frame.0[..self.payload]);
         let transport_size = (self.payload - self.transport + body.len()) as u16;
 
         self.write_ip(&mut headers, segments.start, transport_size);

@@ -211,7 +211,7 @@ impl Pacer {
         let descriptors = [bell.as_fd()]
             .into_iter()
             .chain(rings.iter().map(AsFd::as_fd));
-        let mut watched: SmallVec<[_; 3]> = descriptors
+        let mut watched: SmallVec<_, 3> = descriptors
             .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
             .collect();
         sys::wait_on(

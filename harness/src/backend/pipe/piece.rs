@@ -87,7 +87,7 @@ impl Piece {
                     0
                 };
                 Cut {
-                    headers: Headers::from_slice(&self.frame[..copied]),
+                    headers: Headers::from(&self.frame[..copied]),
                     body: copied..self.frame.len(),
                 }
             }

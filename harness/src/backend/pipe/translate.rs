@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 
 use etherparse::{IpNumber, icmpv4};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::frame::{CHECKSUM_START, Frame, IP, NEEDS_CHECKSUM, put, seal_v4_header, sum};
 use crate::network::Flow;
@@ -17,7 +17,7 @@ const ICMP_HEADER: usize = 8;
 /// What to change in a transport's header, and where.
 struct Fields {
     /// Each with its place. A ping's identifier is its only one.
-    ports: SmallVec<[(usize, u16); 2]>,
+    ports: SmallVec<(usize, u16), 2>,
     checksum: usize,
     covers_addresses: bool,
 }
@@ -25,12 +25,12 @@ struct Fields {
 impl Fields {
     fn of(frame: Frame, flow: &Flow) -> Option<Self> {
         let with_ports = |checksum| Self {
-            ports: smallvec![(0, flow.source_port), (2, flow.destination_port)],
+            ports: SmallVec::from([(0, flow.source_port), (2, flow.destination_port)]),
             checksum,
             covers_addresses: true,
         };
         let of_ping = |identifier| Self {
-            ports: smallvec![(4, identifier)],
+            ports: SmallVec::from([(4, identifier)]),
             checksum: 2,
             covers_addresses: false,
         };

@@ -88,7 +88,7 @@ pub struct Entry {
     pub gaps: Gaps,
     stream: Stream,
     /// The links with a limited rate that it has been offered to.
-    pub crossed: SmallVec<[LinkId; 4]>,
+    pub crossed: SmallVec<LinkId, 4>,
 }
 
 pub struct ServiceEntry {

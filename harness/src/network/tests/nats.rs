@@ -1,5 +1,6 @@
 //! NATs against RFC 4787.
 
+use std::assert_matches;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
@@ -159,7 +160,7 @@ fn ports_are_kept_in_sequence_or_random_and_never_shared() {
         [CLIENT, end(A, 6000), end(B, 5000)].map(|from| net.mapped(from, SERVER).port())
     };
 
-    assert!(matches!(ports("kept"), [5000, 6000, other] if other != 5000));
+    assert_matches!(ports("kept"), [5000, 6000, other] if other != 5000);
     let [first, second, third] = ports("sequential");
     assert_eq!([second, third], [first + 1, first + 2]);
     let [first, second, _] = ports("random");

@@ -1,11 +1,10 @@
 //! Writes a drawing to a file: as SVG, PNG or PDF.
 
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, anyhow, bail};
 use resvg::tiny_skia::{Pixmap, Transform};
-use resvg::usvg::{self, fontdb};
+use resvg::usvg::{self, Font, FontData, FontKey, FontResolver};
 
 use super::{Drawing, Medium, text};
 use crate::store::write_file;
@@ -13,11 +12,22 @@ use crate::store::write_file;
 pub const POINTS_PER_INCH: f64 = 72.0;
 pub const POINTS_PER_PIXEL: f64 = 0.75;
 
-static FONTS: LazyLock<Arc<fontdb::Database>> = LazyLock::new(|| {
-    let mut fonts = fontdb::Database::new();
-    fonts.load_font_source(fontdb::Source::Binary(Arc::new(text::font())));
-    Arc::new(fonts)
-});
+/// All text is set in the font that its width was measured in.
+struct OwnFont;
+
+impl FontResolver for OwnFont {
+    fn select_font(&self, _: &Font) -> Option<FontKey> {
+        Some(FontKey(0))
+    }
+
+    fn select_fallback(&self, _: char, _: &Font, _: &[FontKey]) -> Option<FontKey> {
+        None
+    }
+
+    fn load(&self, _: FontKey) -> Option<FontData> {
+        Some(FontData::new(text::font(), 0))
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -60,10 +70,14 @@ impl Drawing {
 fn parse(svg: &str, dots_per_inch: f64) -> Result<usvg::Tree> {
     let options = usvg::Options {
         dpi: dots_per_inch as f32,
-        fontdb: FONTS.clone(),
+
         ..usvg::Options::default()
     };
-    Ok(usvg::Tree::from_str(svg, &options)?)
+    let resolvers = usvg::Resolvers {
+        font: &OwnFont,
+        ..usvg::Resolvers::default()
+    };
+    Ok(usvg::Tree::from_str(svg, &options, &resolvers)?)
 }
 
 fn png(svg: &str, dots_per_inch: f64) -> Result<Vec<u8>> {
@@ -78,6 +92,11 @@ fn png(svg: &str, dots_per_inch: f64) -> Result<Vec<u8>> {
 fn pdf(svg: &str) -> Result<Vec<u8>> {
     // Written out again, its letters are outlines, so the file needs no font.
     let outlined = parse(svg, POINTS_PER_INCH)?.to_string(&usvg::WriteOptions::default());
-    let tree = parse(&outlined, POINTS_PER_INCH)?;
+    // svg2pdf has its own version of the parser.
+    let options = svg2pdf::usvg::Options {
+        dpi: POINTS_PER_INCH as f32,
+        ..Default::default()
+    };
+    let tree = svg2pdf::usvg::Tree::from_str(&outlined, &options)?;
     svg2pdf::to_pdf(&tree, Default::default(), Default::default()).map_err(|why| anyhow!("{why}"))
 }

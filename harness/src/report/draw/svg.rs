@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 use std::fmt::Write;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{Anchor, Colour, Drawing, Point, Shape, Symbol, Text, Tip, text};
 use crate::text::printable;
@@ -36,7 +36,7 @@ fn pixels(value: f64) -> f64 {
 }
 
 impl Drawing {
-    pub fn svg(&self, medium: Medium) -> Markup {
+    pub fn svg(&self, medium: Medium) -> Html {
         let view = format!("0 0 {} {}", pixels(self.width), pixels(self.height));
         let shapes = shapes(&self.shapes, medium);
 
@@ -53,11 +53,11 @@ impl Drawing {
     }
 }
 
-fn shapes(shapes: &[Shape], medium: Medium) -> Markup {
+fn shapes(shapes: &[Shape], medium: Medium) -> Html {
     html! { @for it in shapes { (shape(it, medium)) } }
 }
 
-fn shape(shape: &Shape, medium: Medium) -> Markup {
+fn shape(shape: &Shape, medium: Medium) -> Html {
     match shape {
         Shape::Line { points, stroke } => html! {
             polyline points=(coordinates(points)) fill="none" stroke=(medium.paint(stroke.colour))
@@ -108,7 +108,7 @@ fn shape(shape: &Shape, medium: Medium) -> Markup {
     }
 }
 
-fn text(text: &Text, medium: Medium) -> Markup {
+fn text(text: &Text, medium: Medium) -> Html {
     let x = pixels(text.at.x);
     let y = pixels(text.at.y);
     let anchor = match text.anchor {

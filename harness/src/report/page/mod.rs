@@ -5,7 +5,7 @@ mod terms;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 
 pub use self::terms::Term;
 use super::chart::Entry;
@@ -33,7 +33,7 @@ pub struct Page {
 
 struct Section {
     title: String,
-    body: Markup,
+    body: Html,
 }
 
 impl Page {
@@ -47,9 +47,10 @@ impl Page {
     }
 
     /// The first has no heading. One without content is left out.
-    pub fn add(&mut self, title: &str, body: Markup) {
-        if !body.0.is_empty() {
-            let explained = self.explain(&body);
+    pub fn add(&mut self, title: &str, body: Html) {
+        let text = body.clone().into_string();
+        if !text.is_empty() {
+            let explained = self.explain(&text);
             self.sections.push(Section {
                 title: title.into(),
                 body: html! { (body) (explained) },
@@ -58,8 +59,8 @@ impl Page {
     }
 
     /// The terms that appear in this markup for the first time.
-    pub fn explain(&mut self, markup: &Markup) -> Markup {
-        let used = Vec::from_iter(self.terms.extract_if(.., |term| term.is_in(&markup.0)));
+    pub fn explain(&mut self, markup: &str) -> Html {
+        let used = Vec::from_iter(self.terms.extract_if(.., |term| term.is_in(markup)));
         html! { @if !used.is_empty() {
             p.terms { @for term in used { (term.explanation) " " } }
         } }
@@ -76,7 +77,7 @@ impl Page {
                     meta http-equiv="Content-Security-Policy" content=(POLICY);
                     link rel="icon" href="data:,";
                     title { (self.title) }
-                    style { (PreEscaped(style_sheet())) (PreEscaped(include_str!("page.css"))) }
+                    style { (Html::from_already_escaped(style_sheet())) (Html::from_already_escaped_const(include_str!("page.css"))) }
                 }
                 body { main {
                     header { h1 { (self.title) } p.quiet { (self.subtitle) } }
@@ -86,7 +87,7 @@ impl Page {
                     @for (place, section) in self.sections.iter().enumerate() {
                         section id=(anchor(place)) { @if place > 0 { h2 { (section.title) } } (section.body) }
                     }
-                    script { (PreEscaped(include_str!("page.js"))) (PreEscaped(include_str!("replay.js"))) }
+                    script { (Html::from_already_escaped_const(include_str!("page.js"))) (Html::from_already_escaped_const(include_str!("replay.js"))) }
                 } }
             }
         };
@@ -95,7 +96,7 @@ impl Page {
 }
 
 /// The file is in the link itself, so that a page that is passed on alone still has it.
-fn download(file: String, media_type: &str, content: &[u8], label: &str) -> Markup {
+fn download(file: String, media_type: &str, content: &[u8], label: &str) -> Html {
     let address = format!(
         "data:{media_type};base64,{}",
         BASE64_STANDARD.encode(content)
@@ -103,11 +104,11 @@ fn download(file: String, media_type: &str, content: &[u8], label: &str) -> Mark
     html! { a download=(file) href=(address) { (label) } }
 }
 
-fn download_csv(name: &str, table: &Table) -> Markup {
+fn download_csv(name: &str, table: &Table) -> Html {
     download(format!("{name}.csv"), "text/csv", &table.csv(), "CSV")
 }
 
-pub fn statements<'a>(statements: impl IntoIterator<Item = &'a Statement>) -> Markup {
+pub fn statements<'a>(statements: impl IntoIterator<Item = &'a Statement>) -> Html {
     html! { @for statement in statements {
         p.statement.answer[statement.is_answer].(match statement.tone {
             Tone::Better => "better",
@@ -118,11 +119,11 @@ pub fn statements<'a>(statements: impl IntoIterator<Item = &'a Statement>) -> Ma
     } }
 }
 
-pub fn gallery<'a>(figures: impl IntoIterator<Item = &'a Figure>) -> Markup {
+pub fn gallery<'a>(figures: impl IntoIterator<Item = &'a Figure>) -> Html {
     html! { div.gallery { @for it in figures { (figure(it)) } } }
 }
 
-pub fn figure(figure: &Figure) -> Markup {
+pub fn figure(figure: &Figure) -> Html {
     let panels = figure.panels();
     let entries = figure
         .as_chart()
@@ -149,7 +150,7 @@ pub fn figure(figure: &Figure) -> Markup {
     }
 }
 
-fn legend_button(entry: &Entry) -> Markup {
+fn legend_button(entry: &Entry) -> Html {
     html! {
         button type="button" aria-pressed="true" value=(entry.label) title="Hide or show" {
             (entry.sample().svg(Medium::Page)) (entry.label)
@@ -157,7 +158,7 @@ fn legend_button(entry: &Entry) -> Markup {
     }
 }
 
-fn panel(figure: &Figure, picture: &Picture) -> Markup {
+fn panel(figure: &Figure, picture: &Picture) -> Html {
     // A drawing that a phone would shrink past reading scrolls instead.
     let is_broad = picture.drawing.width > PANEL_WIDTH;
     html! {
@@ -171,13 +172,13 @@ fn panel(figure: &Figure, picture: &Picture) -> Markup {
 }
 
 /// Nothing, for a table without rows.
-pub fn table(title: &str, table: Table, rest_is_in: &str) -> Markup {
+pub fn table(title: &str, table: Table, rest_is_in: &str) -> Html {
     let table = table.cut(MOST_ROWS, rest_is_in);
     html! { @if !table.rows.is_empty() { (titled(title, &table, table.html())) } }
 }
 
 /// A table that has markup of its own.
-pub fn titled(title: &str, table: &Table, markup: Markup) -> Markup {
+pub fn titled(title: &str, table: &Table, markup: Html) -> Html {
     html! { div.tabled {
         h3 { (title) " " span.downloads { (download_csv(&slug(title).to_lowercase(), table)) } }
         (markup)

@@ -1,6 +1,6 @@
 //! The replay of a trial, which `replay.js` draws.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Serialize;
 
 use crate::network::Host;
@@ -40,7 +40,7 @@ struct Mark {
 }
 
 /// There is nothing if no trial has anything to play.
-pub fn section(shown: &Shown) -> Markup {
+pub fn section(shown: &Shown) -> Html {
     let mut samples = shown.focus();
     samples.retain(|it| {
         it.first().replay.is_some() || (has_network(it) && !it.first().route_changes.is_empty())
@@ -118,7 +118,7 @@ fn marks(samples: &[&Sample], length_ms: f64) -> Vec<Mark> {
 }
 
 impl Mark {
-    fn button(&self, length_ms: f64) -> Markup {
+    fn button(&self, length_ms: f64) -> Html {
         let style = format!(
             "left: {:.2}%; color: {}",
             100.0 * self.at_ms / length_ms,
@@ -131,7 +131,7 @@ impl Mark {
     }
 }
 
-fn panel(sample: &Sample) -> Markup {
+fn panel(sample: &Sample) -> Html {
     let (detail, hosts) = (sample.first(), &sample.pairs.hosts);
     let blank = Drawing::new(graph::WIDTH, graph::HEIGHT);
     let in_ring = |host| vec![Waypoint::new(0.0, graph::place(host, hosts.len(), 1.0))];

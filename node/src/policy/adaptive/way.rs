@@ -57,7 +57,7 @@ pub struct Way {
     pub jitter_ms: f64,
     weight: f64,
     /// The latest samples, while they lie far from the mean.
-    strays: SmallVec<[f64; STRAYS]>,
+    strays: SmallVec<f64, STRAYS>,
     strayed_at: Time,
 
     /// Recent datagrams.

@@ -16,7 +16,7 @@ use crate::network::Host;
 
 /// The hub's end of a veth loses its carrier with the host's, so one socket in the hub hears of all hosts.
 pub fn watch(namespaces: Arc<[Namespace]>) -> Result<()> {
-    let mut socket = Socket::new(netlink_sys::protocols::NETLINK_ROUTE)?;
+    let socket = Socket::new(libc::NETLINK_ROUTE)?;
     socket.bind(&SocketAddr::new(0, libc::RTMGRP_LINK as u32))?;
 
     let mut carriers = HashMap::new();

@@ -1,6 +1,7 @@
 //! Each host is a network namespace with a veth for each interface, whose other end lies in the hub: the sandbox's own namespace.
 
 mod carrier;
+mod diag;
 mod interface;
 pub mod netlink;
 mod overlay;

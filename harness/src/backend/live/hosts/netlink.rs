@@ -5,12 +5,14 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::os::fd::RawFd;
 
 use netlink_packet_core::{
-    NLM_F_ACK, NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE, NLM_F_REQUEST, NetlinkDeserializable,
-    NetlinkHeader, NetlinkMessage, NetlinkPayload, NetlinkSerializable,
+    Emitable, NLM_F_ACK, NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE, NLM_F_REQUEST,
+    NetlinkDeserializable, NetlinkHeader, NetlinkMessage, NetlinkMessagePayload, NetlinkPayload,
 };
 use netlink_packet_route::AddressFamily;
 pub use netlink_packet_route::RouteNetlinkMessage as Request;
-use netlink_packet_route::address::{AddressAttribute, AddressFlags, AddressMessage, CacheInfo};
+use netlink_packet_route::address::{
+    AddressAttribute, AddressCacheInfo, AddressFlags, AddressMessage,
+};
 use netlink_packet_route::link::{
     AfSpecInet6, AfSpecUnspec, In6AddrGenMode, InfoData, InfoKind, InfoVeth, LinkAttribute,
     LinkFlags, LinkInfo, LinkMessage,
@@ -34,27 +36,27 @@ pub const LOOPBACK: u32 = 1;
 const LONGEST_DATAGRAM: usize = 32 << 10;
 
 /// Appends a message to those that are to be sent together.
-pub fn encode(message: impl NetlinkSerializable, flags: u16, bytes: &mut Vec<u8>) {
+pub fn encode(
+    message: impl NetlinkMessagePayload,
+    flags: u16,
+    bytes: &mut Vec<u8>,
+) -> io::Result<()> {
     let mut header = NetlinkHeader::default();
     header.flags = NLM_F_REQUEST | flags;
-    let mut message = NetlinkMessage::new(header, NetlinkPayload::InnerMessage(message));
-    message.finalize();
 
-    let start = bytes.len();
-    bytes.resize(start + message.buffer_len(), 0);
-    message.serialize(&mut bytes[start..]);
+    let message = NetlinkMessage::new(header, NetlinkPayload::InnerMessage(message));
+    message.emit(bytes).map_err(io::Error::other)
 }
 
 /// The messages in the socket's next datagram.
 pub fn receive<T: NetlinkDeserializable>(socket: &Socket) -> io::Result<Vec<NetlinkPayload<T>>> {
-    let mut datagram = Vec::with_capacity(LONGEST_DATAGRAM);
-    socket.recv(&mut datagram, 0)?;
+    let mut datagram = [0; LONGEST_DATAGRAM];
+    let length = socket.recv(&mut datagram, 0)?;
 
     let mut payloads = Vec::new();
-    let mut rest = datagram.as_slice();
+    let mut rest = &datagram[..length];
     while !rest.is_empty() {
-        let message = NetlinkMessage::<T>::deserialize(rest)
-            .map_err(|error| io::Error::other(error.to_string()))?;
+        let message = NetlinkMessage::<T>::deserialize(rest).map_err(io::Error::other)?;
         let length = (message.header.length as usize).next_multiple_of(4);
         rest = rest.get(length..).unwrap_or_default();
         payloads.push(message.payload);
@@ -67,7 +69,7 @@ pub struct Netlink(Socket);
 
 impl Netlink {
     pub fn open() -> io::Result<Self> {
-        Socket::new(netlink_sys::protocols::NETLINK_ROUTE).map(Self)
+        Socket::new(libc::NETLINK_ROUTE).map(Self)
     }
 
     /// After an error the socket may hold further answers, unless there was only one request.
@@ -92,13 +94,13 @@ impl Netlink {
                 _ => NLM_F_CREATE | if_present,
             };
             let acknowledged = if place == last { NLM_F_ACK } else { 0 };
-            encode(request, creating | acknowledged, &mut bytes);
+            encode(request, creating | acknowledged, &mut bytes)?;
         }
         self.0.send(&bytes, 0)?;
 
         // The first answer is the first error, or else the last request's acknowledgement.
         match receive::<Request>(&self.0)?.first() {
-            Some(NetlinkPayload::Error(error)) if error.code.is_some() => Err(error.to_io()),
+            Some(NetlinkPayload::Error(error)) if !error.is_ack() => Err(error.to_io()),
             _ => Ok(()),
         }
     }
@@ -165,7 +167,7 @@ impl VethEnd {
         attributes.extend(self.mac.map(|mac| LinkAttribute::Address(mac.into())));
         attributes.extend(self.batch_segments.map(LinkAttribute::GsoMaxSegs));
 
-        flags.set(LinkFlags::Noarp, !self.has_arp);
+        flags.set(LinkFlags::NoArp, !self.has_arp);
         link(self.index, flags, attributes)
     }
 }
@@ -176,7 +178,7 @@ pub fn veth(end: VethEnd, peer: VethEnd) -> Request {
     let mut end = end.message(LinkFlags::Up);
     end.attributes.push(LinkAttribute::LinkInfo(vec![
         LinkInfo::Kind(InfoKind::Veth),
-        LinkInfo::Data(InfoData::Veth(peer)),
+        LinkInfo::Data(InfoData::Veth(vec![peer])),
     ]));
     Request::NewLink(end)
 }
@@ -242,11 +244,11 @@ fn address_message(index: u32, address: IpAddr) -> AddressMessage {
             // Looking for another host with the address would be a broadcast, and would hold up the first packets.
             message
                 .attributes
-                .push(AddressAttribute::Flags(AddressFlags::Nodad));
+                .push(AddressAttribute::Flags(AddressFlags::NoDad));
 
             // Never preferred, so that a name resolves to IPv4 first, as servers that bind 0.0.0.0 need (RFC 6724, rule 3).
             if !v6.is_unicast_link_local() {
-                let mut lifetimes = CacheInfo::default();
+                let mut lifetimes = AddressCacheInfo::default();
                 lifetimes.ifa_valid = u32::MAX;
                 message
                     .attributes
@@ -311,7 +313,7 @@ pub fn default_route(
     congestion_control: Option<&str>,
 ) -> RouteMessage {
     let mut route = route(index, gateway, RouteProtocol::Static);
-    route.header.flags = RouteFlags::Onlink;
+    route.header.flags = RouteFlags::OnLink;
     route
         .attributes
         .push(RouteAttribute::Gateway(gateway.into()));
@@ -322,7 +324,7 @@ pub fn default_route(
     let mut metrics =
         Vec::from_iter(congestion_control.map(|name| RouteMetric::CcAlgo(name.into())));
     if ttl != DEFAULT_TTL {
-        metrics.push(RouteMetric::Hoplimit(ttl.into()));
+        metrics.push(RouteMetric::HopLimit(ttl.into()));
     }
     if !metrics.is_empty() {
         route.attributes.push(RouteAttribute::Metrics(metrics));
@@ -395,7 +397,7 @@ impl DeviceRoute {
         route.header.destination_prefix_length = self.prefix;
 
         let metrics = [
-            self.largest_segment.map(RouteMetric::Advmss),
+            self.largest_segment.map(RouteMetric::AdvMss),
             self.congestion_control.map(RouteMetric::CcAlgo),
         ];
         route.attributes.extend([
@@ -433,7 +435,7 @@ pub fn route_to(index: u32, destination: IpAddr, through: Option<IpAddr>) -> Req
 
     match through {
         Some(neighbour) => {
-            route.header.flags = RouteFlags::Onlink;
+            route.header.flags = RouteFlags::OnLink;
             route
                 .attributes
                 .push(RouteAttribute::Gateway(neighbour.into()));
@@ -466,7 +468,7 @@ fn subnet_route(index: u32, inside: IpAddr) -> RouteMessage {
 /// Removes the route that the kernel makes for the subnet that this address is in.
 pub fn remove_subnet_route(index: u32, inside: IpAddr) -> Request {
     let mut route = subnet_route(index, inside);
-    route.header.scope = RouteScope::NoWhere;
+    route.header.scope = RouteScope::Nowhere;
     Request::DelRoute(route)
 }
 

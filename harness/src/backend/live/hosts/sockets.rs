@@ -9,19 +9,17 @@ use netlink_packet_sock_diag::inet::nlas::Nla;
 use netlink_packet_sock_diag::inet::{
     ExtensionFlags, InetRequest, InetResponse, SocketId, StateFlags,
 };
-use netlink_packet_sock_diag::{SOCK_DESTROY, SockDiagMessage};
+use netlink_packet_sock_diag::{SOCK_DESTROY, SOCK_DIAG_BY_FAMILY, SockDiagMessage};
 use netlink_sys::Socket;
 use procfs::net::{InterfaceDeviceStatus, TcpNetEntries, TcpState, UdpNetEntries};
 use procfs::{FromRead, FromReadSI};
 
+use super::diag::Diag;
 use super::{Hosts, Interface, netlink};
 use crate::network::Host;
 
 /// Where `tcpi_bytes_acked` lies in `struct tcp_info`, which only ever grows at its end.
 const BYTES_ACKED_OFFSET: usize = 120;
-
-/// Where a netlink header has its message's type.
-const MESSAGE_TYPE: std::ops::Range<usize> = 4..6;
 
 /// Since the host was made.
 #[derive(Clone, Copy, Default)]
@@ -114,9 +112,7 @@ impl Hosts {
 
     /// A socket for sock_diag(7), unless the kernel lacks it.
     fn diagnostics(&self, host: Host) -> Result<Option<Socket>> {
-        self.on(host, || {
-            Ok(Socket::new(netlink_sys::protocols::NETLINK_SOCK_DIAG).ok())
-        })
+        self.on(host, || Ok(Socket::new(libc::NETLINK_SOCK_DIAG).ok()))
     }
 
     /// The host's open TCP connections to other hosts.
@@ -137,16 +133,10 @@ impl Hosts {
 
         for found in dump(&socket, StateFlags::all() - StateFlags::LISTEN)? {
             let header = found.header;
-            let mut bytes = request(
-                header.family,
-                StateFlags::all(),
-                header.socket_id,
-                NLM_F_ACK,
-            );
-            bytes[MESSAGE_TYPE].copy_from_slice(&SOCK_DESTROY.to_ne_bytes());
-            socket.send(&bytes, 0)?;
+            let request = request(header.family, StateFlags::all(), header.socket_id);
+            send(&socket, SOCK_DESTROY, request, NLM_F_ACK)?;
             // It may have gone by itself meanwhile.
-            netlink::receive::<SockDiagMessage>(&socket)?;
+            netlink::receive::<Diag>(&socket)?;
         }
         Ok(())
     }
@@ -165,17 +155,28 @@ fn v6_counter(table: &str, name: &str) -> Option<u64> {
     table.lines().find_map(value_in)
 }
 
-fn request(family: u8, states: StateFlags, socket_id: SocketId, flags: u16) -> Vec<u8> {
-    let request = SockDiagMessage::InetRequest(InetRequest {
+fn request(family: u8, states: StateFlags, socket_id: SocketId) -> SockDiagMessage {
+    SockDiagMessage::InetRequest(InetRequest {
         family,
         protocol: libc::IPPROTO_TCP as u8,
         extensions: ExtensionFlags::INFO | ExtensionFlags::CONG,
         states,
         socket_id,
-    });
+    })
+}
+
+fn send(socket: &Socket, message_type: u16, message: SockDiagMessage, flags: u16) -> Result<()> {
     let mut bytes = Vec::new();
-    netlink::encode(request, flags, &mut bytes);
-    bytes
+    netlink::encode(
+        Diag {
+            message_type,
+            message,
+        },
+        flags,
+        &mut bytes,
+    )?;
+    socket.send(&bytes, 0)?;
+    Ok(())
 }
 
 /// The TCP sockets of both families that are in these states.
@@ -185,14 +186,16 @@ fn dump(socket: &Socket, states: StateFlags) -> Result<Vec<InetResponse>> {
         (libc::AF_INET, SocketId::new_v4()),
         (libc::AF_INET6, SocketId::new_v6()),
     ] {
-        socket.send(&request(family as u8, states.clone(), any, NLM_F_DUMP), 0)?;
+        let request = request(family as u8, states.clone(), any);
+        send(socket, SOCK_DIAG_BY_FAMILY, request, NLM_F_DUMP)?;
 
         'dump: loop {
             for payload in netlink::receive(socket)? {
                 match payload {
-                    NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(response)) => {
-                        found.push(*response)
-                    }
+                    NetlinkPayload::InnerMessage(Diag {
+                        message: SockDiagMessage::InetResponse(response),
+                        ..
+                    }) => found.push(*response),
                     _ => break 'dump,
                 }
             }
