@@ -13,6 +13,8 @@ from .common import FAR, GAUGE, LAGLAB, QUIET, RECEIVER, SCRATCH, SENDER, join_b
 DELAY_MS = 10
 # With 10 ms each way Linux's default 4 MB send buffer would cap TCP at 1.6 Gbit/s, whatever carried it.
 TCP_BUFFERS = "4096 1048576 268435456"
+# The machine's own, since laglab's hosts would otherwise run CUBIC where the other tools' do not.
+CONGESTION_CONTROL = pathlib.Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
 RATE_GBIT, QUEUE = 10, 20000
 ROUTERS, FLOWS = 5, 1000
 # Each has its name, its packets a second, for how many seconds, and how they are spaced.
@@ -91,8 +93,8 @@ class Path:
         self.own = set(processes()) - before
 
         for end in (self.sender, self.receiver):
-            buffers = [f"net.ipv4.tcp_wmem={TCP_BUFFERS}", f"net.ipv4.tcp_rmem={TCP_BUFFERS}"]
-            subprocess.run(on(end, "sysctl", "-qw", *buffers), check=True)
+            settings = [f"wmem={TCP_BUFFERS}", f"rmem={TCP_BUFFERS}", f"congestion_control={CONGESTION_CONTROL}"]
+            subprocess.run(on(end, "sysctl", "-qw", *(f"net.ipv4.tcp_{it}" for it in settings)), check=True)
         self.udp(20, 200)  # so that no peer is charged for ARP
 
     def address_of_receiver(self, tool):
