@@ -181,6 +181,10 @@ fn summarise(arrivals: &[Arrival], count: u32, expected_ms: f64) -> Value {
         ("delay_max_ms", quantile(&delay, 1.0)),
         ("delay_mean_ms", mean),
         ("delay_sd_ms", variance.sqrt()),
+        (
+            "delay_iqr_ms",
+            quantile(&delay, 0.75) - quantile(&delay, 0.25),
+        ),
         ("first_error_us", error(first)),
         (
             "hundredth_error_us",
