@@ -38,6 +38,14 @@ fn wireless_loss_is_repaired_for_fewer_bytes_than_angel_sends() {
 }
 
 #[test]
+fn a_healthy_network_keeps_its_routes() {
+    let (trials, _) = Lab::new().simulate(
+        "hosts: 5\ndefault_link: { rtt: 40ms, jitter: 3ms }\ngame: { modes: adaptive }\nduration: 2min",
+    );
+    assert_eq!(trials.highest("route_changes"), 0.0);
+}
+
+#[test]
 fn an_evenly_jittery_network_is_left_alone() {
     let (trials, _) = Lab::new().simulate(
         "hosts: 5\ndefault_link: { rtt: 60ms, jitter: 10ms }\ngame: { modes: [p2p, adaptive] }\nduration: 2min",
